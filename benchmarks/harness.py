@@ -1,0 +1,37 @@
+"""Timing and printing that the benchmarks share."""
+
+import os
+import platform
+import time
+
+import jax
+
+
+def seconds(job):
+    """The wall time of one call of `job`, with its results ready."""
+    start = time.perf_counter()
+    jax.block_until_ready(job())
+    return time.perf_counter() - start
+
+
+def best_times(jobs, rounds=7):
+    """The best time of each of `{name: callable}`, run in turns after one warm-up call."""
+    for job in jobs.values():
+        seconds(job)
+    times = [{name: seconds(job) for name, job in jobs.items()} for _ in range(rounds)]
+    return {name: min(turn[name] for turn in times) for name in jobs}
+
+
+def print_table(header, rows):
+    """Print a Markdown table."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(str(cell) for cell in row) + " |")
+    print(flush=True)
+
+
+def print_machine():
+    """Say what the figures that follow were measured on."""
+    print(
+        f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores, "
+        f"Python {platform.python_version()}\n"
+    )

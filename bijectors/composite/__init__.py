@@ -1,0 +1,7 @@
+"""Bijectors built from other bijectors, or from a function."""
+
+from bijectors.composite.blockwise import Blockwise
+from bijectors.composite.inverse import Inverse
+from bijectors.composite.sequential import Sequential
+
+__all__ = ["Blockwise", "Inverse", "Sequential"]

@@ -1,0 +1,93 @@
+"""One bijector for each slice of a vector."""
+
+import functools
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array
+
+from bijectors.arrays import Shape, broadcast_batches, check_event_shape
+from bijectors.composite.sequential import Group
+from bijectors.constraints.base import Constraint, Interval
+from bijectors.constraints.derived import Blocks, Image, join_intervals, split_interval, split_last
+from bijectors.core import Call, Mapped, static
+
+
+class Blockwise(Group):
+    """`y = [f_1(x_1), ..., f_n(x_n)]` for consecutive slices `x_i` of the last axis.
+
+    Attributes:
+        bijectors: Elementwise bijectors, or ones from vectors to vectors of any length.
+        sizes: The length of each one's slice of the input.
+
+    Examples:
+        >>> from bijectors import Exp, Identity
+        >>> Blockwise([Identity(), Exp()], sizes=[2, 1]).forward([0, 0, 0]).tolist()
+        [0.0, 0.0, 1.0]
+    """
+
+    sizes: Sequence[int] = static()
+
+    @property
+    def event_ndims_in(self) -> int:
+        return 1
+
+    @property
+    def batch_shape(self) -> Shape:
+        pairs = zip(self.bijectors, self.sizes, strict=False)
+        return broadcast_batches(self, *(m._batch_shape_within(self, (n,)) for m, n in pairs))
+
+    def forward_event_shape(self, shape: Sequence[int]) -> Shape:
+        check_event_shape(self, shape, (sum(self.sizes),))
+        return (*shape[:-1], sum(self._sizes(True)))
+
+    def inverse_event_shape(self, shape: Sequence[int]) -> Shape:
+        check_event_shape(self, shape, (sum(self._sizes(True)),))
+        return (*shape[:-1], sum(self.sizes))
+
+    def _sizes(self, inverse: bool) -> Shape:
+        """The lengths of the slices that the given direction takes."""
+        if not inverse:
+            return tuple(self.sizes)
+        pairs = zip(self.bijectors, self.sizes, strict=True)
+        return tuple(member.forward_event_shape((size,))[0] for member, size in pairs)
+
+    def _validate(self) -> None:
+        sizes = self.sizes
+        if not (
+            isinstance(sizes, tuple) and sizes and all(type(n) is int and n > 0 for n in sizes)
+        ):
+            raise ValueError(f"Blockwise: sizes must be positive integers, got {sizes!r}.")
+        super()._validate()
+        if len(sizes) != len(self.bijectors):
+            raise ValueError(f"Blockwise: got {len(self.bijectors)} bijectors but sizes {sizes}.")
+        for member in self.bijectors:
+            if member._ranks(False) not in ((0, 0), (1, 1)):
+                raise ValueError(
+                    f"Blockwise: {type(member).__name__} does not map vectors to vectors. "
+                    "Put it in a Sequential with Reshape."
+                )
+        self._sizes(True)  # Raises if a member does not take its slice.
+
+    def _map(self, x: Array, call: Call) -> Mapped:
+        blocks = zip(self.bijectors, split_last(x, self._sizes(call.inverse)), strict=True)
+        parts = [member._apply_within(self, block, call, 1) for member, block in blocks]
+        value = jnp.concatenate([part.value for part in parts], axis=-1)
+        return functools.reduce(Mapped.then, parts)._replace(value=value)
+
+    def _transport(self, region: Constraint, *, inverse: bool, check: bool = False) -> Constraint:
+        sizes, ndims = self._sizes(inverse), region.event_ndims
+        if isinstance(region, Interval):
+            sources: Sequence[Constraint] = split_interval(region, sizes)
+        elif isinstance(region, Blocks) and region.sizes == sizes:
+            sources = region.parts
+        else:
+            return Image(region, self, inverse=inverse)
+        parts = [
+            member._transport(source, inverse=inverse, check=check)
+            for member, source in zip(self.bijectors, sources, strict=True)
+        ]
+        intervals = [part for part in parts if isinstance(part, Interval)]
+        if len(intervals) == len(parts):
+            return join_intervals(intervals, self._sizes(not inverse))._over(ndims)
+        return Blocks(parts, self._sizes(not inverse))._over(ndims)

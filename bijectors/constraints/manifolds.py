@@ -1,0 +1,3 @@
+"""Constraints on points of hyperbolic space."""
+
+__all__: list[str] = []

@@ -1,0 +1,200 @@
+"""`Module`: the frozen dataclass and pytree behind every bijector and distribution."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bijectors.arrays import Shape, broadcast_batches, split_shape
+from bijectors.core.fields import (
+    ParamSpec,
+    checked_param,
+    checked_static,
+    param,
+    show_array,
+    static,
+)
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(param, static))
+class Module(abc.ABC):  # noqa: B024
+    """A frozen dataclass that is a pytree, and whose leaves are all float arrays.
+
+    Declare arrays with `param`, settings with `static`, and other modules, or tuples of them, with
+    a plain annotation. Concrete arguments are checked when an instance is built, but not when JAX
+    rebuilds one, because a gradient need not be a valid parameter. Instances hash by identity.
+
+    Examples:
+        >>> from bijectors import constraints
+        >>> class Spring(Module):
+        ...     stiffness: Array = param(constraints.positive, default=1.0)
+        ...     name: str = static(default="coil")
+        >>> Spring().replace(stiffness=2.5)
+        Spring(stiffness=2.5, name='coil')
+    """
+
+    _dynamic: ClassVar[tuple[str, ...]] = ()
+    _static: ClassVar[tuple[str, ...]] = ()
+    _params: ClassVar[Mapping[str, ParamSpec]] = {}
+    _own_init: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._own_init = cls._own_init or "__init__" in vars(cls)
+        dataclasses.dataclass(frozen=True, eq=False, repr=False, init=not cls._own_init)(cls)
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        cls._static = tuple(f.name for f in fields if "static" in f.metadata)
+        cls._dynamic = tuple(f.name for f in fields if "static" not in f.metadata)
+        cls._params = {f.name: f.metadata["param"] for f in fields if "param" in f.metadata}
+        if "__init__" in vars(cls):
+            cls.__init__ = _then_check(cls.__init__)  # type: ignore[method-assign]
+        jax.tree_util.register_pytree_with_keys(
+            cls, cls._flatten_with_keys, cls._unflatten, cls._flatten
+        )
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with the given fields changed, checked as a new instance would be."""
+        return self._from_fields(self._fields() | fields)
+
+    def _assign(self, **fields: Any) -> None:
+        """Set fields from a custom `__init__`. They are converted and checked when it returns."""
+        vars(self).update(fields)
+
+    def _validate(self) -> None:  # noqa: B027
+        """Raise if fields disagree with each other. Shapes are known; values may be traced."""
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._dynamic + self._static}
+
+    @classmethod
+    def _from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        """A checked instance, built without `__init__`."""
+        self = cls._unchecked(fields)
+        self._check()
+        return self
+
+    @classmethod
+    def _unchecked(cls, fields: Mapping[str, Any]) -> Self:
+        names = cls._dynamic + cls._static
+        if wrong := sorted(set(fields) ^ set(names)):
+            raise TypeError(f"{cls.__name__} has the fields {list(names)}; check {wrong}.")
+        self = object.__new__(cls)
+        self._assign(**fields)
+        return self
+
+    def _check(self) -> None:
+        for name, value in self._fields().items():
+            label = f"{type(self).__name__}: {name}"
+            if name in self._params:
+                vars(self)[name] = checked_param(label, value, self._params[name])
+            else:
+                convert = checked_static if name in self._static else _checked_members
+                vars(self)[name] = convert(label, value)
+        self._validate()
+
+    def _validate_tree(self) -> None:
+        """Check this module and all inside it again, as `tree.map` does not.
+
+        A module that holds stacked members overrides this to check each slice.
+        """
+        for member in members(self._flatten()[0]):
+            member._validate_tree()
+        self._from_fields(self._fields())
+
+    def _param_batch_shape(self, *, scalar: bool) -> Shape:
+        """The broadcast of the parameters' batch axes; see `param` for `scalar`."""
+        shapes = []
+        for name, spec in self._params.items():
+            ndims = spec.event_ndims
+            if ndims is None and (scalar or spec.constraint.event_ndims):
+                ndims = spec.constraint.event_ndims
+            if ndims is not None:
+                shapes.append(split_shape(jnp.shape(getattr(self, name)), ndims)[0])
+        return broadcast_batches(self, *shapes)
+
+    def _flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        values = vars(self)
+        return [values[n] for n in self._dynamic], tuple([values[n] for n in self._static])
+
+    def _flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+        children, settings = self._flatten()
+        keys = map(jax.tree_util.GetAttrKey, self._dynamic)
+        return list(zip(keys, children, strict=True)), settings
+
+    @classmethod
+    def _unflatten(cls, settings: tuple[Any, ...], children: Iterable[Any]) -> Self:
+        self = object.__new__(cls)
+        vars(self).update(zip(cls._dynamic + cls._static, (*children, *settings), strict=True))
+        return self
+
+    def __repr__(self) -> str:
+        parts = [f"{name}={_show(value)}" for name, value in self._fields().items()]
+        return _bracket(f"{type(self).__name__}(", parts, ")")
+
+
+def _then_check(init: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(init)
+    def __init__(self: Module, *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **kwargs)
+        if type(self).__init__ is __init__:  # Not yet, if this is a `super().__init__` call.
+            self._check()
+
+    return __init__
+
+
+def _is_module(value: Any) -> bool:
+    return isinstance(value, Module)
+
+
+def members(tree: Any) -> Iterator[Module]:
+    """The outermost modules in a pytree."""
+    return filter(_is_module, jax.tree.leaves(tree, is_leaf=_is_module))
+
+
+def _checked_members(label: str, value: Any) -> Any:
+    """The value of a field with a plain annotation: modules and float arrays, in any pytree."""
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, Module):
+            return leaf
+        if isinstance(leaf, Array | np.ndarray | float):
+            return checked_param(label, leaf, ParamSpec())
+        hint = (
+            f"Pass an instance, such as {leaf.__name__}()."
+            if isinstance(leaf, type)
+            else "In a class of your own, declare numbers with param() and settings with static()."
+        )
+        raise TypeError(f"{label} must hold modules or float arrays, got {leaf!r}. {hint}")
+
+    sequence = isinstance(value, list | Iterator)
+    return jax.tree.map(convert, tuple(value) if sequence else value, is_leaf=_is_module)
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, Array | np.ndarray):
+        return show_array(value)
+    if type(value) is tuple and not all(isinstance(item, int) for item in value):
+        return _bracket("[", [_show(item) for item in value], "]")
+    return repr(value)
+
+
+def _bracket(opening: str, parts: list[str], closing: str) -> str:
+    line = f"{opening}{', '.join(parts)}{closing}"
+    if len(line) <= 88 and "\n" not in line:
+        return line
+    body = "".join(f"\n{part}," for part in parts).replace("\n", "\n    ")
+    return f"{opening}{body}\n{closing}"
+
+
+def require(owner: Module, name: str, value: Any, kind: type) -> None:
+    """Raise unless the field `name` of `owner` holds an instance of `kind`."""
+    if not isinstance(value, kind):
+        raise TypeError(
+            f"{type(owner).__name__}: {name} must be a {kind.__name__}, got {type(value).__name__}."
+        )

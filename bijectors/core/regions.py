@@ -1,0 +1,81 @@
+"""Where a single bijector sends a set, which is what makes supports exact."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+from jax import Array
+
+from bijectors.arrays import select
+from bijectors.constraints.base import Constraint, Interval
+from bijectors.constraints.derived import Image
+
+if TYPE_CHECKING:
+    from bijectors.core.bijector import Bijector
+
+
+def transport(bijector: Bijector, region: Constraint, *, inverse: bool, check: bool) -> Constraint:
+    """The image of the part of `region` that the bijector takes."""
+    source, target = bijector.domain, bijector.codomain
+    if inverse:
+        source, target = target, source
+    if check and source._covers(region, slack=True) is False:
+        name = type(bijector).__name__
+        raise ValueError(
+            f"{f'The inverse of {name}' if inverse else name} takes only values in {source!r}, but "
+            f"would be given all of {region!r}, so the density would not integrate to 1. Use a "
+            "base distribution whose support fits, or another bijector."
+        )
+    ndims_in, ndims_out = bijector._ranks(inverse)
+    ndims = max(region.event_ndims - ndims_in, 0) + ndims_out
+    # A conditional map's image depends on the condition; its codomain holds all of them.
+    if region._covers(source) or bijector.condition_shape is not None:
+        return target._over(ndims)
+    if (
+        ndims_in == ndims_out == 0
+        and isinstance(region, Interval)
+        and isinstance(source, Interval)
+        and isinstance(target, Interval)
+    ):
+        return _map_interval(bijector, region, source, target, inverse)._over(ndims)
+    return Image(region, bijector, inverse=inverse)
+
+
+def _map_interval(
+    bijector: Bijector, region: Interval, source: Interval, target: Interval, inverse: bool
+) -> Interval:
+    function = bijector.inverse if inverse else bijector.forward
+    rising = bijector._increasing(None)
+
+    def end(bound: Any, closed: Any, within: Any, limit: Any) -> tuple[Any, Any]:
+        if within is False:
+            return limit, False
+        mapped = function(select(within, bound, source._feasible()))
+        return select(within, mapped, limit), select(within, closed, False)
+
+    first = end(
+        region.low,
+        region.low_closed,
+        not region._no_low and region.low > source.low,
+        select(rising, target.low, target.high),
+    )
+    last = end(
+        region.high,
+        region.high_closed,
+        not region._no_high and region.high < source.high,
+        select(rising, target.high, target.low),
+    )
+    low, low_closed = (select(rising, a, b) for a, b in zip(first, last, strict=True))
+    high, high_closed = (select(rising, b, a) for a, b in zip(first, last, strict=True))
+    return Interval(low, high, low_closed, high_closed)
+
+
+def probe_direction(bijector: Bijector, condition: Array | None) -> Array:
+    """Whether a monotone elementwise map increases, judged at two points of its domain."""
+    domain = bijector.domain._hull()
+    left = domain._feasible()
+    right = Interval(left, domain.high)._feasible()
+    bijector = jax.lax.stop_gradient(bijector)
+    at_left, at_right = (bijector.forward(x, condition=condition) for x in (left, right))
+    return at_right >= at_left

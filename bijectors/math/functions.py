@@ -1,0 +1,3 @@
+"""Elementary functions with stable derivative rules."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Maps between the hyperboloid and its tangent spaces."""
+
+__all__: list[str] = []

@@ -1,0 +1,124 @@
+"""A model's trainable parameters as unconstrained arrays, for optimisers and samplers."""
+
+import fnmatch
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bijectors.arrays import compute_dtype
+from bijectors.constraints import Constraint, Interval, nonzero
+from bijectors.constraints.base import is_real
+from bijectors.core import Module
+from bijectors.core.fields import ParamSpec
+from bijectors.supports import biject_to
+
+M = TypeVar("M")
+
+
+def parameters(tree: Any, prefix: str = "") -> Iterator[tuple[str, Array, ParamSpec]]:
+    """The dotted path, the value and the declaration of every leaf, in JAX's order."""
+    if isinstance(tree, Module):
+        for name in tree._dynamic:
+            if name in tree._params:
+                yield prefix + name, getattr(tree, name), tree._params[name]
+            else:
+                yield from parameters(getattr(tree, name), f"{prefix}{name}.")
+        return
+    for keys, leaf in jax.tree.leaves_with_path(tree, lambda node: isinstance(node, Module)):
+        path = prefix + "".join(f"{jax.tree_util.keystr((key,), simple=True)}." for key in keys)
+        if isinstance(leaf, Module):
+            yield from parameters(leaf, path)
+        else:
+            yield path[:-1], leaf, ParamSpec()
+
+
+def frozen_paths(model: Any, freeze: str | Iterable[str]) -> set[str]:
+    """The leaves that the globs in `freeze` name, directly or through a field that holds them."""
+    paths = [path for path, _, _ in parameters(model)]
+    frozen = set()
+    for glob in [freeze] if isinstance(freeze, str) else freeze:
+        matches = {
+            path
+            for path in paths
+            if fnmatch.fnmatchcase(path, glob) or fnmatch.fnmatchcase(path, f"{glob}.*")
+        }
+        if not matches:
+            listed = ", ".join(paths[:12]) + (", ..." if len(paths) > 12 else "")
+            raise ValueError(f"freeze: {glob!r} matches no parameter. The paths are: {listed}.")
+        frozen |= matches
+    return frozen
+
+
+def to_raw(value: Array, constraint: Constraint) -> Array:
+    """A parameter in unconstrained form, in at least float32."""
+    value = jnp.asarray(value, compute_dtype(jnp.result_type(value)))
+    if is_real(constraint):
+        return value
+    if constraint == nonzero:
+        return jnp.log(jnp.abs(value))
+    raw = biject_to(constraint).inverse(value)
+    if isinstance(constraint, Interval):
+        # A value on a closed bound starts just inside it, where it still has a gradient.
+        return jnp.where(jnp.isinf(raw), jnp.copysign(_JUST_INSIDE, raw), raw)
+    return raw
+
+
+_JUST_INSIDE = 15.0
+
+
+def from_raw(raw: Array, constraint: Constraint, original: Array) -> Array:
+    """The inverse of `to_raw`. A `nonzero` parameter takes its sign from `original`."""
+    if is_real(constraint):
+        return raw
+    if constraint == nonzero:
+        return jnp.where(original < 0, -1, 1) * jnp.exp(raw)
+    return biject_to(constraint).forward(raw)
+
+
+def unconstrain(
+    model: M, *, freeze: str | Iterable[str] = ()
+) -> tuple[dict[str, Array], Callable[[Mapping[str, Array]], M]]:
+    """Split a model into arrays that may take any value, and a function that rebuilds it.
+
+    Args:
+        model: A module, or a pytree of them.
+        freeze: Globs over dotted field paths, such as `"bijector.bijectors.0.*"`. What they match
+            is left out of `raw`, so that not even weight decay moves it.
+
+    Returns:
+        `raw`, keyed by field path, and `build`, for which `build(raw)` is the model. `build` is a
+        pytree, so it can be an argument of a jitted function.
+
+    Examples:
+        >>> from bijectors import Affine
+        >>> raw, build = unconstrain(Affine(shift=3.0, scale=-1.0), freeze="shift")
+        >>> list(raw), build(raw)
+        (['scale'], Affine(shift=3.0, scale=-1.0))
+    """
+    frozen = frozen_paths(model, freeze)
+    raw = {
+        path: to_raw(value, spec.constraint)
+        for path, value, spec in parameters(model)
+        if spec.trainable and path not in frozen
+    }
+    return raw, jax.tree_util.Partial(_build, model)
+
+
+def _build(model: M, raw: Mapping[str, Array]) -> M:
+    entries = list(parameters(model))
+    if unknown := set(raw) - {path for path, _, _ in entries}:
+        raise ValueError(f"build: the model has no parameters named {sorted(unknown)}.")
+    leaves = [
+        _like(from_raw(raw[path], spec.constraint, value), value) if path in raw else value
+        for path, value, spec in entries
+    ]
+    return jax.tree.unflatten(jax.tree.structure(model), leaves)
+
+
+def _like(value: Array, original: Array) -> Array:
+    """`value`, narrowed again if the parameter was in half precision."""
+    dtype = jnp.result_type(original)
+    return jnp.asarray(value, None if dtype == compute_dtype(dtype) else dtype)

@@ -1,0 +1,79 @@
+"""What families of the form `loc + scale * z` share."""
+
+import abc
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from bijectors import constraints
+from bijectors.arrays import Shape, select
+from bijectors.core import Param, param
+from distributions.distribution import Distribution
+
+
+class Symmetric(Distribution):
+    """`loc + scale * z` for a `z` that is symmetric about 0. Subclasses describe `z`."""
+
+    loc: Param = param(default=0.0)
+    scale: Param = param(constraints.positive, default=1.0)
+
+    @abc.abstractmethod
+    def _standard_log_prob(self, z: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def _standard_sample(self, key: Array, shape: Shape, dtype: DTypeLike) -> Array: ...
+
+    @abc.abstractmethod
+    def _standard_cdf(self, z: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def _standard_log_cdf(self, z: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def _standard_quantile(self, p: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def _standard_variance(self) -> Any: ...
+
+    @abc.abstractmethod
+    def _standard_entropy(self) -> Any: ...
+
+    def _standardise(self, value: Array, upper: Any = False) -> Array:
+        z = (value - self.loc) / self.scale
+        return select(upper, -z, z)
+
+    def _log_prob(self, value: Array, condition: None) -> Array:
+        return self._standard_log_prob(self._standardise(value)) - jnp.log(self.scale)
+
+    def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
+        return self.loc + self.scale * self._standard_sample(key, shape, dtype)
+
+    def _sample_and_log_prob(
+        self, key: Array, shape: Shape, dtype: DTypeLike, condition: None
+    ) -> tuple[Array, Array]:
+        z = self._standard_sample(key, shape, dtype)
+        return self.loc + self.scale * z, self._standard_log_prob(z) - jnp.log(self.scale)
+
+    def _tail(self, value: Array, upper: Any, condition: None) -> Array:
+        return self._standard_cdf(self._standardise(value, upper))
+
+    def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
+        return self._standard_log_cdf(self._standardise(value, upper))
+
+    def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
+        z = self._standard_quantile(p)
+        return self.loc + self.scale * select(upper, -z, z)
+
+    def _mean(self) -> Array:
+        return self.loc
+
+    def _variance(self) -> Array:
+        return self.scale**2 * self._standard_variance()
+
+    def _stddev(self) -> Array:
+        return self.scale * self._standard_variance() ** 0.5
+
+    def _entropy(self) -> Array:
+        return self._standard_entropy() + jnp.log(self.scale)

@@ -1,0 +1,111 @@
+"""Normal distributions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy import special
+from jax.typing import DTypeLike
+
+from bijectors.arrays import Shape, last_axes, select
+from bijectors.core import static
+from distributions.distribution import Distribution, as_shape
+from distributions.families.location_scale import Symmetric
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def normal_log_prob(z: Array) -> Array:
+    """The standard normal's log-density."""
+    return -0.5 * z * z - HALF_LOG_TWO_PI
+
+
+def normal_cdf(z: Array) -> Array:
+    """The standard normal's distribution function."""
+    return special.ndtr(z)
+
+
+def normal_log_cdf(z: Array) -> Array:
+    """Its logarithm, right in both tails."""
+    return special.log_ndtr(z)
+
+
+def normal_quantile(p: Array) -> Array:
+    """Its inverse."""
+    return special.ndtri(p)
+
+
+class Normal(Symmetric):
+    """`p(x) = exp(-z² / 2) / (scale √(2π))` with `z = (x - loc) / scale`.
+
+    Examples:
+        >>> float(Normal(loc=1.0, scale=2.0).cdf(1.0))
+        0.5
+    """
+
+    def _standard_log_prob(self, z: Array) -> Array:
+        return normal_log_prob(z)
+
+    def _standard_sample(self, key: Array, shape: Shape, dtype: DTypeLike) -> Array:
+        return jax.random.normal(key, shape, dtype)
+
+    def _standard_cdf(self, z: Array) -> Array:
+        return normal_cdf(z)
+
+    def _standard_log_cdf(self, z: Array) -> Array:
+        return normal_log_cdf(z)
+
+    def _standard_quantile(self, p: Array) -> Array:
+        return normal_quantile(p)
+
+    def _standard_variance(self) -> float:
+        return 1.0
+
+    def _standard_entropy(self) -> float:
+        return 0.5 + HALF_LOG_TWO_PI
+
+
+class StandardNormal(Distribution):
+    """Independent standard normals with no parameters: the default base of a flow.
+
+    It draws JAX's default float, and scores in the dtype it is given.
+
+    Examples:
+        >>> StandardNormal((3,)).sample(jax.random.key(0), 10).shape
+        (10, 3)
+    """
+
+    event_shape: Shape = static(default=())
+
+    def __init__(self, event_shape: int | Sequence[int] = ()) -> None:
+        self._assign(event_shape=event_shape)
+
+    def _validate(self) -> None:
+        self._assign(event_shape=as_shape(self.event_shape, "StandardNormal: event_shape"))
+
+    def _log_prob(self, value: Array, condition: None) -> Array:
+        return normal_log_prob(value).sum(last_axes(len(self.event_shape)))
+
+    def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
+        return jax.random.normal(key, shape + self.event_shape, dtype)
+
+    def _tail(self, value: Array, upper: Any, condition: None) -> Array:
+        return normal_cdf(select(upper, -value, value))
+
+    def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
+        return normal_log_cdf(select(upper, -value, value))
+
+    def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
+        return jnp.where(upper, -1, 1) * normal_quantile(p)
+
+    def _mean(self) -> float:
+        return 0.0
+
+    def _variance(self) -> float:
+        return 1.0
+
+    def _entropy(self) -> float:
+        return math.prod(self.event_shape) * (0.5 + HALF_LOG_TWO_PI)
