@@ -1,0 +1,151 @@
+"""Gaussian approximations that find a target's location, scales and correlations.
+
+The linear algebra is NumPy float64 on the host, and works in the coordinates that the current
+approximation whitens. So it copes with any units, and needs only the target's first derivatives.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+# Maps points of shape (n, d) to their log-densities (n,) and gradients (n, d).
+Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+BATCH = 32
+_NEWTON_STEPS = 100
+_REFINE_STEPS = 300
+# Each Newton step costs 2d gradients and a d by d eigendecomposition.
+_MAX_LAPLACE_SIZE = 1000
+_DIFFERENCE = 0.1
+
+
+class Gaussian(NamedTuple):
+    """The map `loc + scale @ noise`. A vector `scale` stands for a diagonal matrix."""
+
+    loc: np.ndarray
+    scale: np.ndarray
+
+    def push(self, noise: np.ndarray) -> np.ndarray:
+        return self.loc + (noise * self.scale if self.scale.ndim == 1 else noise @ self.scale.T)
+
+    def pull_gradients(self, gradients: np.ndarray) -> np.ndarray:
+        return gradients * self.scale if self.scale.ndim == 1 else gradients @ self.scale
+
+    def log_det(self) -> float:
+        if self.scale.ndim == 1:
+            return float(np.log(np.abs(self.scale)).sum())
+        return float(np.linalg.slogdet(self.scale)[1])
+
+
+def best_start(
+    evaluate: Evaluate, given: Gaussian, noise: np.ndarray, rng: np.random.Generator
+) -> Gaussian | None:
+    """The placement of `noise` with the highest ELBO, or None if no ELBO is finite.
+
+    The candidates are `given` and a Laplace approximation, each as it is and after natural-gradient
+    steps. The result's scale is lower triangular, or a vector if that of `given` is.
+    """
+    with np.errstate(all="ignore"):  # Overflow far from the mode is expected, and scores -inf.
+        candidates = [given]
+        if given.loc.size <= _MAX_LAPLACE_SIZE:
+            candidates += _laplace(evaluate, given, noise[:BATCH])
+        candidates += [_refine(evaluate, candidate, rng) for candidate in candidates]
+        scores = [_score(evaluate, candidate, noise) for candidate in candidates]
+    return candidates[np.argmax(scores)] if np.isfinite(max(scores)) else None
+
+
+def _score(evaluate: Evaluate, gaussian: Gaussian, noise: np.ndarray) -> float:
+    """The ELBO, less the entropy of the noise, which all candidates share."""
+    values, gradients = evaluate(gaussian.push(noise))
+    score = values.mean() + gaussian.log_det()
+    return score if np.isfinite(score) and np.isfinite(gradients).all() else -np.inf
+
+
+def _laplace(evaluate: Evaluate, given: Gaussian, noise: np.ndarray) -> list[Gaussian]:
+    """The best Laplace approximation on the way to the mode, if the search can start.
+
+    The mode of a hierarchical model is far from its mass, or at infinity, so every iterate is a
+    candidate, as in Zhang, Carpenter, Gelman and Vehtari (2022), "Pathfinder".
+    """
+    points = given.push(np.vstack([np.zeros_like(noise[:1]), noise[1:]]))
+    values, gradients = evaluate(points)
+    usable = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+    if not usable.any():
+        return []
+    diagonal = given.scale.ndim == 1
+    start = Gaussian(points[usable.argmax()], np.diag(given.scale) if diagonal else given.scale)
+    path = (_mean_field(g) if diagonal else g for g in _newton_path(evaluate, start))
+    # The later of two equal scores wins, because the last iterate is the mode.
+    scored = ((_score(evaluate, g, noise), index, g) for index, g in enumerate(path))
+    return [max(scored)[2]]
+
+
+def _newton_path(evaluate: Evaluate, start: Gaussian) -> Iterator[Gaussian]:
+    """Newton's method, with a line search and the curvature taken by its magnitude."""
+    loc, scale = start
+    lengths = np.append(0.0, 2.0 ** np.linspace(4, -18.5, BATCH - 1))
+    yield start
+    for _ in range(_NEWTON_STEPS):
+        offsets = _DIFFERENCE * scale.T
+        gradients = evaluate(loc + np.vstack([np.zeros_like(loc), offsets, -offsets]))[1]
+        ahead, behind = np.split(gradients[1:], 2)
+        overflowed = ~np.isfinite(ahead - behind).all(axis=1)
+        if not np.isfinite(gradients[0]).all():
+            return
+        if overflowed.any():
+            scale = scale * np.where(overflowed, 0.01, 1.0)
+            continue
+        precision = (behind - ahead) @ scale / (2 * _DIFFERENCE)
+        curvatures, axes = np.linalg.eigh((precision + precision.T) / 2)
+        # Differences are good only near the current scale, so it changes by a bounded factor.
+        curvatures = np.clip(np.abs(curvatures), 1e-2, 1e4)
+        scale = _triangular(scale @ axes / np.sqrt(curvatures))
+        slope = gradients[0] @ scale
+        points = loc + lengths[:, None] * (scale @ slope)
+        values = evaluate(points)[0]
+        best = np.where(np.isfinite(values), values, -np.inf).argmax()
+        loc = points[best]
+        yield Gaussian(loc, scale)
+        if (best == 0 or slope @ slope < 1e-4) and np.abs(np.log(curvatures)).max() < 0.1:
+            return
+
+
+def _refine(evaluate: Evaluate, start: Gaussian, rng: np.random.Generator) -> Gaussian:
+    """Ascend a Gaussian's ELBO by bounded natural-gradient steps."""
+    current, pairs = start, BATCH // 2
+    for rate in np.geomspace(0.4, 0.02, _REFINE_STEPS):
+        half = rng.standard_normal((pairs, start.loc.size))
+        noise = np.vstack([half, -half])
+        gradients = current.pull_gradients(evaluate(current.push(noise))[1]) + noise
+        if not np.isfinite(gradients).all():
+            current = Gaussian(current.loc, current.scale * (1 - rate))
+            continue
+        # Mirrored draws keep an error in the location out of the scale's gradient.
+        even = _bounded((gradients[:pairs] + gradients[pairs:]) / 2)
+        odd = _bounded((gradients[:pairs] - gradients[pairs:]) / 2)
+        scale = current.scale
+        if scale.ndim == 2:
+            # This update has low rank, so it is noisier the more features there are.
+            shear = rate * min(1.0, pairs / start.loc.size) / 4
+            scale = scale + shear * (scale @ odd.T) @ half / pairs
+        stretch = np.exp(rate / 2 * (odd * half).mean(axis=0))
+        current = Gaussian(current.push(rate * even.mean(axis=0)), scale * stretch)
+    if current.scale.ndim == 1:
+        return current
+    return Gaussian(current.loc, _triangular(current.scale))
+
+
+def _bounded(gradients: np.ndarray) -> np.ndarray:
+    return gradients / np.maximum(1.0, np.sqrt(np.square(gradients).mean(axis=0)) / 2)
+
+
+def _triangular(scale: np.ndarray) -> np.ndarray:
+    """The Cholesky factor of `scale @ scale.T`, without squaring its condition number."""
+    lower = np.linalg.qr(scale.T, mode="r").T
+    return lower * np.where(np.diag(lower) < 0, -1.0, 1.0)
+
+
+def _mean_field(gaussian: Gaussian) -> Gaussian:
+    """The diagonal Gaussian with the highest ELBO: it matches the diagonal of the precision."""
+    return Gaussian(gaussian.loc, 1 / np.linalg.norm(np.linalg.inv(gaussian.scale), axis=0))
