@@ -1,1 +1,6 @@
-__all__: list[str] = []
+"""Bijectors on hyperbolic space."""
+
+from bijectors.hyperbolic.exp_map import LorentzExpMap
+from bijectors.hyperbolic.poincare import LorentzToPoincare
+
+__all__ = ["LorentzExpMap", "LorentzToPoincare"]
