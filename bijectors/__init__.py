@@ -1,7 +1,7 @@
 """Invertible maps for JAX that are right over the whole float range."""
 # ruff: noqa: F401, F403
 
-from bijectors import constraints, math
+from bijectors import constraints, math, testing
 from bijectors.composite import *
 from bijectors.constrained import *
 from bijectors.core import Bijector, Module, param, static

@@ -1,7 +1,8 @@
 """Bijectors built from other bijectors, or from a function."""
 
 from bijectors.composite.blockwise import Blockwise
+from bijectors.composite.function import Lambda
 from bijectors.composite.inverse import Inverse
 from bijectors.composite.sequential import Sequential
 
-__all__ = ["Blockwise", "Inverse", "Sequential"]
+__all__ = ["Blockwise", "Inverse", "Lambda", "Sequential"]

@@ -186,7 +186,8 @@ class Bijector(Module):
 
     def _increasing(self, condition: Array | None) -> Any:
         """Whether an elementwise map increases: a `bool`, or an array over the batch."""
-        return regions.probe_direction(self, condition)
+        forward = functools.partial(self.forward, condition=condition)
+        return regions.probe_direction(forward, self.domain._hull())
 
     def _transport(self, region: Constraint, *, inverse: bool, check: bool = False) -> Constraint:
         """The set that `region` is mapped to. With `check`, raise if part of it cannot be."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import jax
+import jax.numpy as jnp
 from jax import Array
 
 from bijectors.arrays import select
@@ -71,11 +72,11 @@ def _map_interval(
     return Interval(low, high, low_closed, high_closed)
 
 
-def probe_direction(bijector: Bijector, condition: Array | None) -> Array:
-    """Whether a monotone elementwise map increases, judged at two points of its domain."""
-    domain = bijector.domain._hull()
-    left = domain._feasible()
-    right = Interval(left, domain.high)._feasible()
-    bijector = jax.lax.stop_gradient(bijector)
-    at_left, at_right = (bijector.forward(x, condition=condition) for x in (left, right))
-    return at_right >= at_left
+def probe_direction(function: Callable[[Any], Array], domain: Interval) -> Array:
+    """Whether a monotone elementwise function increases, judged at points of its domain."""
+    middle = domain._feasible()
+    near = Interval(middle, domain.high)._feasible()
+    rise = function(near) - function(middle)
+    # Rounding can hide the rise over a short step, as it does in 1e9 - x.
+    far = [jnp.clip(middle + step, domain.low, domain.high) for step in (-1e9, 1e9)]
+    return jnp.where(jnp.abs(rise) > 0, rise > 0, function(far[1]) >= function(far[0]))

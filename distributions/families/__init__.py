@@ -1,5 +1,10 @@
 """Distributions with a name and a formula."""
 
+from distributions.families.exponential import Exponential
+from distributions.families.laplace import Laplace
+from distributions.families.logistic import Logistic
 from distributions.families.normal import Normal, StandardNormal
+from distributions.families.student_t import StudentT
+from distributions.families.uniform import Uniform
 
-__all__ = ["Normal", "StandardNormal"]
+__all__ = ["Exponential", "Laplace", "Logistic", "Normal", "StandardNormal", "StudentT", "Uniform"]

@@ -11,10 +11,14 @@ from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param
 from distributions.distribution import Distribution
+from distributions.families.reflection import reflected_cdf, reflected_log_cdf, reflected_quantile
 
 
 class Symmetric(Distribution):
-    """`loc + scale * z` for a `z` that is symmetric about 0. Subclasses describe `z`."""
+    """`loc + scale * z` for a `z` that is symmetric about 0.
+
+    Subclasses describe `z`. Its tail functions are needed on the left only: `z <= 0`, `p <= 1/2`.
+    """
 
     loc: Param = param(default=0.0)
     scale: Param = param(constraints.positive, default=1.0)
@@ -26,13 +30,13 @@ class Symmetric(Distribution):
     def _standard_sample(self, key: Array, shape: Shape, dtype: DTypeLike) -> Array: ...
 
     @abc.abstractmethod
-    def _standard_cdf(self, z: Array) -> Array: ...
+    def _left_cdf(self, z: Array) -> Array: ...
 
     @abc.abstractmethod
-    def _standard_log_cdf(self, z: Array) -> Array: ...
+    def _left_log_cdf(self, z: Array) -> Array: ...
 
     @abc.abstractmethod
-    def _standard_quantile(self, p: Array) -> Array: ...
+    def _left_quantile(self, p: Array) -> Array: ...
 
     @abc.abstractmethod
     def _standard_variance(self) -> Any: ...
@@ -57,13 +61,14 @@ class Symmetric(Distribution):
         return self.loc + self.scale * z, self._standard_log_prob(z) - jnp.log(self.scale)
 
     def _tail(self, value: Array, upper: Any, condition: None) -> Array:
-        return self._standard_cdf(self._standardise(value, upper))
+        return reflected_cdf(self._left_cdf, self._standardise(value, upper))
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
-        return self._standard_log_cdf(self._standardise(value, upper))
+        z = self._standardise(value, upper)
+        return reflected_log_cdf(self._left_cdf, self._left_log_cdf, z)
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
-        z = self._standard_quantile(p)
+        z = reflected_quantile(self._left_quantile, p)
         return self.loc + self.scale * select(upper, -z, z)
 
     def _mean(self) -> Array:

@@ -14,6 +14,7 @@ from bijectors.arrays import Shape, last_axes, select
 from bijectors.core import static
 from distributions.distribution import Distribution, as_shape
 from distributions.families.location_scale import Symmetric
+from distributions.families.reflection import reflected_log_cdf
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -25,12 +26,23 @@ def normal_log_prob(z: Array) -> Array:
 
 def normal_cdf(z: Array) -> Array:
     """The standard normal's distribution function."""
-    return special.ndtr(z)
+    return 0.5 * special.erfc(-z * math.sqrt(0.5))
+
+
+def _left_log_cdf(z: Array) -> Array:
+    # erfc underflows in the far tail, where Laplace's continued fraction for φ / Φ takes over.
+    far = z < -10
+    distance = jnp.where(far, -z, 10)
+    hazard = distance
+    for k in range(12, 0, -1):
+        hazard = distance + k / hazard
+    near = jnp.log(normal_cdf(jnp.where(far, 0, z)))
+    return jnp.where(far, normal_log_prob(distance) - jnp.log(hazard), near)
 
 
 def normal_log_cdf(z: Array) -> Array:
     """Its logarithm, right in both tails."""
-    return special.log_ndtr(z)
+    return reflected_log_cdf(normal_cdf, _left_log_cdf, z)
 
 
 def normal_quantile(p: Array) -> Array:
@@ -52,13 +64,13 @@ class Normal(Symmetric):
     def _standard_sample(self, key: Array, shape: Shape, dtype: DTypeLike) -> Array:
         return jax.random.normal(key, shape, dtype)
 
-    def _standard_cdf(self, z: Array) -> Array:
+    def _left_cdf(self, z: Array) -> Array:
         return normal_cdf(z)
 
-    def _standard_log_cdf(self, z: Array) -> Array:
-        return normal_log_cdf(z)
+    def _left_log_cdf(self, z: Array) -> Array:
+        return _left_log_cdf(z)
 
-    def _standard_quantile(self, p: Array) -> Array:
+    def _left_quantile(self, p: Array) -> Array:
         return normal_quantile(p)
 
     def _standard_variance(self) -> float:
