@@ -1,1 +1,6 @@
-__all__: list[str] = []
+"""Bijectors from real vectors onto structured sets."""
+
+from bijectors.constrained.cholesky import CorrCholesky, LowerCholesky
+from bijectors.constrained.vectors import Ordered, StickBreaking
+
+__all__ = ["CorrCholesky", "LowerCholesky", "Ordered", "StickBreaking"]

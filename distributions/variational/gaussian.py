@@ -39,18 +39,24 @@ class Gaussian(NamedTuple):
 
 
 def best_start(
-    evaluate: Evaluate, given: Gaussian, noise: np.ndarray, rng: np.random.Generator
+    evaluate: Evaluate,
+    given: Gaussian,
+    noise: np.ndarray,
+    rng: np.random.Generator,
+    restrict: Callable[[Gaussian], Gaussian],
 ) -> Gaussian | None:
     """The placement of `noise` with the highest ELBO, or None if no ELBO is finite.
 
     The candidates are `given` and a Laplace approximation, each as it is and after natural-gradient
-    steps. The result's scale is lower triangular, or a vector if that of `given` is.
+    steps, and `restrict` has the last word on each. The result's scale is lower triangular, or a
+    vector if that of `given` is.
     """
     with np.errstate(all="ignore"):  # Overflow far from the mode is expected, and scores -inf.
         candidates = [given]
         if given.loc.size <= _MAX_LAPLACE_SIZE:
             candidates += _laplace(evaluate, given, noise[:BATCH])
         candidates += [_refine(evaluate, candidate, rng) for candidate in candidates]
+        candidates = [restrict(candidate) for candidate in candidates]
         scores = [_score(evaluate, candidate, noise) for candidate in candidates]
     return candidates[np.argmax(scores)] if np.isfinite(max(scores)) else None
 

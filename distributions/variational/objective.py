@@ -1,0 +1,73 @@
+"""The negative ELBO, written so that its gradient is the path derivative."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+
+from distributions.distribution import Distribution
+from distributions.mixture import Mixture
+from distributions.variational.placement import Placement
+from distributions.variational.start import total
+from distributions.variational.target import Target
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """What the loss needs besides the parameters. `loc`, `scale` and `log_det` are the frame's."""
+
+    build: Callable[[dict[str, Array]], Distribution]
+    placement: Placement
+    target: Target
+    loc: Array
+    scale: Array
+    log_det: Array
+    samples: int = dataclasses.field(metadata={"static": True})
+
+
+def negative_elbo(raw: dict[str, Array], problem: Problem, batch: None, key: Array) -> Array:
+    """`mean(log q(x) - log p(x))` over fresh draws, with the parameters of `log q` held fixed.
+
+    The term left out has mean zero, and without it the gradient's variance vanishes as q nears p.
+
+    Roeder, Wu and Duvenaud (2017), "Sticking the Landing".
+    """
+    inner, outer = problem.placement.split(problem.build(raw))
+    z = inner.sample(key, problem.samples)
+    points = problem.loc + apply_scale(problem.scale, z.reshape(problem.samples, -1))
+    log_p = problem.target.pulled_back(outer, points.reshape(z.shape)) + problem.log_det
+    losses = total(stop_gradient(inner).log_prob(z)) - log_p
+    if holds_mixture(inner):
+        # The choice of a component has no path derivative, so weights get the score function's.
+        score = total(_only_weights_live(inner).log_prob(stop_gradient(z)))
+        baseline = (losses.sum() - losses) / max(problem.samples - 1, 1)
+        losses += stop_gradient(losses - baseline) * (score - stop_gradient(score))
+    return losses.mean()
+
+
+def apply_scale(scale: Array, z: Array) -> Array:
+    """`scale @ z` for each vector `z`, where a vector `scale` stands for a diagonal matrix."""
+    return z * scale if scale.ndim == 1 else jnp.matmul(z, scale.T, precision="highest")
+
+
+def _is_mixture(node: Any) -> bool:
+    return isinstance(node, Mixture)
+
+
+def holds_mixture(model: Distribution) -> bool:
+    """Whether a draw from `model` involves a discrete choice."""
+    return any(map(_is_mixture, jax.tree.leaves(model, is_leaf=_is_mixture)))
+
+
+def _only_weights_live(tree: Any) -> Any:
+    def hold(node: Any) -> Any:
+        if not _is_mixture(node):
+            return stop_gradient(node)
+        return node._unchecked(node._fields() | {"components": _only_weights_live(node.components)})
+
+    return jax.tree.map(hold, tree, is_leaf=_is_mixture)

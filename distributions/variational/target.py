@@ -1,0 +1,66 @@
+"""A user's log-density, in the form that compiled functions and the Gaussian search take."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from bijectors import Bijector
+from bijectors.arrays import Shape
+from distributions.variational.gaussian import BATCH
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """A log-density as a static argument of `jit`.
+
+    `digest` covers the traced program with its constants. So a second fit reuses the compiled code,
+    unless the data that the function closes over has changed.
+    """
+
+    digest: str
+    log_density: Callable[[Array], Array] = dataclasses.field(hash=False)
+
+    @classmethod
+    def trace(
+        cls, log_density: Callable[[Array], Array], shape: Shape, dtype: DTypeLike
+    ) -> "Target":
+        """Check that `log_density` takes one event and returns a scalar."""
+        lowered = jax.jit(lambda x: log_density(x)).lower(jax.ShapeDtypeStruct(shape, dtype))
+        result = getattr(lowered.out_info, "shape", None)
+        if result != ():
+            got = type(lowered.out_info).__name__ if result is None else f"shape {result}"
+            raise ValueError(
+                f"log_density must take one event of shape {shape} and return a scalar, got {got}. "
+                "Sum its terms."
+            )
+        return cls(hashlib.sha256(lowered.as_text().encode()).hexdigest(), log_density)
+
+    def pulled_back(self, outer: Bijector, points: Array) -> Array:
+        """The log-density of each of `points`, whose images under `outer` follow the target."""
+        events, log_det = outer.forward_and_log_det(points, event_ndims=points.ndim - 1)
+        return jax.vmap(self.log_density)(events) + log_det
+
+    def evaluate(
+        self, outer: Bijector, shape: Shape, dtype: DTypeLike, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`pulled_back` and its gradient in float64, at any number of flattened points."""
+        count = len(points)
+        padded = np.resize(points.astype(dtype), (math.ceil(count / BATCH), BATCH, *shape))
+        batches = jax.device_get([_value_and_grad(self, outer, batch) for batch in padded])
+        values, gradients = (np.concatenate(part)[:count] for part in zip(*batches, strict=True))
+        return values.astype(np.float64), gradients.astype(np.float64).reshape(points.shape)
+
+
+@jax.jit
+def _value_and_grad(target: Target, outer: Bijector, points: Array) -> tuple[Array, Array]:
+    values, pull = jax.vjp(functools.partial(target.pulled_back, outer), points)
+    return values, pull(jnp.ones_like(values))[0]
