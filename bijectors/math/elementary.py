@@ -1,0 +1,108 @@
+"""Arithmetic, exponentials and logarithms that keep their digits and their derivatives.
+
+Everything here takes float32 or float64, and trusts only XLA's `exp`, `log` and `sqrt`.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import count
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bijectors.math.rules import define_partials
+
+Real = Array | float
+
+LOG_2 = math.log(2.0)
+
+
+def epsilon(x: Array) -> float:
+    """The spacing of `x`'s dtype at 1."""
+    return float(jnp.finfo(x.dtype).eps)
+
+
+def largest(x: Array) -> float:
+    """The largest finite number of `x`'s dtype."""
+    return float(jnp.finfo(x.dtype).max)
+
+
+def side(x: Array) -> Array:
+    """-1 below zero and 1 elsewhere; `sign` is 0 at 0, which erases derivatives there."""
+    return jnp.where(x < 0, -1.0, 1.0).astype(x.dtype)
+
+
+def power_series(x: Array, coefficient: Callable[[int], float], radius: float = 1.0) -> Array:
+    """`Σ coefficient(k) xᵏ`, with as many terms as the dtype resolves for `|x| <= radius`."""
+    negligible = epsilon(x) * abs(coefficient(0)) / 4
+    terms = next(k for k in count(2) if abs(coefficient(k)) * radius**k < negligible)
+    total = coefficient(terms - 1) * x + coefficient(terms - 2)
+    for k in reversed(range(terms - 2)):
+        total = total * x + coefficient(k)
+    return total
+
+
+def double(half: Array) -> Array:
+    """`2 * half`, held at the largest float where rounding in an exponent could explain more."""
+    top = largest(half) / 2
+    slack = 1 + 4 * math.log(top) * epsilon(half)
+    return 2 * jnp.where(jnp.abs(half) < top * slack, jnp.clip(half, -top, top), half)
+
+
+@jax.custom_jvp
+def divide(a: Array, b: Array) -> Array:
+    """`a / b`, with a derivative that never forms `b²`, which overflows or underflows."""
+    return a / b
+
+
+define_partials(divide, lambda y, a, b: (1 / b, -y * (1 / b)))
+
+
+@jax.custom_jvp
+def scaled_exp(z: Array, times: Real, over: Real) -> Array:
+    """`times * exp(z) / over`, right even where `exp(z)` alone overflows or underflows."""
+    bound = round(math.log(largest(z)) / 2)
+    head = jnp.clip(z, -bound, bound)
+    rest = jnp.exp((z - head) / 2)
+    return double(times * jnp.exp(head) / over * rest * (rest / 2))
+
+
+define_partials(
+    scaled_exp, lambda y, z, times, over: (y, scaled_exp(z, 1.0, over), -y * (1 / over))
+)
+
+
+@jax.custom_jvp
+def expm1(x: Array) -> Array:
+    """`exp(x) - 1`; XLA's is several ulp off, and its derivative can round to 0 by -20."""
+    series = x * power_series(x, lambda k: 1 / math.factorial(k + 1), 0.5)
+    return jnp.where(jnp.abs(x) < 0.5, series, jnp.exp(x) - 1)
+
+
+define_partials(expm1, lambda y, x: (jnp.exp(x),))
+
+
+def lost_in_sum(x: Array, total: Array) -> Array:
+    """What rounding took from `total = 1 + x` below 2; added to `log(total)`, it gives `log1p`."""
+    # The minimum also stops XLA from simplifying (1 + x) - 1 to x.
+    return jnp.minimum(x, 1) - (jnp.minimum(total, 2) - 1)
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    """`log(1 + x)`; XLA's can be 100 ulp off near -0.41 in float64."""
+    total = 1 + x
+    return jnp.log(total) + lost_in_sum(x, total)
+
+
+define_partials(log1p, lambda y, x: (1 / (1 + x),))
+
+
+@jax.custom_jvp
+def log1m_square(x: Array) -> Array:
+    """`log(1 - x²)`, with all its digits near 0 and near ±1."""
+    return jnp.where(jnp.abs(x) < 0.5, log1p(-x * x), jnp.log((1 - x) * (1 + x)))
+
+
+define_partials(log1m_square, lambda y, x: (-2 * x / ((1 - x) * (1 + x)),))
