@@ -1,5 +1,28 @@
 """Bijectors that act on each number alone."""
 
-from bijectors.elementwise.basic import Affine, Exp, Identity, Sigmoid
+from bijectors.elementwise.affine import Affine, Identity
+from bijectors.elementwise.exponential import Exp, Sigmoid, Softplus
+from bijectors.elementwise.gaussian import LambertW, NormalCDF
+from bijectors.elementwise.hyperbolic import Asinh, Sinh, SinhArcsinh, Tanh
+from bijectors.elementwise.powers import BoxCox, Power, YeoJohnson
+from bijectors.elementwise.rectifiers import ELU, SELU, LeakyReLU
 
-__all__ = ["Affine", "Exp", "Identity", "Sigmoid"]
+__all__ = [
+    "ELU",
+    "SELU",
+    "Affine",
+    "Asinh",
+    "BoxCox",
+    "Exp",
+    "Identity",
+    "LambertW",
+    "LeakyReLU",
+    "NormalCDF",
+    "Power",
+    "Sigmoid",
+    "Sinh",
+    "SinhArcsinh",
+    "Softplus",
+    "Tanh",
+    "YeoJohnson",
+]

@@ -60,6 +60,23 @@ define_partials(divide, lambda y, a, b: (1 / b, -y * (1 / b)))
 
 
 @jax.custom_jvp
+def multiply_add(a: Array, b: Array, c: Real) -> Array:
+    """`a * b + c` without rounding the product, for when the two all but cancel (Dekker, 1971)."""
+    info = jnp.finfo(a.dtype)
+    a1, b1 = (jax.lax.reduce_precision(v, info.nexp, (info.nmant - 1) // 2) for v in (a, b))
+    a2, b2 = a - a1, b - b1
+    return (a1 * b1 + c) + (a1 * b2 + a2 * b1) + a2 * b2
+
+
+define_partials(multiply_add, lambda y, a, b, c: (b, a, 1.0))
+
+
+def times_log(c: Array, log: Array) -> Array:
+    """`c * log`, which is 0 and not NaN when `c` is 0 and the logarithm is infinite."""
+    return c * jnp.where((c == 0) & jnp.isinf(log), 0, log)
+
+
+@jax.custom_jvp
 def scaled_exp(z: Array, times: Real, over: Real) -> Array:
     """`times * exp(z) / over`, right even where `exp(z)` alone overflows or underflows."""
     bound = round(math.log(largest(z)) / 2)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors.math.elementary import Real, divide, expm1, log1p, scaled_exp
+from bijectors.math.elementary import divide, expm1, log1p, multiply_add, scaled_exp
 from bijectors.math.rules import define_partials
 
 
@@ -14,12 +14,12 @@ def _split(x: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-def selu(x: Array, alpha: Array, scale: Real) -> Array:
+def selu(x: Array, alpha: Array, scale: Array) -> Array:
     """`scale * x` from 0 up, and `scale * alpha * (exp(x) - 1)` below."""
     return jnp.where(x < 0, scale * alpha * expm1(_split(x)[0]), scale * x)
 
 
-def _selu_partials(_: Array, x: Array, alpha: Array, scale: Real) -> tuple[Array, ...]:
+def _selu_partials(_: Array, x: Array, alpha: Array, scale: Array) -> tuple[Array, ...]:
     left, right = _split(x)
     slope = scaled_exp(left, jnp.where(x < 0, scale * alpha, scale), 1.0)
     return slope, scale * expm1(left), alpha * expm1(left) + right
@@ -28,24 +28,29 @@ def _selu_partials(_: Array, x: Array, alpha: Array, scale: Real) -> tuple[Array
 define_partials(selu, _selu_partials)
 
 
-def selu_log_slope(x: Array, alpha: Array, scale: Real) -> Array:
-    """The log of `selu`'s derivative, finite even where the derivative underflows."""
-    return jnp.log(scale) + jnp.where(x < 0, jnp.log(alpha) + x, 0)
+def selu_and_log_slope(x: Array, alpha: Array, scale: Array) -> tuple[Array, Array]:
+    """`selu` and the log of its derivative, finite even where the derivative underflows."""
+    return selu(x, alpha, scale), jnp.log(scale) + jnp.where(x < 0, jnp.log(alpha) + x, 0)
+
+
+def _slope_at_output(y: Array, alpha: Array, scale: Array) -> Array:
+    """`selu`'s derivative where its value is `y`; below 0, that is the distance to the bound."""
+    gap = multiply_add(scale, alpha, _split(y)[0])
+    return jnp.where(y < 0, jnp.maximum(gap, 0), scale)
 
 
 @jax.custom_jvp
-def inverse_selu(y: Array, alpha: Array, scale: Real) -> tuple[Array, Array]:
+def inverse_selu(y: Array, alpha: Array, scale: Array) -> tuple[Array, Array]:
     """The inverse of `selu`, and the log of its slope."""
-    left, depth = _split(y)[0], scale * alpha
-    # Next to the bound, left / depth can round to -1, while depth + left is exact.
-    below = jnp.where(left < -depth / 2, jnp.log((depth + left) / depth), log1p(left / depth))
-    x = jnp.where(y < 0, below, y / scale)
-    return x, -jnp.log(jnp.where(y < 0, depth + left, scale))
+    depth, slope = scale * alpha, _slope_at_output(y, alpha, scale)
+    # Next to the bound, y / depth can round to -1.
+    below = jnp.where(y < -depth / 2, jnp.log(slope / depth), log1p(_split(y)[0] / depth))
+    return jnp.where(y < 0, below, y / scale), -jnp.log(slope)
 
 
-def _inverse_partials(_: object, y: Array, alpha: Array, scale: Real) -> list[tuple[Array, ...]]:
+def _inverse_partials(_: object, y: Array, alpha: Array, scale: Array) -> list[tuple[Array, ...]]:
     left, negative = _split(y)[0], y < 0
-    slope = divide(1.0, jnp.where(negative, scale * alpha + left, scale))
+    slope = divide(1.0, _slope_at_output(y, alpha, scale))
     return [
         (slope, -left * (slope * (1 / alpha)), -y * (slope * (1 / scale))),
         (

@@ -27,6 +27,15 @@ define_partials(_bell, lambda y, x, height: (-y * tanh(x / 2), _bell(x, 1.0)))
 
 
 @jax.custom_jvp
+def log_sigmoid_slope(x: Array) -> Array:
+    """`log(sigmoid(x) sigmoid(-x))`; the two terms' derivatives would cancel near 0."""
+    return -jnp.abs(x) - 2 * log1p(jnp.exp(-jnp.abs(x)))
+
+
+define_partials(log_sigmoid_slope, lambda y, x: (-tanh(x / 2),))
+
+
+@jax.custom_jvp
 def sigmoid_between(x: Array, low: Array, high: Array) -> Array:
     """`low + (high - low) sigmoid(x)`, measured from the nearer bound so it never passes it."""
     gap = scaled_exp(-jnp.abs(x), high - low, 1 + jnp.exp(-jnp.abs(x)))

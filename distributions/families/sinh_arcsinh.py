@@ -1,1 +1,136 @@
-__all__: list[str] = []
+"""The sinh-arcsinh normal distribution."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from bijectors import constraints
+from bijectors.arrays import Shape, select
+from bijectors.core import Param, param, static
+from bijectors.math import hyperbolic, sinh_arcsinh
+from bijectors.math.elementary import divide
+from distributions.distribution import Distribution
+from distributions.families.normal import (
+    HALF_LOG_TWO_PI,
+    normal_cdf,
+    normal_log_cdf,
+    normal_log_prob,
+    normal_quantile,
+)
+
+__all__ = ["SinhArcsinhNormal"]
+
+# The density of asinh(z) falls double-exponentially, so the trapezoid rule on it converges
+# geometrically, and it stays differentiable where the moments' Bessel functions would not be.
+_STEP = 1 / 32
+_NODES = _STEP * np.arange(-112, 113)
+_LOG_WEIGHTS = np.log(_STEP * np.cosh(_NODES)) - np.sinh(_NODES) ** 2 / 2 - HALF_LOG_TWO_PI
+_MEAN_LOG_COSH = float(np.exp(_LOG_WEIGHTS) @ np.log(np.cosh(_NODES)))
+
+
+class SinhArcsinhNormal(Distribution):
+    """`x = loc + scale * sinh((asinh(z) + skewness) * tailweight)` for a standard normal `z`.
+
+    From Jones and Pewsey (2009), "Sinh-arcsinh distributions". Their ε is `skewness`, and their δ
+    is `1 / tailweight`. The moments and the entropy come from a fixed quadrature rule, which is
+    exact to rounding for a tailweight up to 10 and loses digits slowly above that.
+
+    Attributes:
+        loc: The median, when there is no skew.
+        scale: Positive.
+        skewness: Positive values stretch the right tail.
+        tailweight: Positive. Above 1 the tails are heavier than a normal's, and below 1 lighter.
+        rescale: Whether to multiply `scale` by `2 / sinh(asinh(2) * tailweight)`, as TensorFlow
+            Probability does.
+
+    Examples:
+        >>> float(SinhArcsinhNormal(skewness=0.5, tailweight=2.0).quantile(0.5))
+        1.175201
+    """
+
+    loc: Param = param(default=0.0)
+    scale: Param = param(constraints.positive, default=1.0)
+    skewness: Param = param(default=0.0)
+    tailweight: Param = param(constraints.positive, default=1.0)
+    rescale: bool = static(default=False, kw_only=True)
+
+    def _validate(self) -> None:
+        super()._validate()
+        if not isinstance(self.rescale, bool):
+            raise TypeError(
+                f"SinhArcsinhNormal: rescale must be True or False, got {self.rescale!r}."
+            )
+
+    def _from_normal(self, z: Array) -> tuple[Array, Array]:
+        y, log_det = sinh_arcsinh.FORWARD[self.rescale](z, self.skewness, self.tailweight)
+        return self.loc + self.scale * y, log_det + jnp.log(self.scale)
+
+    def _to_normal(self, value: Array) -> tuple[Array, Array]:
+        y = divide(value - self.loc, self.scale)
+        z, log_det = sinh_arcsinh.INVERSE[self.rescale](y, self.skewness, self.tailweight)
+        return z, log_det - jnp.log(self.scale)
+
+    def _log_prob(self, value: Array, condition: None) -> Array:
+        z, log_det = self._to_normal(value)
+        return normal_log_prob(z) + log_det
+
+    def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
+        return self._from_normal(jax.random.normal(key, shape, dtype))[0]
+
+    def _sample_and_log_prob(
+        self, key: Array, shape: Shape, dtype: DTypeLike, condition: None
+    ) -> tuple[Array, Array]:
+        z = jax.random.normal(key, shape, dtype)
+        value, log_det = self._from_normal(z)
+        return value, normal_log_prob(z) - log_det
+
+    def _tail(self, value: Array, upper: Any, condition: None) -> Array:
+        z = self._to_normal(value)[0]
+        return normal_cdf(select(upper, -z, z))
+
+    def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
+        z = self._to_normal(value)[0]
+        return normal_log_cdf(select(upper, -z, z))
+
+    def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
+        z = normal_quantile(p)
+        return self._from_normal(select(upper, -z, z))[0]
+
+    # With a = asinh(z), t = tailweight and s = skewness, the sinh splits into two uncorrelated
+    # terms, sinh(t a) cosh(t s) + cosh(t a) sinh(t s).
+
+    def _spread(self) -> Array:
+        return self.scale * sinh_arcsinh.multiplier(self.tailweight, self.rescale)
+
+    def _weighted_terms(self) -> tuple[Array, Array, Array]:
+        """`√weight` at each node, and `sinh(t a)` and `cosh(t a) - 1` times that."""
+        t = self.tailweight[..., None]
+        root = jnp.asarray(np.exp(_LOG_WEIGHTS / 2), t.dtype)
+        u = t * jnp.asarray(_NODES, t.dtype)
+        odd = hyperbolic.scaled_sinh(u, root, 1.0)
+        return root, odd, odd * hyperbolic.tanh(u / 2)
+
+    def _mean(self) -> Array:
+        root, _, even = self._weighted_terms()
+        factor = self._spread() * (1 + (root * even).sum(-1))
+        return self.loc + hyperbolic.scaled_sinh(self.tailweight * self.skewness, factor, 1.0)
+
+    def _stddev(self) -> Array:
+        root, odd, even = self._weighted_terms()
+        centred = even - root * (root * even).sum(-1, keepdims=True)
+        u = self.tailweight * self.skewness
+        variance = (odd**2).sum(-1) + hyperbolic.tanh(u) ** 2 * (centred**2).sum(-1)
+        return hyperbolic.scaled_cosh(u, self._spread() * jnp.sqrt(variance), 1.0)
+
+    def _variance(self) -> Array:
+        return self._stddev() ** 2
+
+    def _entropy(self) -> Array:
+        t, s = self.tailweight, self.skewness
+        u = t[..., None] * (jnp.asarray(_NODES, t.dtype) + s[..., None])
+        log_cosh = (jnp.asarray(np.exp(_LOG_WEIGHTS), t.dtype) * hyperbolic.log_cosh(u)).sum(-1)
+        return log_cosh + jnp.log(self._spread() * t) + (0.5 + HALF_LOG_TWO_PI - _MEAN_LOG_COSH)

@@ -1,0 +1,41 @@
+"""The standard normal's distribution function and quantile, with derivatives in the far tails."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy import special
+
+from bijectors.math.rules import define_partials
+
+
+def log_density(x: Array) -> Array:
+    """`log φ(x)`."""
+    return -0.5 * x * x - 0.5 * math.log(2 * math.pi)
+
+
+@jax.custom_jvp
+def cdf(x: Array) -> Array:
+    """`Φ(x)`."""
+    return special.erfc(-math.sqrt(0.5) * x) / 2
+
+
+define_partials(cdf, lambda y, x: (jnp.exp(log_density(x)),))
+
+
+@jax.custom_jvp
+def quantile(p: Array) -> Array:
+    """The inverse of `Φ`."""
+    return special.ndtri(p)
+
+
+@jax.custom_jvp
+def _quantile_slope(p: Array) -> Array:
+    """`1 / φ(x)` as Mills' ratio over the tail's mass; `exp(x² / 2)` would magnify `x`'s error."""
+    mills = math.sqrt(math.pi / 2) * special.erfcx(math.sqrt(0.5) * jnp.abs(quantile(p)))
+    return mills / jnp.minimum(p, 1 - p)
+
+
+define_partials(quantile, lambda x, p: (_quantile_slope(p),))
+define_partials(_quantile_slope, lambda slope, p: (quantile(p) * slope * slope,))
