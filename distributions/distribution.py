@@ -226,7 +226,9 @@ def _prepared(
     condition = checked_condition(dist, condition, dtype)
     batch, event = split_shape(value.shape, len(dist.event_shape))
     batch = broadcast_batches(dist, batch, dist.batch_shape, condition_batch_shape(dist, condition))
-    return cast(dist, dtype), broadcast_to(value.astype(dtype), batch + event), condition
+    if value.dtype != dtype:
+        value = dist.support._widened(value, dtype)
+    return cast(dist, dtype), broadcast_to(value, batch + event), condition
 
 
 def _require_scalar(dist: Distribution) -> None:

@@ -41,7 +41,10 @@ class Transformed(Distribution):
 
     @property
     def event_shape(self) -> Shape:
-        return self.bijector.forward_event_shape(self._source.event_shape)
+        event = self.base.event_shape
+        if len(event) < self.bijector.event_ndims_in:
+            event = self._source.event_shape
+        return self.bijector.forward_event_shape(event)
 
     @property
     def condition_shape(self) -> Shape | None:

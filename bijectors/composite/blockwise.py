@@ -12,6 +12,8 @@ from bijectors.constraints.base import Constraint, Interval
 from bijectors.constraints.derived import Blocks, Image, join_intervals, split_interval, split_last
 from bijectors.core import Call, Mapped, static
 
+_MAX_LENGTH = 2**24  # Its domain has bounds for each coordinate, which a file could inflate.
+
 
 class Blockwise(Group):
     """`y = [f_1(x_1), ..., f_n(x_n)]` for consecutive slices `x_i` of the last axis.
@@ -58,6 +60,10 @@ class Blockwise(Group):
             isinstance(sizes, tuple) and sizes and all(type(n) is int and n > 0 for n in sizes)
         ):
             raise ValueError(f"Blockwise: sizes must be positive integers, got {sizes!r}.")
+        if sum(sizes) > _MAX_LENGTH:
+            raise ValueError(
+                f"Blockwise: sizes add up to {sum(sizes)}; the limit is {_MAX_LENGTH}."
+            )
         super()._validate()
         if len(sizes) != len(self.bijectors):
             raise ValueError(f"Blockwise: got {len(self.bijectors)} bijectors but sizes {sizes}.")

@@ -70,7 +70,8 @@ class Lambda(Bijector):
 
     def _solve(self, y: Array) -> Array:
         def function(x: Array) -> Array:
-            return jnp.asarray(self.forward_function(jnp.zeros_like(y) + x), y.dtype)
+            x = jnp.zeros_like(y) + jnp.asarray(x, y.dtype)
+            return jnp.asarray(self.forward_function(x), y.dtype)
 
         domain = self.domain._hull()
         rising = probe_direction(function, domain)

@@ -58,6 +58,9 @@ class Inverse(Composite):
     def _validate(self) -> None:
         require(self, "bijector", self.bijector, Bijector)
 
+    def _ranks(self, inverse: bool) -> tuple[int, int]:
+        return self.bijector._ranks(not inverse)
+
     def _map(self, x: Array, call: Call) -> Mapped:
         return self.bijector._map(x, call._replace(inverse=not call.inverse))
 

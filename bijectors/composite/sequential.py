@@ -47,18 +47,11 @@ class Sequential(Group):
 
     @property
     def event_ndims_in(self) -> int:
-        needed = gained = 0
-        for member in self.bijectors:
-            ndims_in, ndims_out = member._ranks(False)
-            needed = max(needed, ndims_in - gained)
-            gained += ndims_out - ndims_in
-        return needed
+        return self._ranks(False)[0]
 
     @property
     def event_ndims_out(self) -> int:
-        return self.event_ndims_in + sum(
-            m.event_ndims_out - m.event_ndims_in for m in self.bijectors
-        )
+        return self._ranks(False)[1]
 
     @property
     def batch_shape(self) -> Shape:
@@ -73,6 +66,14 @@ class Sequential(Group):
 
     def inverse_event_shape(self, shape: Sequence[int]) -> Shape:
         return self._fold_shape(tuple(shape), True)
+
+    def _ranks(self, inverse: bool) -> tuple[int, int]:
+        needed = gained = 0
+        for member in self._ordered(inverse):
+            ndims_in, ndims_out = member._ranks(inverse)
+            needed = max(needed, ndims_in - gained)
+            gained += ndims_out - ndims_in
+        return needed, needed + gained
 
     def _ordered(self, inverse: bool) -> Sequence[Bijector]:
         return self.bijectors[::-1] if inverse else self.bijectors

@@ -44,6 +44,10 @@ class Constraint:
         """A harmless member of the set that broadcasts against `x`."""
         return x
 
+    def _widened(self, x: Array, dtype: Any) -> Array:
+        """Half-precision `x` in `dtype`, where members of the set must still be members."""
+        return x.astype(dtype)
+
     def _hull(self) -> Interval:
         """An interval that holds every coordinate of every member."""
         return real

@@ -267,7 +267,10 @@ def _evaluate(
     dtype = compute_dtype(x.dtype)
     ndims_in, ndims_out = bijector._ranks(inverse)
     call = Call(inverse, checked_condition(bijector, condition, dtype))
-    value, log_det, inside = cast(bijector, dtype)._apply(x.astype(dtype), call)
+    bijector, wide = cast(bijector, dtype), x
+    if x.dtype != dtype:
+        wide = (bijector.codomain if inverse else bijector.domain)._widened(x, dtype)
+    value, log_det, inside = bijector._apply(wide, call)
     undefined = jnp.isnan(x).any(last_axes(ndims_in))
     if inside is not None:
         value = jnp.where(jnp.expand_dims(inside, last_axes(ndims_out)), value, jnp.nan)

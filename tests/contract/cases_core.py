@@ -1,0 +1,29 @@
+"""Composites and families. A name is the class's, then optionally a dash and a variant."""
+
+import jax.numpy as jnp
+
+import bijectors as b
+import distributions as d
+from tests.contract.catalog import Case
+
+CASES = {
+    "Sequential": Case(lambda: b.Sequential([b.Exp(), b.Affine(5.0, [-2.0, 3.0])])),
+    "Inverse": Case(lambda: b.Inverse(b.Sigmoid(-1.0, 2.0))),
+    "Blockwise": Case(lambda: b.Blockwise([b.Affine([1.0, 2.0]), b.Exp()], [2, 1]), event=(3,)),
+    "Lambda": Case(lambda: b.Lambda(decreasing), saves=False),
+    "StandardNormal": Case(lambda: d.StandardNormal((3,))),
+    "Normal": Case(lambda: d.Normal([0.0, 1.0], 2.0)),
+    "Logistic": Case(lambda: d.Logistic(1.0, 2.0)),
+    "Laplace": Case(lambda: d.Laplace(1.0, 2.0)),
+    "StudentT": Case(lambda: d.StudentT(4.0, 1.0, 2.0)),
+    "Uniform": Case(lambda: d.Uniform(-1.0, [2.0, 3.0])),
+    "Exponential": Case(lambda: d.Exponential(2.0)),
+    "Independent": Case(lambda: d.Independent(d.Exponential([1.0, 2.0, 3.0]))),
+    "Transformed": Case(
+        lambda: d.Transformed(d.Normal(), b.Sequential([b.Exp(), b.Affine(5.0, [-2.0, 3.0])]))
+    ),
+}
+
+
+def decreasing(x):
+    return -x - jnp.sin(x) / 2
