@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Ready-made neural flows."""
+
+from distributions.flows.neural import autoregressive_flow, coupling_flow
+
+__all__ = ["autoregressive_flow", "coupling_flow"]

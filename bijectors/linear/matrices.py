@@ -1,0 +1,168 @@
+"""Products with matrices whose form gives the inverse and the determinant cheaply."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from bijectors import constraints
+from bijectors.arrays import Numbers, Shape, as_real, is_traced
+from bijectors.core import Bijector, Param, param
+from bijectors.core.sizes import check_size
+
+
+def _times(matrix: Array, x: Array) -> Array:
+    return jnp.einsum("...ij,...j->...i", matrix, x, precision=jax.lax.Precision.HIGHEST)
+
+
+def _solve(triangle: Array, y: Array, *, lower: bool) -> Array:
+    """`triangle⁻¹ y`. Unlike a solve, a product leaves a sharded batch where it is."""
+    identity = jnp.broadcast_to(jnp.eye(y.shape[-1], dtype=y.dtype), triangle.shape)
+    return _times(solve_triangular(triangle, identity, lower=lower), y)
+
+
+def _log_product(diagonal: Array) -> Array:
+    return jnp.log(jnp.abs(diagonal)).sum(-1)
+
+
+class Linear(Bijector):
+    """A linear map of vectors."""
+
+    @property
+    def event_ndims_in(self) -> int:
+        return 1
+
+
+class TriangularLinear(Linear):
+    """`y = matrix @ x` for a lower triangular matrix.
+
+    Examples:
+        >>> TriangularLinear([[2.0, 0.0], [1.0, 3.0]]).forward([1.0, 1.0]).tolist()
+        [2.0, 4.0]
+    """
+
+    matrix: Param = param(constraints.lower_cholesky)
+
+    @property
+    def _event_shape(self) -> Shape:
+        return self.matrix.shape[-1:]
+
+    @property
+    def _log_det(self) -> Array:
+        return _log_product(jnp.diagonal(self.matrix, axis1=-2, axis2=-1))
+
+    def _validate(self) -> None:
+        if self.matrix.shape[-1] != self.matrix.shape[-2]:
+            raise ValueError(f"TriangularLinear: matrix must be square, got {self.matrix.shape}.")
+
+    def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
+        return _times(jnp.tril(self.matrix), x), self._log_det
+
+    def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
+        return _solve(self.matrix, y, lower=True), -self._log_det
+
+
+class LULinear(Linear):
+    """`y = L @ U @ x`, for `L` lower triangular with a unit diagonal and `U` upper triangular.
+
+    Kingma and Dhariwal, "Glow" (2018). It starts as a random orthogonal matrix, which mixes the
+    features and leaves a standard normal as it is. The matrix is drawn with its rows already
+    pivoted, so there is no static permutation and layers stack in a `Scan`.
+
+    Attributes:
+        lower: The entries of `L` below the diagonal, row by row.
+        upper: The entries of `U` above the diagonal, column by column.
+        diagonal: The diagonal of `U`.
+
+    Examples:
+        >>> layer = LULinear(jax.random.key(0), 3)
+        >>> float(jnp.linalg.norm(layer.forward([0.0, 3.0, 4.0])))
+        5.000
+    """
+
+    lower: Param = param(event_ndims=1)
+    upper: Param = param(event_ndims=1)
+    diagonal: Param = param(constraints.nonzero, event_ndims=1)
+
+    def __init__(self, key: Array, features: int) -> None:
+        check_size("LULinear", "features", features)
+        factors = jax.lax.linalg.lu(jax.random.orthogonal(key, features))[0]
+        below = np.tril_indices(features, -1)
+        self._assign(lower=factors[below], upper=factors.T[below], diagonal=jnp.diag(factors))
+
+    @property
+    def _event_shape(self) -> Shape:
+        return self.diagonal.shape[-1:]
+
+    def _validate(self) -> None:
+        (n,) = self._event_shape
+        if not self.lower.shape[-1] == self.upper.shape[-1] == n * (n - 1) // 2:
+            raise ValueError(
+                f"LULinear: a diagonal of {n} needs {n * (n - 1) // 2} entries in lower and in "
+                f"upper, got {self.lower.shape[-1]} and {self.upper.shape[-1]}."
+            )
+        super()._validate()
+
+    def _factors(self) -> tuple[Array, Array]:
+        (n,), dtype = self._event_shape, self.diagonal.dtype
+        rows, columns = np.tril_indices(n, -1)
+        lower, upper = (
+            jnp.zeros((*entries.shape[:-1], n, n), dtype).at[..., rows, columns].set(entries)
+            for entries in (self.lower, self.upper)
+        )
+        identity = jnp.eye(n, dtype=dtype)
+        return lower + identity, upper.mT + identity * self.diagonal[..., None]
+
+    def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
+        lower, upper = self._factors()
+        return _times(lower, _times(upper, x)), _log_product(self.diagonal)
+
+    def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
+        lower, upper = self._factors()
+        x = _solve(upper, _solve(lower, y, lower=True), lower=False)
+        return x, -_log_product(self.diagonal)
+
+
+class Householder(Linear):
+    """The reflection `y = x - 2 v (v · x) / (v · v)`, for each row `v` of `vectors` in turn.
+
+    Tomczak and Welling, "Improving Variational Auto-Encoders using Householder Flow" (2016). The
+    map is orthogonal, so its log-det is 0. One vector may be given as it is.
+
+    Examples:
+        >>> Householder([1.0, 0.0]).forward([3.0, 4.0]).tolist()
+        [-3.0, 4.0]
+    """
+
+    vectors: Param = param(event_ndims=2)
+
+    def __init__(self, vectors: Numbers) -> None:
+        rows = as_real(vectors, "Householder: vectors")
+        self._assign(vectors=rows[None] if rows.ndim == 1 else rows)
+
+    @property
+    def _event_shape(self) -> Shape:
+        return self.vectors.shape[-1:]
+
+    def _validate(self) -> None:
+        if not is_traced(self.vectors) and not np.asarray(self.vectors).any(-1).all():
+            raise ValueError("Householder: vectors must be nonzero, but one of them is all zeros.")
+
+    def _reflect(self, x: Array, *, reverse: bool) -> Array:
+        def reflect(x: Array, v: Array) -> tuple[Array, None]:
+            return x - v * (
+                2 * (v * x).sum(-1, keepdims=True) / (v * v).sum(-1, keepdims=True)
+            ), None
+
+        # Length does not matter, and v · v would overflow or vanish for extreme ones.
+        largest = jax.lax.stop_gradient(jnp.abs(self.vectors).max(-1, keepdims=True))
+        return jax.lax.scan(
+            reflect, x, jnp.moveaxis(self.vectors / largest, -2, 0), reverse=reverse
+        )[0]
+
+    def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, float]:
+        return self._reflect(x, reverse=False), 0.0
+
+    def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, float]:
+        return self._reflect(y, reverse=True), 0.0

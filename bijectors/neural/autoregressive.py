@@ -1,0 +1,87 @@
+"""The masked autoregressive layer."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bijectors.core import Bijector, require
+from bijectors.neural.layer import VectorLayer
+from bijectors.neural.networks import MLP, bound_input, perceptron
+from bijectors.neural.substitution import substitute
+from bijectors.neural.template import count_parameters, transform
+
+
+class MaskedAutoregressive(VectorLayer):
+    """`y[i] = transformer(x[i]; network(y[:i], condition))`.
+
+    Papamakarios et al., "Masked Autoregressive Flow for Density Estimation" (2017). `inverse`, and
+    so `log_prob`, is one parallel pass of the network. `forward` finds the features in turn, but
+    computes each hidden unit only once, so it too does the work of about one pass. `Inverse` of
+    this layer is an inverse autoregressive flow. A fresh layer applies the transformer as it was
+    given, so by default it is the identity.
+
+    Args:
+        key: A random key for the network's weights.
+        features: The length of the vectors.
+        transformer: An elementwise bijector from the reals onto the reals, whose unconstrained
+            parameters the network offsets. The default is `Affine()`.
+        hidden: The widths of the network's hidden layers. With a width under `features`, some
+            features do not see those just before them.
+        activation: `"gelu"`, `"relu"`, `"leaky_relu"`, `"silu"`, `"elu"`, `"softplus"` or `"tanh"`.
+        condition_features: The length of the condition, if there is one.
+
+    Examples:
+        >>> import jax
+        >>> layer = MaskedAutoregressive(jax.random.key(0), 2, condition_features=1)
+        >>> layer.inverse([1.0, 2.0], condition=[0.5]).tolist()
+        [1.0, 2.0]
+    """
+
+    def __init__(
+        self,
+        key: Array,
+        features: int,
+        *,
+        transformer: Bijector | None = None,
+        hidden: Sequence[int] = (64, 64),
+        activation: str = "gelu",
+        condition_features: int | None = None,
+    ) -> None:
+        hidden = self._start(features, transformer, hidden, activation, condition_features)
+        n_in, n_out = self._network_sizes()
+        self._assign(conditioner=MLP(key, n_in, hidden, n_out, activation))
+
+    def _network_sizes(self) -> tuple[int, int]:
+        n_in = self.features + (self.condition_features or 0)
+        return n_in, count_parameters(self.transformer) * self.features
+
+    def _validate(self) -> None:
+        super()._validate()
+        require(self, "conditioner", self.conditioner, MLP)
+        self._check_conditioner(*self._network_sizes())
+
+    def _degrees(self) -> list[np.ndarray]:
+        """For each input, hidden unit and output, how many leading features it may depend on."""
+        features, conditions = self.features, self.condition_features or 0
+        _, *hidden, n_out = self.conditioner.sizes
+        # Units of degree 0 carry the condition to the first feature, and are useless without one.
+        lowest = 0 if conditions or features == 1 else 1
+        return [
+            np.concatenate([np.arange(1, features + 1), np.zeros(conditions, int)]),
+            *(lowest + np.arange(width) * (features - lowest) // width for width in hidden),
+            np.arange(n_out) % features,
+        ]
+
+    def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
+        degrees, activation = self._degrees(), self.conditioner.activation
+        layers = [
+            (jnp.where(jnp.greater_equal(own[:, None], seen), dense.weight, 0), dense.bias)
+            for dense, seen, own in zip(self.conditioner.layers, degrees, degrees[1:], strict=False)
+        ]
+        if not inverse:
+            return substitute(layers, degrees[1:], activation, self.transformer, x, context)
+        outputs = perceptron(layers, activation, jnp.concatenate([bound_input(x), *context]))
+        outputs = outputs.reshape(count_parameters(self.transformer), *x.shape)
+        return transform(self.transformer, outputs, x, inverse=True)

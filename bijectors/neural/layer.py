@@ -1,0 +1,141 @@
+"""What coupling and autoregressive layers share."""
+
+import abc
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bijectors import constraints
+from bijectors.arrays import Shape
+from bijectors.core import Bijector, Module, Param, param, require, static
+from bijectors.core.sizes import check_size
+from bijectors.elementwise import Affine
+from bijectors.neural.networks import bound_input, check_activation
+from bijectors.neural.template import check_template
+
+M = TypeVar("M")
+
+
+class NeuralBijector(Bijector):
+    """A bijector that holds a network, and so is fitted in minibatches."""
+
+
+class Units(Module):
+    """The centre and the scale of a condition. Fitting sets them from the data, once."""
+
+    center: Param = param(trainable=False)
+    scale: Param = param(constraints.positive, trainable=False)
+
+
+class VectorLayer(NeuralBijector):
+    """A layer that maps each feature by a transformer, whose parameters a network sets."""
+
+    transformer: Bijector
+    conditioner: Any
+    condition_units: Units | None
+    features: int = static()
+
+    @property
+    def event_ndims_in(self) -> int:
+        return 1
+
+    @property
+    def condition_shape(self) -> Shape | None:
+        return None if self.condition_units is None else self.condition_units.center.shape[-1:]
+
+    @property
+    def condition_features(self) -> int | None:
+        """The length of a condition, or `None` if the layer takes none."""
+        return None if self.condition_shape is None else self.condition_shape[0]
+
+    @property
+    def _event_shape(self) -> Shape:
+        return (self.features,)
+
+    def _start(
+        self,
+        features: int,
+        transformer: Bijector | None,
+        hidden: Iterable[int],
+        activation: str,
+        condition_features: int | None,
+    ) -> tuple[int, ...]:
+        """Check a constructor's arguments, set the shared fields and return the hidden widths."""
+        name, units = type(self).__name__, None
+        check_size(name, "features", features)
+        check_activation(name, activation)
+        transformer = Affine() if transformer is None else transformer
+        check_template(name, transformer)
+        if not isinstance(hidden, Iterable):
+            raise TypeError(f"{name}: hidden must list the widths, as in (64, 64), got {hidden!r}.")
+        widths = tuple(hidden)
+        for width in widths:
+            check_size(name, "each hidden width", width)
+        if condition_features is not None:
+            check_size(name, "condition_features", condition_features)
+            units = Units(np.zeros(condition_features), np.ones(condition_features))
+        self._assign(transformer=transformer, condition_units=units, features=features)
+        return widths
+
+    def _validate(self) -> None:
+        name, units = type(self).__name__, self.condition_units
+        check_size(name, "features", self.features)
+        check_template(name, self.transformer)
+        if units is not None:
+            require(self, "condition_units", units, Units)
+            if units.center.ndim != 1 or units.center.shape != units.scale.shape:
+                raise ValueError(f"{name}: condition_units must hold two vectors of one length.")
+
+    def _check_conditioner(self, n_in: int, n_out: int) -> None:
+        sizes = self.conditioner.sizes
+        if (sizes[0], sizes[-1]) != (n_in, n_out):
+            raise ValueError(
+                f"{type(self).__name__}: the conditioner maps {sizes[0]} numbers to {sizes[-1]}, "
+                f"but these features, condition and transformer need {n_in} to {n_out}."
+            )
+
+    @abc.abstractmethod
+    def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
+        """The result and the log-det of each element, with features on the first axis.
+
+        `context` holds the condition as the network is to see it, or nothing.
+        """
+
+    def _evaluate(self, x: Array, condition: Array | None, inverse: bool) -> tuple[Array, Array]:
+        context = []
+        if (units := self.condition_units) is not None:
+            standard = (condition - units.center) / units.scale
+            # Adding zeros gives a condition that was broadcast the sharding of the batch.
+            context = [jnp.moveaxis(bound_input(standard) + jnp.zeros_like(x[..., :1]), -1, 0)]
+        y, log_det = self._transform(jnp.moveaxis(x, -1, 0), context, inverse)
+        return jnp.moveaxis(y, 0, -1), log_det.sum(0)
+
+    def _forward_and_log_det(self, x: Array, condition: Array | None) -> tuple[Array, Array]:
+        return self._evaluate(x, condition, False)
+
+    def _inverse_and_log_det(self, y: Array, condition: Array | None) -> tuple[Array, Array]:
+        return self._evaluate(y, condition, True)
+
+
+def with_condition_units(model: M, center: np.ndarray, scale: np.ndarray) -> M:
+    """`model` with every fresh coupling or autoregressive layer standardising its condition.
+
+    A layer whose outputs no longer start at 0 has learned the units it has, and keeps them.
+    """
+
+    def update(node: Any) -> Any:
+        if not isinstance(node, VectorLayer) or node.condition_shape != center.shape:
+            return node
+        if not node.conditioner.is_fresh:
+            return node
+        units = Units(center, np.where(scale > 0, scale, 1.0))
+        stacked = jax.tree.map(
+            lambda old, new: jnp.full_like(old, new), node.condition_units, units
+        )
+        return node._unchecked(node._fields() | {"condition_units": stacked})
+
+    return jax.tree.map(update, model, is_leaf=lambda node: isinstance(node, NeuralBijector))
