@@ -1,1 +1,6 @@
-__all__: list[str] = []
+"""Maximum-likelihood fitting."""
+
+from distributions.fitting.likelihood import fit
+from distributions.fitting.result import ConvergenceWarning, FitResult
+
+__all__ = ["ConvergenceWarning", "FitResult", "fit"]

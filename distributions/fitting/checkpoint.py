@@ -1,0 +1,128 @@
+"""The state of a fit in one safetensors file, from which the same call resumes."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from distributions.fitting.devices import Devices, to_host
+from distributions.saving.atomic import write_atomically
+
+_VERSION = 1
+_SECONDS_BETWEEN_WRITES = 2.0
+
+
+def digest(parts: Iterable[Any]) -> np.ndarray:
+    """The SHA-256 of arrays and descriptions, leaving out addresses that differ between runs."""
+    sha = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            sha.update(f"{part.dtype}{part.shape}".encode())
+            sha.update(part.tobytes())
+        else:
+            sha.update(re.sub(r"0x[0-9a-fA-F]+", "", str(part)).encode())
+    return np.frombuffer(sha.digest(), np.uint8)
+
+
+class Checkpoint:
+    """A file that belongs to one fit. Only the first process reads or writes it.
+
+    Args:
+        path: The file.
+        identity: Digests of what makes the fit, keyed by the words that an error uses for each.
+        devices: The processes that take part.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], identity: dict[str, np.ndarray], devices: Devices
+    ) -> None:
+        self._path, self._identity, self._devices = Path(path), identity, devices
+        self._written = -np.inf
+
+    def load(self, like: Any) -> tuple[Any, dict[str, np.ndarray]] | None:
+        """The state, shaped as `like`, and the position; None if there is no file yet."""
+        content, exists = b"", False
+        with self._devices.failing_together():
+            if self._devices.rank == 0:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                exists = self._path.exists()
+                content = self._path.read_bytes() if exists else b""
+        if not self._devices.gather(exists)[0]:
+            return None
+        tensors = self._parse(self._devices.gather(np.frombuffer(content, np.uint8))[0].tobytes())
+
+        leaves, structure = jax.tree.flatten(like)
+        stored = _section(tensors, "state")
+        shapes = {str(i): _storable(leaf).shape for i, leaf in enumerate(leaves)}
+        if shapes != {name: value.shape for name, value in stored.items()}:
+            raise self._refusal("was written with another optimizer")
+        restored = [self._restored(stored[str(i)], leaf) for i, leaf in enumerate(leaves)]
+        return structure.unflatten(restored), _section(tensors, "position")
+
+    def save(self, state: Any, position: dict[str, Any], *, final: bool = False) -> None:
+        """Replace the file atomically, unless it was written a moment ago and more will follow."""
+        due = final or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES
+        if self._devices.rank != 0 or not due:
+            return
+        tensors = {
+            "version": np.array(_VERSION),
+            **{f"identity.{name}": value for name, value in self._identity.items()},
+            **{f"position.{name}": np.asarray(value) for name, value in position.items()},
+            **{f"state.{i}": _storable(leaf) for i, leaf in enumerate(jax.tree.leaves(state))},
+        }
+        tensors["checksum"] = _checksum(tensors)
+        write_atomically(self._path, safetensors.numpy.save(tensors))
+        self._written = time.monotonic()
+
+    def _parse(self, content: bytes) -> dict[str, np.ndarray]:
+        try:
+            tensors = safetensors.numpy.load(content)
+        except (safetensors.SafetensorError, KeyError) as error:  # KeyError: an exotic dtype
+            raise self._refusal("is damaged, or is not a checkpoint") from error
+        if not np.array_equal(tensors.pop("checksum", ()), _checksum(tensors)):
+            raise self._refusal("is damaged, or is not a checkpoint")
+        if not np.array_equal(tensors.get("version", ()), _VERSION):
+            raise self._refusal("is in another version's format")
+        stored = _section(tensors, "identity")
+        for name, value in self._identity.items():
+            if not np.array_equal(stored.get(name, ()), value):
+                raise self._refusal(f"was written with {name}")
+        return tensors
+
+    def _restored(self, value: np.ndarray, like: Any) -> jax.Array:
+        if _is_key(like):
+            impl = jax.random.key_impl(like)
+            return jax.random.wrap_key_data(self._devices.replicate(value), impl=impl)
+        return self._devices.replicate(value.astype(like.dtype))
+
+    def _refusal(self, reason: str) -> ValueError:
+        return ValueError(
+            f"fit: the checkpoint '{self._path}' {reason}. It was left as it is. "
+            "Pass another path, or delete the file to start again."
+        )
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _storable(leaf: Any) -> np.ndarray:
+    """An optimiser's state may hold random keys and bfloat16, which NumPy files cannot."""
+    value = to_host(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+    return np.array(value, np.float32 if value.dtype.kind == "V" else None, order="C")
+
+
+def _checksum(tensors: dict[str, np.ndarray]) -> np.ndarray:
+    return digest(part for name in sorted(tensors) for part in (name, tensors[name]))
+
+
+def _section(tensors: dict[str, np.ndarray], title: str) -> dict[str, np.ndarray]:
+    prefix = f"{title}."
+    return {name.removeprefix(prefix): x for name, x in tensors.items() if name.startswith(prefix)}

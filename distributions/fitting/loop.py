@@ -1,0 +1,277 @@
+"""The compiled training loop, for any loss: many steps per call, then one validation."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from tqdm.auto import tqdm
+
+from distributions.fitting.checkpoint import Checkpoint
+from distributions.fitting.devices import Devices, to_host
+from distributions.fitting.result import ConvergenceWarning
+
+Loss = Callable[[Any, Any, Any, Array], Array | tuple[Array, Array]]
+"""`loss(params, context, batch, key)`: the objective, or that and the loss to report.
+
+It is hashed, so a fresh function compiles again.
+"""
+
+Batches = Callable[[int, int], Any]
+"""`batches(step, count)`: the next `count` batches, stacked; fewer, then None, at the end."""
+
+_CUT = 0.3
+
+
+@cache
+def adam(
+    learning_rate: float = 1e-3, weight_decay: float = 0.0, clip: float = 10.0
+) -> optax.GradientTransformation:
+    """AdamW on clipped gradients. Equal arguments give one object, which compiles once."""
+    return optax.chain(
+        optax.clip_by_global_norm(clip), optax.adamw(learning_rate, weight_decay=weight_decay)
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train.
+
+    Attributes:
+        optimizer: Any optax optimiser.
+        steps: The most steps to take.
+        steps_per_round: Steps in one compiled call, and so between validations.
+        patience: Rounds without improvement that make a plateau; None takes all the steps.
+        tolerance: The least fall in the loss that counts as improvement.
+        cuts: Plateaus that shorten the steps. The next one ends the training.
+        stop_early: If false, that last plateau only marks the run as converged.
+        average: Decay of the moving average of the weights that is validated and returned.
+        batch_size: Rows in a step, for callers that draw batches.
+        validation_fraction: Share of the rows held out, for callers that split data.
+    """
+
+    optimizer: optax.GradientTransformation
+    steps: int
+    steps_per_round: int = 50
+    patience: int | None = 10
+    tolerance: float = 1e-4
+    cuts: int = 0
+    stop_early: bool = True
+    average: float = 0.0
+    batch_size: int = 256
+    validation_fraction: float = 0.1
+
+
+class Trained(NamedTuple):
+    """The best parameters if there was validation, otherwise the last, and the history."""
+
+    params: Any
+    losses: np.ndarray
+    validation_losses: np.ndarray
+    validation_steps: np.ndarray
+    converged: bool
+    skipped_steps: int
+    interrupted: bool
+
+
+class _State(NamedTuple):
+    params: Any
+    average: Any
+    optimizer: Any
+
+
+@dataclass
+class _Position:
+    """All that the host knows of a run. With the state, it determines the rest of the run."""
+
+    losses: list[float] = field(default_factory=list)
+    validation_losses: list[float] = field(default_factory=list)
+    validation_steps: list[int] = field(default_factory=list)
+    skipped_steps: int = 0
+    lowest: float = math.inf
+    to_beat: float = math.inf
+    stale_rounds: int = 0
+    plateaus: int = 0
+    stuck: bool = False
+
+    def observe(self, loss: float, settings: Settings) -> bool:
+        """Count plateaus, and say whether `loss` is the lowest so far."""
+        loss = loss if math.isfinite(loss) else math.inf
+        self.stale_rounds += 1
+        if loss < self.to_beat:
+            self.to_beat, self.stale_rounds = loss - settings.tolerance, 0
+        elif self.stale_rounds == settings.patience:
+            self.plateaus, self.stale_rounds = self.plateaus + 1, 0
+        improved, self.lowest = loss < self.lowest, min(loss, self.lowest)
+        return improved
+
+    def finished(self, settings: Settings) -> bool:
+        """Whether the last step or the last plateau has been reached."""
+        settled = settings.stop_early and self.plateaus > settings.cuts
+        return settled or len(self.losses) >= settings.steps
+
+    def validated(self, loss: float) -> float:
+        """Record a validation loss at the present step, and return it."""
+        self.validation_losses.append(loss)
+        self.validation_steps.append(len(self.losses))
+        return loss
+
+
+def train(
+    key: Array,
+    loss: Loss,
+    params: Any,
+    context: Any,
+    settings: Settings,
+    *,
+    batches: Batches | None = None,
+    validate: Callable[[Any], Any] | None = None,
+    progress: bool = True,
+    label: str = "fit",
+    devices: Devices | None = None,
+    checkpoint: Checkpoint | None = None,
+    offset: float = 0.0,
+) -> Trained:
+    """Minimise `loss(params, context, batch, key)` until a plateau, the last step or Ctrl-C.
+
+    Plateaus are judged on `validate(params)`, or without it on each round's mean loss. Every
+    process sees the same losses, so all of them stop at the same step. `offset` is added to the
+    losses that are shown and returned.
+    """
+    devices = devices or Devices()
+    params, context, seed = devices.replicate((params, context, seed_of(key)))
+    state = _State(params, params, _initial_state(settings.optimizer, params, devices))
+    best, position = params, _Position()
+    if checkpoint and (saved := checkpoint.load((state, best))):
+        state, best = saved[0]
+        position = _Position(**{name: value.tolist() for name, value in saved[1].items()})
+    elif validate:
+        position.observe(position.validated(float(validate(params))), settings)
+
+    interrupted = False
+    bar = progress_bar(label, settings.steps, len(position.losses), progress and devices.rank == 0)
+    try:
+        while not position.finished(settings):
+            step, rate = len(position.losses), _CUT ** min(position.plateaus, settings.cuts)
+            count, stack = min(settings.steps_per_round, settings.steps - step), None
+            if batches:
+                if (stack := batches(step, count)) is None:
+                    break
+                count = len(jax.tree.leaves(stack)[0])
+                stack = devices.split(_padded(stack, settings.steps_per_round), axis=1)
+            state, outcome = _round(
+                *(loss, settings.optimizer, settings.steps_per_round, settings.average),
+                *(state, context, stack, seed, step, count, rate),
+            )
+            losses, taken = (values[:count] for values in to_host(outcome))
+            position.losses += losses.tolist()
+            position.skipped_steps += int(count - taken.sum())
+            position.stuck = bool(taken.mean() < 0.5)
+            mean = float(losses[taken].mean(dtype=np.float64)) if taken.any() else math.nan
+            watched = position.validated(float(validate(state.average))) if validate else mean
+            if position.observe(watched, settings) or (not validate and taken.any()):
+                best = state.average
+            if checkpoint:
+                checkpoint.save((state, best), vars(position))
+            bar.set_postfix({"validation" if validate else "loss": watched + offset}, refresh=False)
+            bar.update(count)
+    except KeyboardInterrupt:  # It may fall between two updates above, so nothing is saved.
+        interrupted = True
+        warn_interrupted(label, len(position.losses))
+    else:
+        if checkpoint:
+            checkpoint.save((state, best), vars(position), final=True)
+        bar.total = bar.n  # Stopping early is success; a notebook would draw a short bar in red.
+    finally:
+        bar.close()
+
+    # A run whose steps are skipped has a plateau too.
+    healthy = math.isfinite(position.lowest) and not position.stuck
+    return Trained(
+        params=best,
+        losses=np.array(position.losses) + offset,
+        validation_losses=np.array(position.validation_losses) + offset,
+        validation_steps=np.array(position.validation_steps, int),
+        converged=position.plateaus > settings.cuts and healthy,
+        skipped_steps=position.skipped_steps,
+        interrupted=interrupted,
+    )
+
+
+def seed_of(key: Array) -> np.ndarray:
+    """Two words drawn from a key of any kind, which NumPy and files can hold."""
+    return np.asarray(jax.random.bits(key, (2,), jnp.uint32))
+
+
+def progress_bar(label: str, steps: int, done: int, shown: bool, delay: float = 0.0) -> tqdm:
+    """A bar that suits a terminal and a notebook. It appears after `delay` seconds."""
+    return tqdm(desc=label, total=steps, initial=done, unit="step", disable=not shown, delay=delay)
+
+
+def warn_interrupted(label: str, step: int) -> None:
+    """Say that Ctrl-C ended a fit."""
+    message = f"{label}: interrupted after {step} steps; returning the best model so far."
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _initial_state(optimizer: optax.GradientTransformation, params: Any, devices: Devices) -> Any:
+    """Placed and typed as a round returns it, so that the second round does not compile again."""
+    return jax.jit(optimizer.init, out_shardings=devices.everywhere)(params)
+
+
+def _padded(stack: Any, length: int) -> Any:
+    """Fill a short last round to the compiled shape. The filling is never read."""
+    return jax.tree.map(
+        lambda x: x if len(x) == length else np.resize(x, (length, *x.shape[1:])), stack
+    )
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _round(
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    length: int,
+    average: float,
+    state: _State,
+    context: Any,
+    stack: Any,
+    seed: Array,
+    first: int,
+    count: int,
+    rate: float,
+) -> tuple[_State, tuple[Array, Array]]:
+    """Take `count <= length` steps. Returns each one's loss, and whether it was taken."""
+    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    update = optax.with_extra_args_support(optimizer).update
+
+    def step(i: Array, carry: Any) -> Any:
+        old, (losses, taken) = carry
+        batch = jax.tree.map(lambda x: x[i], stack)
+
+        def objective(params: Any) -> tuple[Array, Array]:
+            result = loss(params, context, batch, jax.random.fold_in(key, first + i))
+            return result if isinstance(result, tuple) else (result, result)
+
+        (value, reported), grad = jax.value_and_grad(objective, has_aux=True)(old.params)
+        extras = {"value": value, "grad": grad, "value_fn": lambda params: objective(params)[0]}
+        updates, optimizer_state = update(grad, old.optimizer, old.params, **extras)
+        params = optax.apply_updates(old.params, jax.tree.map(lambda x: rate * x, updates))
+        averaged = params
+        if average:  # The warm-up keeps the start from lingering in the average.
+            decay = jnp.minimum(average, (first + i) / (first + i + 9.0))
+            averaged = jax.tree.map(
+                lambda a, p: p + decay.astype(p.dtype) * (a - p), old.average, params
+            )
+        checked = jax.tree.leaves((value, grad, params))
+        finite = jnp.stack([jnp.isfinite(x).all() for x in checked]).all()
+        new = optax.tree.where(finite, _State(params, averaged, optimizer_state), old)
+        return new, (losses.at[i].set(reported.astype(losses.dtype)), taken.at[i].set(finite))
+
+    return jax.lax.fori_loop(0, count, step, (state, (jnp.zeros(length), jnp.zeros(length, bool))))

@@ -1,0 +1,100 @@
+"""A bounded sample of the data, and the statistics that starts and units are taken from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bijectors.arrays import Shape
+from distributions.fitting.batches import permuted
+from distributions.fitting.data import VALUES_AT_ONCE, Rows
+from distributions.fitting.devices import Devices
+
+Rule = Literal["median", "mean", "keep"]
+
+_MOST_ROWS = 2**16
+_NORMAL_QUARTILE = 0.6745
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Weighted rows in float64.
+
+    Attributes:
+        data: Shape `(n, *row)`.
+        weights: Shape `(n,)`, or that followed by leading axes of a row.
+        condition: Shape `(n, ...)`, or None.
+        rule: Where a location goes: to the median, to the mean, or nowhere.
+    """
+
+    data: np.ndarray
+    weights: np.ndarray
+    condition: np.ndarray | None = None
+    rule: Rule = "mean"
+
+    @classmethod
+    def of(cls, rows: Rows, devices: Devices) -> "Sample":
+        """The same sample in every process, in which each one's rows count by their number."""
+        count = min(rows.size, _MOST_ROWS, max(rows.rows_in(VALUES_AT_ONCE), 64))
+        part = rows.take(np.sort(permuted(np.arange(count), rows.size, 0)))
+        weights = np.ones(count) if part.weights is None else part.weights.astype(np.float64)
+
+        def shared(array: np.ndarray) -> np.ndarray:
+            return np.concatenate(devices.gather(array.astype(np.float64)))
+
+        weights = shared(weights * rows.size / count)
+        return cls(
+            shared(part.data),
+            weights if weights.any() else np.ones_like(weights),
+            None if part.condition is None else shared(part.condition),
+        )
+
+    def location(self, current: np.ndarray) -> np.ndarray:
+        """The data's location, pooled to the shape of a parameter that is now `current`."""
+        return current if self.rule == "keep" else self._typical(self.data, current.shape)
+
+    def spread(self, location: np.ndarray, shape: Shape) -> np.ndarray:
+        """The data's spread about `location`, pooled to `shape`: for normal data, its σ."""
+        distance = np.abs(self.data - location)
+        largest = max(distance.max(), np.finfo(float).tiny)  # Keeps the squares in range.
+        spread = largest * np.sqrt(self.mean((distance / largest) ** 2, shape))
+        if self.rule == "median":  # It is zero where most values are equal.
+            robust = self._typical(distance, shape) / _NORMAL_QUARTILE
+            spread = np.where(robust > 0, robust, spread)
+        return np.where(spread > 0, spread, 1.0)
+
+    def cholesky(self, location: np.ndarray, shape: Shape) -> np.ndarray:
+        """The Cholesky factor, of this shape, of the second moments about `location`."""
+        spread = self.spread(location, shape[:-1])
+        z = (self.data - location) / spread
+        weights = self._spread_weights(z)
+        root = z * np.sqrt(weights / weights.sum(0))
+        moments = np.einsum("n...i,n...j->...ij", root, root, optimize=True)
+        moments = _pooled(moments[None], shape).mean(0)
+        if not np.isfinite(moments).all():
+            return np.full(shape, np.nan)
+        # The ridge keeps the factor invertible when one column is a multiple of another.
+        ridge = 1e-6 * (1 + np.diagonal(moments, 0, -2, -1))[..., None] * np.eye(shape[-1])
+        return spread[..., None] * np.linalg.cholesky(moments + ridge)
+
+    def mean(self, values: np.ndarray, shape: Shape) -> np.ndarray:
+        """The weighted mean of `values`, which are shaped as the data, pooled to `shape`."""
+        weights = _pooled(self._spread_weights(values), shape)
+        return np.average(_pooled(values, shape), axis=0, weights=weights)
+
+    def _typical(self, values: np.ndarray, shape: Shape) -> np.ndarray:
+        if self.rule != "median":
+            return self.mean(values, shape)
+        weights = _pooled(self._spread_weights(values), shape)
+        return np.quantile(_pooled(values, shape), 0.5, 0, method="inverted_cdf", weights=weights)
+
+    def _spread_weights(self, values: np.ndarray) -> np.ndarray:
+        missing = (1,) * (values.ndim - self.weights.ndim)
+        return np.broadcast_to(self.weights.reshape(self.weights.shape + missing), values.shape)
+
+
+def _pooled(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """`values` as `(-1, *shape)`: the axes along which `shape` broadcasts join the rows."""
+    sizes = (1,) * (values.ndim - len(shape)) + shape
+    shared = [axis for axis, size in enumerate(sizes) if size == 1]
+    return np.moveaxis(values, shared, range(len(shared))).reshape(-1, *shape)

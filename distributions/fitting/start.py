@@ -1,0 +1,83 @@
+"""Starting a model from the data's location and scale. Optimisers fail from far away."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from bijectors import Affine
+from distributions.distribution import Distribution
+from distributions.fitting.fields import holds_network, values_of, with_values
+from distributions.fitting.sample import Rule, Sample
+from distributions.fitting.units import chain, location_scales
+from distributions.independent import Independent
+from distributions.transformed import Transformed
+
+__all__ = ["Sample", "start", "started"]
+
+
+def started(
+    model: Distribution, sample: Sample, rule: Rule, free: Collection[str]
+) -> dict[str, np.ndarray]:
+    """The free parameters that a start from the data sets, or none if it is not finite."""
+    with np.errstate(all="ignore"):
+        moved = start(model, replace(sample, rule=rule))
+    old, new = values_of(model), values_of(moved)
+    changed = {path: new[path] for path in free if not np.array_equal(old[path], new[path])}
+    return changed if all(np.isfinite(value).all() for value in changed.values()) else {}
+
+
+@singledispatch
+def start(model: Distribution, sample: Sample) -> Distribution:
+    """`model` with its outermost location and scale set from the sample."""
+    values, new = values_of(model), {}
+    for location, scale, triangular in location_scales(model):
+        new[location] = sample.location(values[location])
+        spread = sample.cholesky if triangular else sample.spread
+        new[scale] = spread(new[location], values[scale].shape)
+    return with_values(model, new)
+
+
+@start.register
+def _independent(model: Independent, sample: Sample) -> Distribution:
+    return with_start_of(model, "base", model.base, sample)
+
+
+@start.register
+def _transformed(model: Transformed, sample: Sample) -> Distribution:
+    """Pull the data back through the bijectors as far as the first shift and scale."""
+    steps = list(chain(model.bijector, "bijector"))
+    while steps:
+        path, member = steps.pop()
+        if isinstance(member, Affine):
+            return with_values(model, _affine(path, member, steps[-1] if steps else None, sample))
+        conditional = member.condition_shape is not None
+        if holds_network(member) or (conditional and model.batch_shape):
+            return model
+        pulled = member.inverse(sample.data, condition=sample.condition if conditional else None)
+        sample = replace(sample, data=np.asarray(pulled, np.float64))
+    return with_start_of(model, "base", model.base, sample)
+
+
+def _affine(
+    path: str, affine: Affine, before: tuple[str, Any] | None, sample: Sample
+) -> dict[str, np.ndarray]:
+    """A shift and a scale, and the correlations if a triangular matrix comes just before."""
+    old = values_of(affine)
+    shift = sample.location(old["shift"])
+    scale = np.sign(old["scale"]) * sample.spread(shift, old["scale"].shape)
+    new = {f"{path}.shift": shift, f"{path}.scale": scale}
+    if before and type(before[1]).__name__ == "TriangularLinear":
+        standard = replace(sample, data=(sample.data - shift) / scale)
+        new[f"{before[0]}.matrix"] = standard.cholesky(np.zeros(()), before[1].matrix.shape)
+    return new
+
+
+def with_start_of(
+    model: Distribution, path: str, member: Distribution, sample: Sample
+) -> Distribution:
+    """`model` with the distribution that it holds at `path` started from the sample."""
+    values = values_of(start(member, sample))
+    return with_values(model, {f"{path}.{name}": value for name, value in values.items()})
