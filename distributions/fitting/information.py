@@ -32,8 +32,10 @@ def standard_errors(
 
     # With a unit diagonal, a small eigenvalue means dependence between parameters, not units.
     information = total * np.nan_to_num(hessian.astype(np.float64), posinf=0, neginf=0)
-    sizes = np.sqrt(np.where(np.diag(information) > 0, np.diag(information), 1.0))
-    eigenvalues, vectors = np.linalg.eigh(information / np.outer(sizes, sizes))
+    curved = np.diag(information) > 0
+    sizes = np.sqrt(np.where(curved, np.diag(information), 1.0))
+    inverse_sizes = curved / sizes
+    eigenvalues, vectors = np.linalg.eigh(information * np.outer(inverse_sizes, inverse_sizes))
     determined = eigenvalues > 100 * np.finfo(encoder.dtype).eps
 
     errors = {}

@@ -45,9 +45,7 @@ def train_in_batches(
     all_rows, all_weight = sum(devices.gather([size, weight]))
     scored = sum(devices.gather(validation.total_weight() if validation else 0.0))
     if all_weight <= 0 or (validation and scored <= 0):
-        raise ValueError(
-            "fit: too few rows have weight to split them for validation. Pass validation_fraction=0."
-        )
+        raise ValueError("fit: too few rows have weight to split them. Pass validation_fraction=0.")
     length = math.ceil(min(settings.batch_size, all_rows) / devices.processes)
 
     factor = size / (length * all_weight)

@@ -24,7 +24,9 @@ from distributions.fitting.source import read
 from distributions.fitting.start import started
 from distributions.fitting.units import Units
 
-_FARTHEST = 1e9  # In spreads from the median. Scaling by such a value would round the rest away.
+# In spreads from the median. Scaling by a farther value would round the others away. L-BFGS does
+# not scale by it, and goes on to where its square would overflow.
+_FARTHEST = 1e9
 
 
 class Problem:
@@ -62,18 +64,20 @@ class Problem:
         self.batched = batched or self._neural or not self.in_memory
         self._check_amount(devices, constant_allowed=bool(freeze) and not self._neural)
 
+        wide = any(devices.gather(rows.data.dtype.kind in "biu" or rows.data.itemsize > 4))
+        dtype = jnp.result_type(float) if wide else np.dtype(np.float32)
+
         # A network starts best from the moments. L-BFGS copes with outliers if the bulk keeps
         # its digits, which takes the median.
         self._sample = sample = Sample.of(rows, devices)
         units = Units.of(model, replace(sample, rule="median"))
-        if self.batched:
-            with devices.failing_together():
-                self._refuse_far_values(units)
+        with devices.failing_together():
+            self._refuse_far_values(
+                units, _FARTHEST if self.batched else np.finfo(dtype).max ** 0.4
+            )
         if self._neural:
             units = Units.of(model, sample)
             _warn_of_large_condition(sample)
-        wide = any(devices.gather(rows.data.dtype.kind in "biu" or rows.data.itemsize > 4))
-        dtype = jnp.result_type(float) if wide else np.dtype(np.float32)
         self.encoder = Encoder(units, dtype, devices)
 
         widened = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), model)
@@ -150,10 +154,10 @@ class Problem:
             raise ValueError("fit: data has one row, which is too few.")
         check_spread(low, high, self.source.labels)
 
-    def _refuse_far_values(self, units: Units) -> None:
-        problem = f"over {_FARTHEST:g} times the data's spread from the rest. Correct or drop it."
+    def _refuse_far_values(self, units: Units, limit: float) -> None:
+        problem = f"over {limit:.0e} times the data's spread from the rest. Correct or drop it."
         for first, chunk in self.source.rows.chunks() if units.pairs else ():
-            far = np.abs(units.standardise(chunk.data)) > _FARTHEST
+            far = np.abs(units.standardise(chunk.data)) > limit
             self.source.labels.refuse(far, chunk.data, first, problem)
 
     def _refuse_start(self, raw: Raw) -> None:

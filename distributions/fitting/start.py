@@ -9,6 +9,7 @@ import numpy as np
 
 from bijectors import Affine
 from distributions.distribution import Distribution
+from distributions.families.exponential import Exponential
 from distributions.fitting.fields import holds_network, values_of, with_values
 from distributions.fitting.sample import Rule, Sample
 from distributions.fitting.units import chain, location_scales
@@ -38,6 +39,11 @@ def start(model: Distribution, sample: Sample) -> Distribution:
         spread = sample.cholesky if triangular else sample.spread
         new[scale] = spread(new[location], values[scale].shape)
     return with_values(model, new)
+
+
+@start.register
+def _exponential(model: Exponential, sample: Sample) -> Distribution:
+    return with_values(model, {"rate": 1 / sample.mean(sample.data, model.rate.shape)})
 
 
 @start.register

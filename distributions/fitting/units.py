@@ -16,9 +16,11 @@ from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
 from distributions.distribution import Distribution
 from distributions.families.location_scale import Symmetric
+from distributions.families.sinh_arcsinh import SinhArcsinhNormal
 from distributions.fitting.fields import values_of
 from distributions.fitting.sample import Sample
 from distributions.independent import Independent
+from distributions.multivariate_normal import MultivariateNormal
 from distributions.transformed import Transformed
 
 
@@ -41,8 +43,14 @@ def location_scales(model: Distribution) -> list[LocationScale]:
 
 
 @location_scales.register(Symmetric)
+@location_scales.register(SinhArcsinhNormal)
 def _family(model: Distribution) -> list[LocationScale]:
     return [LocationScale("loc", "scale")]
+
+
+@location_scales.register
+def _multivariate_normal(model: MultivariateNormal) -> list[LocationScale]:
+    return [LocationScale("loc", "scale_tril", triangular=True)]
 
 
 @location_scales.register
