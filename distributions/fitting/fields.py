@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from bijectors.core.module import members
+from bijectors.neural.layer import NeuralBijector
 from bijectors.parameters import parameters
 
 M = TypeVar("M")
@@ -32,7 +33,6 @@ def with_values(model: M, values: Mapping[str, Any]) -> M:
 def holds_network(tree: Any) -> bool:
     """Whether a neural bijector is anywhere in `tree`."""
     return any(
-        any(k.__name__ in ("NeuralBijector", "Recurrent") for k in type(module).__mro__)
-        or holds_network(module._flatten()[0])
+        isinstance(module, NeuralBijector) or holds_network(module._flatten()[0])
         for module in members(tree)
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from bijectors import unconstrain
 from bijectors.constraints import Interval
+from bijectors.neural.layer import with_condition_units
 from distributions.distribution import Distribution
 from distributions.fitting import plan
 from distributions.fitting.checkpoint import digest
@@ -77,7 +78,8 @@ class Problem:
             )
         if self._neural:
             units = Units.of(model, sample)
-            _warn_of_large_condition(sample)
+            model = _with_condition_units(model, sample)
+        self._prepared = model
         self.encoder = Encoder(units, dtype, devices)
 
         widened = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), model)
@@ -121,7 +123,7 @@ class Problem:
         standard = self.build(to_host(raw))
         found = values_of(standard)
         exact = self.encoder.units.to_data({path: found[path] for path in self.free})
-        fitted = with_values(self.given, exact)
+        fitted = with_values(self._prepared, exact)
         stored = values_of(fitted)
         if not all(np.isfinite(value).all() for value in stored.values()):
             return standard, None
@@ -170,10 +172,10 @@ class Problem:
         raise ValueError("fit: the log-likelihood overflows at the start. Rescale the data.")
 
 
-def _warn_of_large_condition(sample: Sample) -> None:
-    if sample.condition is not None and np.median(np.abs(sample.condition), axis=0).max() > 100:
-        warnings.warn(
-            "fit: the condition has values in the hundreds or more, which a network learns little "
-            "from. Standardise it, here and wherever the model is used; or use fit_density.",
-            stacklevel=4,
-        )
+def _with_condition_units(model: Distribution, sample: Sample) -> Distribution:
+    """`model` with its fresh networks set to read the condition in standard units."""
+    if sample.condition is None or model.condition_shape is None:
+        return model
+    conditions = Sample(sample.condition, sample.weights)
+    center = conditions.location(np.zeros(model.condition_shape))
+    return with_condition_units(model, center, conditions.spread(center, center.shape))

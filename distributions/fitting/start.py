@@ -3,11 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any
 
 import numpy as np
 
-from bijectors import Affine
+from bijectors import Affine, Bijector, TriangularLinear
 from distributions.distribution import Distribution
 from distributions.families.exponential import Exponential
 from distributions.fitting.fields import holds_network, values_of, with_values
@@ -16,7 +15,7 @@ from distributions.fitting.units import chain, location_scales
 from distributions.independent import Independent
 from distributions.transformed import Transformed
 
-__all__ = ["Sample", "start", "started"]
+__all__ = ["Sample", "start", "start_step", "started"]
 
 
 def started(
@@ -41,6 +40,12 @@ def start(model: Distribution, sample: Sample) -> Distribution:
     return with_values(model, new)
 
 
+@singledispatch
+def start_step(bijector: Bijector, sample: Sample) -> dict[str, np.ndarray]:
+    """Parameters to set in a bijector before the sample is pulled back through it."""
+    return {}
+
+
 @start.register
 def _exponential(model: Exponential, sample: Sample) -> Distribution:
     return with_values(model, {"rate": 1 / sample.mean(sample.data, model.rate.shape)})
@@ -62,20 +67,23 @@ def _transformed(model: Transformed, sample: Sample) -> Distribution:
         conditional = member.condition_shape is not None
         if holds_network(member) or (conditional and model.batch_shape):
             return model
+        values = start_step(member, sample)
+        member = with_values(member, values)
+        model = with_values(model, {f"{path}.{name}": value for name, value in values.items()})
         pulled = member.inverse(sample.data, condition=sample.condition if conditional else None)
         sample = replace(sample, data=np.asarray(pulled, np.float64))
     return with_start_of(model, "base", model.base, sample)
 
 
 def _affine(
-    path: str, affine: Affine, before: tuple[str, Any] | None, sample: Sample
+    path: str, affine: Affine, before: tuple[str, Bijector] | None, sample: Sample
 ) -> dict[str, np.ndarray]:
     """A shift and a scale, and the correlations if a triangular matrix comes just before."""
     old = values_of(affine)
     shift = sample.location(old["shift"])
     scale = np.sign(old["scale"]) * sample.spread(shift, old["scale"].shape)
     new = {f"{path}.shift": shift, f"{path}.scale": scale}
-    if before and type(before[1]).__name__ == "TriangularLinear":
+    if before and isinstance(before[1], TriangularLinear):
         standard = replace(sample, data=(sample.data - shift) / scale)
         new[f"{before[0]}.matrix"] = standard.cholesky(np.zeros(()), before[1].matrix.shape)
     return new
