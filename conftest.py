@@ -1,9 +1,28 @@
 """Fixtures shared by the tests and the docstring examples."""
 
+import os
 from pathlib import Path
 
 import jax
 import pytest
+
+jax.config.update("jax_num_cpu_devices", 4)  # For the tests of sharding.
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--accelerator", action="store_true", help="run on the GPU or TPU, and fail without one"
+    )
+
+
+def pytest_configure(config):
+    if not config.getoption("--accelerator"):
+        jax.config.update("jax_platforms", "cpu")
+        return
+    # Test workers and the processes that tests start all share the one device.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if jax.default_backend() == "cpu":
+        raise pytest.UsageError("--accelerator: JAX finds no GPU or TPU.")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bijectors.arrays import compute_dtype
-from bijectors.constraints import Constraint, Interval, nonzero
+from bijectors.constraints import Constraint, Interval
 from bijectors.constraints.base import is_real
 from bijectors.core import Module
 from bijectors.core.fields import ParamSpec
@@ -57,8 +57,8 @@ def to_raw(value: Array, constraint: Constraint) -> Array:
     value = jnp.asarray(value, compute_dtype(jnp.result_type(value)))
     if is_real(constraint):
         return value
-    if constraint == nonzero:
-        return jnp.log(jnp.abs(value))
+    if signed := constraint._split_signs(value):
+        return to_raw(signed[0] * value, signed[1])
     raw = biject_to(constraint).inverse(value)
     if isinstance(constraint, Interval):
         # A value on a closed bound starts just inside it, where it still has a gradient.
@@ -70,11 +70,11 @@ _JUST_INSIDE = 15.0
 
 
 def from_raw(raw: Array, constraint: Constraint, original: Array) -> Array:
-    """The inverse of `to_raw`. A `nonzero` parameter takes its sign from `original`."""
+    """The inverse of `to_raw`. Signs that training has to keep come from `original`."""
     if is_real(constraint):
         return raw
-    if constraint == nonzero:
-        return jnp.where(original < 0, -1, 1) * jnp.exp(raw)
+    if signed := constraint._split_signs(original):
+        return signed[0] * from_raw(raw, signed[1], original)
     return biject_to(constraint).forward(raw)
 
 

@@ -48,6 +48,10 @@ class Constraint:
         """Half-precision `x` in `dtype`, where members of the set must still be members."""
         return x.astype(dtype)
 
+    def _split_signs(self, x: Array) -> tuple[Array, Constraint] | None:
+        """For a set in several pieces: signs that take `x` into one piece, and that piece."""
+        return None
+
     def _hull(self) -> Interval:
         """An interval that holds every coordinate of every member."""
         return real

@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from bijectors.arrays import Numbers, is_traced
 from bijectors.constraints.base import Constraint, Interval
@@ -47,6 +49,9 @@ class Nonzero(Constraint):
 
     def _feasible(self, x: Any) -> float:
         return 1.0
+
+    def _split_signs(self, x: Array) -> tuple[Array, Constraint]:
+        return jnp.where(x < 0, -1, 1), positive
 
     def _describe(self) -> str:
         return "finite and nonzero"
