@@ -56,7 +56,14 @@ def divide(a: Array, b: Array) -> Array:
     return a / b
 
 
-define_partials(divide, lambda y, a, b: (1 / b, -y * (1 / b)))
+@jax.custom_jvp
+def times_reciprocal(a: Real, b: Array) -> Array:
+    """`a / b` for an `a` that is itself a quotient; XLA would merge two divisors, and overflow."""
+    return a * (1 / b)
+
+
+define_partials(divide, lambda y, a, b: (1 / b, -times_reciprocal(y, b)))
+define_partials(times_reciprocal, lambda y, a, b: (1 / b, -times_reciprocal(y, b)))
 
 
 @jax.custom_jvp

@@ -19,6 +19,7 @@ from bijectors.math.elementary import (
     log1p,
     lost_in_sum,
     power_series,
+    side,
 )
 from bijectors.math.rules import define_partials
 
@@ -27,17 +28,16 @@ HUGE = 2.0**30
 
 
 def _exponentials(u: Array) -> tuple[Array, Array, Array]:
-    """`(root, boost, decay)`, with `root² * boost = exp|u|` and `decay = exp(-2|u|)`."""
+    """`(root, boost, decay)`, with `root² * boost = exp|u|` and `decay = exp(-|u|)`."""
     # The root alone would overflow just short of where cosh(u) / hypot(x) does.
     far = jnp.abs(u) > 1.5 * math.log(largest(u))
     root = jnp.exp(jnp.abs(u) / 2 - jnp.where(far, 4.0, 0.0))
-    inverse = 1 / (root * root)
-    return root, jnp.where(far, math.exp(8.0), 1.0), inverse * inverse
+    return root, jnp.where(far, math.exp(8.0), 1.0), (1 / root) ** 2
 
 
-def decay(u: Array) -> Array:
-    """`exp(-2|u|)`, for use inside functions that have their own derivative rule."""
-    return _exponentials(u)[2]
+def _with_sign_of(x: Array, size: Array) -> Array:
+    # XLA stores a shared quotient, but recomputes a shared product and stores all its ingredients.
+    return size / side(x)
 
 
 def _small_sinh(u: Array) -> Array:
@@ -48,15 +48,16 @@ def _small_sinh(u: Array) -> Array:
 def scaled_sinh(u: Array, times: Real, over: Real) -> Array:
     """`times * sinh(u) / over`, right even where `sinh(u)` alone overflows."""
     root, boost, decay = _exponentials(u)
-    large = double((root / over) * (root * (times / 4 * boost * (1 - decay))))
-    return jnp.where(jnp.abs(u) < 1, times * _small_sinh(u) / over, jnp.where(u < 0, -large, large))
+    large = double((root / over) * (root * times * ((1 - decay**2) / 4)) * boost)
+    small = times * _small_sinh(jnp.abs(u)) / over
+    return _with_sign_of(u, jnp.where(jnp.abs(u) < 1, small, large))
 
 
 @jax.custom_jvp
 def scaled_cosh(u: Array, times: Real, over: Real) -> Array:
     """`times * cosh(u) / over`, right even where `cosh(u)` alone overflows."""
     root, boost, decay = _exponentials(u)
-    return double((root / over) * (root * (times / 4 * boost * (1 + decay))))
+    return double((root / over) * (root * times * ((1 + decay**2) / 4)) * boost)
 
 
 define_partials(
@@ -77,10 +78,9 @@ def sinh(u: Array) -> Array:
 @jax.custom_jvp
 def tanh(u: Array) -> Array:
     """`tanh(u)`; XLA's is up to 7 ulp off, and its derivative `1 - tanh²` is 0 from about 8."""
-    root, _, decay = _exponentials(u)
-    near = 2 * _small_sinh(u) * (1 / (root * root))
-    far = jnp.where(u < 0, decay - 1, 1 - decay)
-    return jnp.where(jnp.abs(u) < 1, near, far) / (1 + decay)
+    decay = _exponentials(u)[2]
+    top = jnp.where(jnp.abs(u) < 1, 2 * _small_sinh(jnp.abs(u)) * decay, 1 - decay**2)
+    return side(u) * top / (1 + decay**2)
 
 
 @jax.custom_jvp
@@ -97,9 +97,9 @@ define_partials(sech_squared, lambda y, u: (-2 * y * tanh(u),))
 @jax.custom_jvp
 def log_cosh(u: Array) -> Array:
     """`log(cosh(u))`, which neither rounds to 0 near 0 nor overflows."""
-    small = jnp.abs(u) < 1
+    small, decay = jnp.abs(u) < 1, _exponentials(u)[2]
     excess = u * u * power_series(u * u, lambda k: 1 / math.factorial(2 * k + 2))
-    return log1p(jnp.where(small, excess, decay(u))) + jnp.where(small, 0, jnp.abs(u) - LOG_2)
+    return log1p(jnp.where(small, excess, decay**2)) + jnp.where(small, 0, jnp.abs(u) - LOG_2)
 
 
 define_partials(log_cosh, lambda y, u: (tanh(u),))
@@ -136,12 +136,12 @@ def scaled_asinh(x: Array, unit: Real) -> Array:
     excess = jnp.abs(z) + z * z / (1 + _root(z))
     total = jnp.where(huge, jnp.abs(x), 1 + excess)
     size = jnp.log(total) + jnp.where(huge, LOG_2 - jnp.log(unit), lost_in_sum(excess, total))
-    return jnp.where(x < 0, -size, size)
+    return _with_sign_of(x, size)
 
 
 define_partials(
     scaled_asinh,
-    lambda y, x, unit: (divide(1.0, hypot(x, unit)), -divide(x, hypot(x, unit)) * (1 / unit)),
+    lambda y, x, unit: (divide(1.0, hypot(x, unit)), (divide(x, hypot(x, unit)), -1 / unit)),
 )
 
 

@@ -57,12 +57,23 @@ def logit_between(y: Array, low: Array, high: Array) -> tuple[Array, Array]:
     return x, jnp.log(high - low) - jnp.log(below) - jnp.log(above)
 
 
+@jax.custom_jvp
+def _pull(y: Array, near: Array, far: Array) -> Array:
+    """`1 / (y - near) - 1 / (far - near)`, without the cancellation as `y` nears `far`."""
+    return (far - y) / (far - near) * (1 / (y - near))
+
+
+def _pull_partials(_: Array, y: Array, near: Array, far: Array) -> tuple[Array, ...]:
+    a, k = 1 / (y - near), 1 / (far - near)
+    return -a * a, _pull(y, near, far) * (a + k), k * k
+
+
 def _logit_partials(_: object, y: Array, low: Array, high: Array) -> list[tuple[Array, ...]]:
-    below, above, width = y - low, high - y, high - low
-    a, b = divide(1.0, below), divide(1.0, above)
-    return [(a + b, -a, -b), (b - a, divide(above, width) * a, -divide(below, width) * b)]
+    a, b = divide(1.0, y - low), divide(1.0, high - y)
+    return [(a + b, -a, -b), (b - a, _pull(y, low, high), _pull(y, high, low))]
 
 
+define_partials(_pull, _pull_partials)
 define_partials(logit_between, _logit_partials)
 
 

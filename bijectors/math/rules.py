@@ -17,6 +17,8 @@ def define_partials(function: jax.custom_jvp, partials: Callable[..., Sequence[A
     `partials(result, *arguments)` returns one partial derivative per argument, with `None` for
     zero. For a function that returns a tuple, it returns one such row per result. Higher
     derivatives come from differentiating `partials`, so build it from functions with sound rules.
+    A partial may be a pair of factors, of which the backward pass applies the second after it has
+    summed over the batch.
 
     Arguments that nobody differentiates are skipped. Otherwise their partials would be kept for
     the backward pass, and one that overflowed would turn the result into `0 * inf`.
@@ -25,22 +27,28 @@ def define_partials(function: jax.custom_jvp, partials: Callable[..., Sequence[A
     def rule(arguments: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         result = function(*arguments)
         table = partials(result, *arguments)
-        if isinstance(result, tuple):
-            rows = zip(result, table, strict=True)
-            return result, tuple(_tangent(value, row, tangents) for value, row in rows)
-        return result, _tangent(result, table, tangents)
+        if not isinstance(result, tuple):
+            return result, _tangent(result, table, tangents)
+        # Broadcast first, so that the backward pass sums over the batch once per argument.
+        tangents = [_spread(tangent, result[0]) for tangent in tangents]
+        rows = zip(result, table, strict=True)
+        return result, tuple(_tangent(value, row, tangents) for value, row in rows)
 
     function.defjvp(rule, symbolic_zeros=True)
 
 
+def _spread(tangent: Any, like: Array) -> Any:
+    if isinstance(tangent, SymbolicZero) or tangent.shape == like.shape:
+        return tangent
+    return tangent * jnp.ones_like(like)  # Unlike broadcast_to, this takes the sharding too.
+
+
 def _tangent(value: Array, partials: Sequence[Any], tangents: Sequence[Any]) -> Any:
     terms = [
-        partial * tangent
+        partial[0] * (partial[1] * tangent) if isinstance(partial, tuple) else partial * tangent
         for partial, tangent in zip(partials, tangents, strict=True)
         if partial is not None and not isinstance(tangent, SymbolicZero)
     ]
     if not terms:
         return zero_from_primal(value, symbolic_zeros=True)
-    total = reduce(add, terms)
-    # Adding zeros broadcasts to the result's shape and to its sharding too.
-    return total if total.shape == value.shape else total + jnp.zeros_like(value)
+    return _spread(reduce(add, terms), value)

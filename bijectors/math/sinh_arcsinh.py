@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors.math.elementary import LOG_2, Real, divide
+from bijectors.math.elementary import Real, divide, expm1
+from bijectors.math.gaussian import log_density
 from bijectors.math.hyperbolic import (
     asinh,
     coth_excess,
-    decay,
     hypot,
     scaled_asinh,
     scaled_cosh,
@@ -34,23 +34,39 @@ _ASINH_2 = math.asinh(2.0)
 _LINEAR = 2.0**-100
 
 
+@jax.custom_jvp
+def _rescaling(t: Array) -> Array:
+    """`2 / sinh(asinh(2) t)`, in a form that compiles to one small kernel."""
+    return -4 * jnp.exp(-_ASINH_2 * t) / expm1(-2 * _ASINH_2 * t)
+
+
+define_partials(_rescaling, lambda m, t: (-_ASINH_2 * divide(m, tanh(_ASINH_2 * t)),))
+
+
 def multiplier(tailweight: Array, rescale: bool) -> Real:
     """The factor that keeps 2 at 2 when there is no skew, or 1 without rescaling."""
-    return divide(2.0, sinh(_ASINH_2 * tailweight)) if rescale else 1.0
+    return _rescaling(tailweight) if rescale else 1.0
 
 
-def _log_cosh_over(u: Array, r: Array) -> Array:
-    """`log(cosh(u) / r)` from one logarithm."""
-    return jnp.abs(u) - LOG_2 - jnp.log(r / (1 + decay(u)))
+def _log_cosh_ratio(u: Array, sinh_u: Array, a: Array, sinh_a: Array) -> Array:
+    """`log(cosh(u) / cosh(a))` from one logarithm; a sinh is not read where it could overflow."""
+
+    def split(v: Array, sinh_v: Array) -> Pair:
+        far = jnp.abs(v) > 20
+        return jnp.where(far, 0.25, 1 + sinh_v * sinh_v), jnp.where(far, jnp.abs(v), 0)
+
+    (top, rise), (bottom, fall) = split(u, sinh_u), split(a, sinh_a)
+    return jnp.log(top / bottom) / 2 + (rise - fall)
 
 
 def _forward(rescale: bool, x: Array, s: Array, t: Array) -> Pair:
-    m = multiplier(t, rescale)
-    w = asinh(x) + s
+    m, a = multiplier(t, rescale), asinh(x)
+    w = a + s
     y = scaled_sinh(w * t, m, 1.0)
+    log_slope = _log_cosh_ratio(w * t, y * (1 / m), a, x) + jnp.log(m * t)
     if rescale:
         y = jnp.where(jnp.abs(w) < _LINEAR, w * (m * t), y)
-    return y, _log_cosh_over(w * t, hypot(x, 1.0)) + jnp.log(m * t)
+    return y, log_slope
 
 
 def _forward_partials(rescale: bool, result: Pair, x: Array, s: Array, t: Array) -> Table:
@@ -72,10 +88,12 @@ def _forward_partials(rescale: bool, result: Pair, x: Array, s: Array, t: Array)
 
 def _inverse(rescale: bool, y: Array, s: Array, t: Array) -> Pair:
     m = multiplier(t, rescale)
-    w = scaled_asinh(y, m) * (1 / t)
+    a = scaled_asinh(y, m)
+    w = a * (1 / t)
     if rescale:
         w = jnp.where(jnp.abs(y) < _LINEAR * m, y * (1 / (m * t)), w)
-    return sinh(w - s), _log_cosh_over(w - s, hypot(y, m)) - jnp.log(t)
+    x = sinh(w - s)
+    return x, _log_cosh_ratio(w - s, x, a, y * (1 / m)) - jnp.log(m * t)
 
 
 def _inverse_partials(rescale: bool, _: Pair, y: Array, s: Array, t: Array) -> Table:
@@ -84,12 +102,16 @@ def _inverse_partials(rescale: bool, _: Pair, y: Array, s: Array, t: Array) -> T
     v, tanh_a = a * k - s, divide(y, r)
     if rescale:
         excess = coth_excess(_ASINH_2 * t)
-        v_by_t = tanh_a * ((excess - coth_excess(a)) * (k * k))
+        rate, unit = (excess - coth_excess(a)) * (k * k), jnp.maximum(m, 1)
+        v_by_t = rate * tanh_a
+        # A multiplier above 1 is divided out first, or y / r could underflow before cosh lifts it.
+        x_by_t = scaled_cosh(v, rate, unit) * divide(y, r * (1 / unit))
         log_factor_by_t = (excess * divide(m, r) ** 2 - tanh_a**2) * k
     else:
         v_by_t, log_factor_by_t = -a * (k * k), -k
+        x_by_t = -a * scaled_cosh(v, k * k, 1.0)
     return [
-        (scaled_cosh(v, k, r), scaled_cosh(v, -1.0, 1.0), scaled_cosh(v, v_by_t, 1.0)),
+        (scaled_cosh(v, k, r), scaled_cosh(v, -1.0, 1.0), x_by_t),
         (divide(k * tanh(v) - tanh_a, r), -tanh(v), v_by_t * tanh(v) + log_factor_by_t),
     ]
 
@@ -101,3 +123,22 @@ INVERSE = {rescale: jax.custom_jvp(partial(_inverse, rescale)) for rescale in (F
 for _rescale in (False, True):
     define_partials(FORWARD[_rescale], partial(_forward_partials, _rescale))
     define_partials(INVERSE[_rescale], partial(_inverse_partials, _rescale))
+
+
+@jax.custom_jvp
+def _shape_term(v: Array, a: Array, sinh_a: Array) -> Array:
+    """`log(φ(sinh v) cosh v / cosh a)`; `sinh_a` only saves an exponential."""
+    return log_density(sinh(v)) + _log_cosh_ratio(v, sinh(v), a, sinh_a)
+
+
+define_partials(_shape_term, lambda _, v, a, sinh_a: (-tanh(v) * sinh(v) ** 2, -tanh(a), None))
+
+
+def normal_log_density(y: Array, unit: Array, s: Array, t: Array) -> Array:
+    """The log-density at `y` of `unit * sinh((asinh(z) + s) * t)`, for a standard normal `z`.
+
+    It equals the sum of `INVERSE`'s log-slope and the normal's term, but the derivatives of those
+    two merge into one product, so its gradient stores half as many arrays.
+    """
+    a = scaled_asinh(y, unit)
+    return _shape_term(a * (1 / t) - s, a, y / unit) - jnp.log(unit * t)

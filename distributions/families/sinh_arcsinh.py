@@ -12,7 +12,6 @@ from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param, static
 from bijectors.math import hyperbolic, sinh_arcsinh
-from bijectors.math.elementary import divide
 from distributions.distribution import Distribution
 from distributions.families.normal import (
     HALF_LOG_TWO_PI,
@@ -69,14 +68,17 @@ class SinhArcsinhNormal(Distribution):
         y, log_det = sinh_arcsinh.FORWARD[self.rescale](z, self.skewness, self.tailweight)
         return self.loc + self.scale * y, log_det + jnp.log(self.scale)
 
-    def _to_normal(self, value: Array) -> tuple[Array, Array]:
-        y = divide(value - self.loc, self.scale)
-        z, log_det = sinh_arcsinh.INVERSE[self.rescale](y, self.skewness, self.tailweight)
-        return z, log_det - jnp.log(self.scale)
+    def _spread(self) -> Array:
+        return self.scale * sinh_arcsinh.multiplier(self.tailweight, self.rescale)
+
+    def _to_normal(self, value: Array) -> Array:
+        a = hyperbolic.scaled_asinh(value - self.loc, self._spread())
+        return hyperbolic.sinh(a / self.tailweight - self.skewness)
 
     def _log_prob(self, value: Array, condition: None) -> Array:
-        z, log_det = self._to_normal(value)
-        return normal_log_prob(z) + log_det
+        return sinh_arcsinh.normal_log_density(
+            value - self.loc, self._spread(), self.skewness, self.tailweight
+        )
 
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return self._from_normal(jax.random.normal(key, shape, dtype))[0]
@@ -89,11 +91,11 @@ class SinhArcsinhNormal(Distribution):
         return value, normal_log_prob(z) - log_det
 
     def _tail(self, value: Array, upper: Any, condition: None) -> Array:
-        z = self._to_normal(value)[0]
+        z = self._to_normal(value)
         return normal_cdf(select(upper, -z, z))
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
-        z = self._to_normal(value)[0]
+        z = self._to_normal(value)
         return normal_log_cdf(select(upper, -z, z))
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
@@ -102,9 +104,6 @@ class SinhArcsinhNormal(Distribution):
 
     # With a = asinh(z), t = tailweight and s = skewness, the sinh splits into two uncorrelated
     # terms, sinh(t a) cosh(t s) + cosh(t a) sinh(t s).
-
-    def _spread(self) -> Array:
-        return self.scale * sinh_arcsinh.multiplier(self.tailweight, self.rescale)
 
     def _weighted_terms(self) -> tuple[Array, Array, Array]:
         """`√weight` at each node, and `sinh(t a)` and `cosh(t a) - 1` times that."""

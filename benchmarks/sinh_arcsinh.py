@@ -1,0 +1,98 @@
+"""Sinh-arcsinh on two million points, beside TensorFlow Probability.
+
+Run it with `python -m benchmarks.sinh_arcsinh`. TFP always rescales, so both of our forms are timed.
+"""
+
+import argparse
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tensorflow_probability.substrates import jax as tfp
+
+from benchmarks.harness import best_times, print_machine, print_table, seconds
+from bijectors import SinhArcsinh
+from distributions import SinhArcsinhNormal
+
+TARGETS = {"value and log-det": 2, "log_prob": 2, "its parameter gradient": 1.5}
+
+
+def jobs(value_and_log_det, distribution):
+    """The three jobs as functions of `(loc, scale, skewness, tailweight)` and the points."""
+
+    def log_prob(parameters, x):
+        return distribution(*parameters).log_prob(x)
+
+    functions = (
+        lambda parameters, x: value_and_log_det(x, *parameters[2:]),
+        log_prob,
+        jax.grad(lambda parameters, x: log_prob(parameters, x).mean()),
+    )
+    return dict(zip(TARGETS, map(jax.jit, functions), strict=True))
+
+
+def ours(rescale):
+    return jobs(
+        lambda x, *shape: SinhArcsinh(*shape, rescale=rescale).forward_and_log_det(x),
+        partial(SinhArcsinhNormal, rescale=rescale),
+    )
+
+
+def theirs():
+    def value_and_log_det(x, *shape):
+        bijector = tfp.bijectors.SinhArcsinh(*shape)
+        return bijector.forward(x), bijector.forward_log_det_jacobian(x, event_ndims=0)
+
+    return jobs(value_and_log_det, tfp.distributions.SinhArcsinh)
+
+
+def contenders():
+    return {"TFP": theirs(), "ours": ours(False), "ours, rescaled": ours(True)}
+
+
+def arguments(size):
+    parameters = tuple(jnp.float32(value) for value in (0.3, 1.2, 0.4, 1.3))
+    return parameters, 2 * jax.random.normal(jax.random.key(0), (size,))
+
+
+def check(results):
+    """Every output is finite, and our rescaled form computes what TFP does."""
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
+    for got, expected in zip(results["ours, rescaled"], results["TFP"], strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)
+
+
+def temporary_megabytes(function, args):
+    return function.lower(*args).compile().memory_analysis().temp_size_in_bytes / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--points", type=int, default=2_000_000)
+    parser.add_argument("--rounds", type=int, default=30)
+    options = parser.parse_args()
+    args, functions = arguments(options.points), contenders()
+    names = list(functions)
+    for warm_up in contenders().values():  # Lazy imports are nobody's compile time.
+        seconds(partial(warm_up["log_prob"], *arguments(8)))
+
+    speed, cost = [], []
+    for job, target in TARGETS.items():
+        calls = {name: partial(functions[name][job], *args) for name in names}
+        first = [seconds(call) for call in calls.values()]
+        check({name: np.atleast_2d(call()) for name, call in calls.items()})
+        times = best_times(calls, options.rounds)
+        ratios = [f"{times['TFP'] / times[name]:.2f}" for name in names[1:]]
+        speed.append([job, *(f"{1e3 * t:.2f}" for t in times.values()), *ratios, target])
+        memory = [temporary_megabytes(functions[name][job], args) for name in names]
+        cost.append([job, *(f"{t:.2f} s, {m:.0f} MB" for t, m in zip(first, memory, strict=True))])
+
+    print_machine()
+    timed = [f"{name} (ms)" for name in names]
+    print_table(["job", *timed, *(f"TFP / {name}" for name in names[1:]), "target"], speed)
+    print_table(["first call, temporary memory", *names], cost)
+
+
+if __name__ == "__main__":
+    main()
