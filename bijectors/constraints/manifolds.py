@@ -5,9 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from bijectors.arrays import compute_dtype
 from bijectors.constraints.base import Constraint, Interval
+from bijectors.math.lorentz import lift
 
 __all__ = ["ball", "hyperboloid"]
 
@@ -34,6 +36,11 @@ class Hyperboloid(Constraint):
         with np.errstate(all="ignore"):  # Dividing first keeps the squares from overflowing.
             ratio = (1 / time) ** 2 + ((x[..., 1:] / x[..., :1]) ** 2).sum(-1)
             return (time > 0) & (abs(ratio - 1) <= 2 * tolerance)
+
+    def _widened(self, x: Array, dtype: DTypeLike) -> Array:
+        """`x` in a wider dtype, where the rounding of its own would put it off the manifold."""
+        wide = x.astype(dtype)
+        return jnp.where(self._holds(x)[..., None], lift(wide[..., 1:]), wide)
 
     def _feasible(self, x: Array) -> np.ndarray:
         return np.eye(1, x.shape[-1])[0]

@@ -25,8 +25,9 @@ def time_of(space: Array) -> Array:
     """`sqrt(1 + |space|²)` on an axis of length 1, scaled so that no square overflows."""
     huge = jnp.abs(space).sum(-1, keepdims=True) > jnp.finfo(space.dtype).max ** 0.4
     # A power of two, so that scaling rounds nothing.
-    scale = jnp.where(huge, 2.0 ** (3 * jnp.finfo(space.dtype).maxexp // 4), 1).astype(space.dtype)
-    return scale * jnp.sqrt(jnp.where(huge, 0, 1) + squared_norm(space / scale))
+    one = space.dtype.type(1)
+    scale = jnp.where(huge, one * 2.0 ** (3 * jnp.finfo(space.dtype).maxexp // 4), one)
+    return scale * jnp.sqrt(jnp.where(huge, 0 * one, one) + squared_norm(space / scale))
 
 
 def lift(space: Array) -> Array:
@@ -77,9 +78,30 @@ def log_map(x: Numbers, y: Numbers) -> Array:
     return _evaluate(_log_map, as_float(x, "log_map: x"), as_float(y, "log_map: y"))
 
 
+@jax.custom_jvp
+def _refined(value: Array, better: Array) -> Array:
+    """`better`, a more accurate copy of `value`, with the derivatives of `value`."""
+    return better
+
+
+@_refined.defjvp
+def _refined_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    return _refined(*primals), tangents[0]
+
+
 def _exp_map(x: Array, v: Array) -> Array:
-    s = squared_norm(v[..., 1:]) - v[..., :1] ** 2
-    return cosh_of_root(s) * x + sinhc_of_root(s) * v
+    (x0, xs), (v0, vs) = (jnp.split(a, [1], axis=-1) for a in (x, v))
+    slack, products = 32 * jnp.finfo(x.dtype).eps, xs / x0 * vs
+    tangent = abs(products.sum(-1, keepdims=True) - v0) <= slack * abs(vs).sum(-1, keepdims=True)
+    exact = tangent & (abs(time_of(xs) - x0) <= slack * x0)
+    # The Minkowski norm cancels as x₀². Where only rounding keeps v from being tangent, it is
+    # the Euclidean norm of v carried to (1, 0, ..., 0), and the result is put on the manifold.
+    s = squared_norm(vs) - v0 * v0
+    s = _refined(s, jnp.where(exact, squared_norm(vs - xs * (v0 / (1 + x0))), s))
+    y = cosh_of_root(s) * x + sinhc_of_root(s) * v
+    return _refined(y, jnp.where(exact & (s > 0), lift(y[..., 1:]), y))
 
 
 def _log_map(x: Array, y: Array) -> Array:

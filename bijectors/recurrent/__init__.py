@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Bijectors over time series."""
+
+from bijectors.recurrent.recurrent import Recurrent
+
+__all__ = ["Recurrent"]

@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Distributions over time series."""
+
+from distributions.time_series.flow import TimeSeriesFlow
+
+__all__ = ["TimeSeriesFlow"]

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bijectors import math
+from bijectors import constraints, math
 from tests.hyperbolic import reference
 
 LENGTHS = [0.0, 1e-30, 1e-12, 1e-7, 1e-4, 0.02, 0.7, 2.99, 3.01, 6.0, 30.0]
@@ -74,6 +74,15 @@ def test_log_map_and_its_derivatives_along_the_manifold_match_mpmath(dtype):
         assert_close(got[0], true[0], dtype, 8 * (1 + length))
         assert_close(got[1], true[1], dtype, 8 * (1 + length))
         assert_close(got[2], true[2], dtype, 64, floor=1)
+
+
+@reference.precisely
+def test_a_long_step_back_from_far_out_lands_on_the_manifold():
+    x = reference.point(reference.exact(1500 * DIRECTION))
+    y = reference.point(reference.exact(300 * DIRECTION))
+    got = math.exp_map(x.astype(np.float32), reference.log_map(x, y).astype(np.float32))
+    np.testing.assert_allclose(got, y.astype(float), rtol=2e-3)
+    assert constraints.hyperboloid.contains(got)
 
 
 def test_maps_broadcast_and_keep_half_precision():

@@ -1,0 +1,196 @@
+"""Recurrent cells, each split into a product with the input and a step that needs the state.
+
+Weights have one row per gate unit, with the gates stacked in PyTorch's order.
+"""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bijectors.core import Module, Param, param
+
+State = tuple[Array, ...]  # The first member is the cell's output.
+
+# Gates start out keeping their state for between one and this many steps, so that gradients
+# reach slow effects from the first update (Tallec and Ollivier, 2018).
+_LONGEST_MEMORY = 50.0
+
+
+def _product(x: Array, weight: Array) -> Array:
+    return jnp.einsum("...i,oi->...o", x, weight, precision=lax.Precision.HIGHEST)
+
+
+def _memory_logits(hidden_size: int) -> Array:
+    return jnp.log(jnp.geomspace(1.0, _LONGEST_MEMORY, hidden_size))
+
+
+class Cell(Module):
+    """The weights that all cells share: `W x` reads the input and `U h` the last output."""
+
+    gates: ClassVar[int] = 1
+    state_parts: ClassVar[int] = 1
+
+    input_weight: Param = param(event_ndims=2)
+    hidden_weight: Param = param(event_ndims=2)
+    bias: Param = param(event_ndims=1)
+
+    def __init__(self, key: Array, input_size: int, hidden_size: int) -> None:
+        units = self.gates * hidden_size
+
+        def draw(key: Array, fan_in: int) -> Array:
+            bound = (2 * fan_in) ** -0.5
+            return jax.random.uniform(key, (units, fan_in), minval=-bound, maxval=bound)
+
+        input_key, hidden_key = jax.random.split(key)
+        self._assign(
+            input_weight=draw(input_key, input_size),
+            hidden_weight=draw(hidden_key, hidden_size),
+            **self._initial_vectors(hidden_size),
+        )
+
+    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
+        return {"bias": jnp.zeros(hidden_size)}
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        units = self.gates * self.hidden_size
+        return {
+            "input_weight": (units, self.input_size),
+            "hidden_weight": (units, self.hidden_size),
+            "bias": (units,),
+        }
+
+    def _validate(self) -> None:
+        for name, shape in self._shapes().items():
+            if (found := getattr(self, name).shape) != shape:
+                raise ValueError(
+                    f"{type(self).__name__}: {name} must have shape {shape}, got {found}."
+                )
+
+    @property
+    def input_size(self) -> int:
+        return self.input_weight.shape[-1]
+
+    @property
+    def hidden_size(self) -> int:
+        return self.hidden_weight.shape[-1]
+
+    def initial_state(self, like: Array) -> State:
+        """Zeros, with the batch shape, dtype and sharding of the vectors `like`."""
+        zero = jnp.zeros_like(like.sum(-1, keepdims=True))
+        return (zero + jnp.zeros(self.hidden_size, like.dtype),) * self.state_parts
+
+    def project(self, inputs: Array) -> Array:
+        """The part of a step that does not depend on the state, for any number of steps."""
+        return _product(inputs, self.input_weight) + self.bias
+
+    def step(self, state: State, projected: Array) -> State:
+        """The state after one input, given as `project(input)`."""
+        raise NotImplementedError
+
+    def run(self, state: State, inputs: Array) -> tuple[State, Array]:
+        """The last state and every output, for inputs with time on the first axis."""
+
+        def advance(state: State, projected: Array) -> tuple[State, Array]:
+            state = self.step(state, projected)
+            return state, state[0]
+
+        return lax.scan(advance, state, self.project(inputs))
+
+
+class TanhCell(Cell):
+    """`h' = tanh(W x + U h + b)` (Elman, 1990)."""
+
+    def step(self, state: State, projected: Array) -> State:
+        return (jnp.tanh(projected + _product(state[0], self.hidden_weight)),)
+
+
+class ReLUCell(Cell):
+    """`h' = max(0, W x + U h + b)`."""
+
+    def step(self, state: State, projected: Array) -> State:
+        return (jax.nn.relu(projected + _product(state[0], self.hidden_weight)),)
+
+
+class GRUCell(Cell):
+    """`h' = z h + (1 - z) tanh(W x + b + r (U h + candidate_bias))` (Cho et al., 2014).
+
+    The gates are reset `r`, update `z` and candidate.
+    """
+
+    gates: ClassVar[int] = 3
+
+    candidate_bias: Param = param(event_ndims=1)
+
+    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
+        zeros = jnp.zeros(hidden_size)
+        bias = jnp.concatenate([zeros, _memory_logits(hidden_size), zeros])
+        return {"bias": bias, "candidate_bias": zeros}
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return super()._shapes() | {"candidate_bias": (self.hidden_size,)}
+
+    def step(self, state: State, projected: Array) -> State:
+        (h,) = state
+        x_reset, x_update, x_new = jnp.split(projected, 3, axis=-1)
+        h_reset, h_update, h_new = jnp.split(_product(h, self.hidden_weight), 3, axis=-1)
+        reset, update = jax.nn.sigmoid(x_reset + h_reset), jax.nn.sigmoid(x_update + h_update)
+        new = jnp.tanh(x_new + reset * (h_new + self.candidate_bias))
+        return (new + update * (h - new),)
+
+
+class LSTMCell(Cell):
+    """`c' = f c + i g` and `h' = o tanh(c')` (Hochreiter and Schmidhuber, 1997).
+
+    The gates are input `i`, forget `f`, cell `g` and output `o`, each from `W x + U h + b`.
+    """
+
+    gates: ClassVar[int] = 4
+    state_parts: ClassVar[int] = 2
+
+    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
+        logits = _memory_logits(hidden_size)
+        return {"bias": jnp.concatenate([-logits, logits, jnp.zeros(2 * hidden_size)])}
+
+    def _integrate(self, projected: Array, recurrent: Array) -> Array:
+        return projected + recurrent
+
+    def step(self, state: State, projected: Array) -> State:
+        h, c = state
+        gates = self._integrate(projected, _product(h, self.hidden_weight))
+        i, f, g, o = jnp.split(gates, 4, axis=-1)
+        c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+        return jax.nn.sigmoid(o) * jnp.tanh(c), c
+
+
+class MILSTMCell(LSTMCell):
+    """An LSTM with gates `alpha Wx Uh + beta_i Wx + beta_h Uh + bias` (Wu et al., 2016)."""
+
+    alpha: Param = param(event_ndims=1)
+    beta_i: Param = param(event_ndims=1)
+    beta_h: Param = param(event_ndims=1)
+
+    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
+        gains = {name: jnp.ones(4 * hidden_size) for name in ("alpha", "beta_i", "beta_h")}
+        return super()._initial_vectors(hidden_size) | gains
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        gains = dict.fromkeys(("alpha", "beta_i", "beta_h"), (4 * self.hidden_size,))
+        return super()._shapes() | gains
+
+    def project(self, inputs: Array) -> Array:
+        return _product(inputs, self.input_weight)
+
+    def _integrate(self, projected: Array, recurrent: Array) -> Array:
+        gain = self.alpha * projected + self.beta_h
+        return gain * recurrent + self.beta_i * projected + self.bias
+
+
+CELLS: dict[str, type[Cell]] = {
+    "rnn_tanh": TanhCell,
+    "rnn_relu": ReLUCell,
+    "gru": GRUCell,
+    "lstm": LSTMCell,
+    "milstm": MILSTMCell,
+}

@@ -1,0 +1,220 @@
+"""A bijector on time series, set at each step by a recurrent network."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bijectors.arrays import Shape
+from bijectors.core import Bijector, Call, require, static
+from bijectors.elementwise import Affine
+from bijectors.neural import MaskedAutoregressive
+from bijectors.neural.layer import NeuralBijector, Units
+from bijectors.neural.networks import Dense, check_size, soft_clip
+from bijectors.neural.template import check_template, count_parameters, transform
+from bijectors.recurrent.cells import CELLS, Cell, State
+
+
+class Memory(NamedTuple):
+    """All that the next step needs of the past."""
+
+    state: State
+    previous: Array  # The last step, or zeros.
+    first: Array  # 1 if there is no last step and otherwise 0, on an axis of length 1.
+
+
+def _cell_inputs(previous: Array, covariates: Array) -> Array:
+    """Values compressed so that an outlier cannot swamp the state, and smooth magnitudes."""
+    values = jnp.arcsinh(jnp.clip(jnp.concatenate([previous, covariates], axis=-1), -1e9, 1e9))
+    magnitudes = jnp.sqrt(values[..., : previous.shape[-1]] ** 2 + 0.01)
+    return jnp.concatenate([values, magnitudes - 0.6], axis=-1)  # About 0 on average.
+
+
+def _direct_inputs(previous: Array, covariates: Array, first: Array) -> Array:
+    """What the readout sees beside the state, so that linear effects need no detour through it."""
+    return soft_clip(jnp.concatenate([previous, covariates, first], axis=-1), 30.0)
+
+
+class Recurrent(NeuralBijector):
+    """`y[t] = transformer(x[t]; h[t])`, where `h[t] = cell(h[t - 1], y[t - 1], condition[t])`.
+
+    Events have shape `(time, features)`, for any length of time, and a condition has shape
+    `(time, condition_features)`. With several features, `x[t]` first goes through an affine
+    autoregressive layer that also reads `h[t]`, so features of one step can depend on each other.
+    Both directions take time linear in the length. `inverse` is the faster, as only the cell's
+    state is left to its loop. A fresh layer is the identity.
+
+    Args:
+        key: The random key for the weights.
+        features: The size of one step.
+        transformer: An elementwise bijector onto the reals, whose parameters the network offsets.
+            The default is `Affine()`.
+        cell: `"rnn_tanh"`, `"rnn_relu"`, `"gru"`, `"lstm"` or `"milstm"`.
+        hidden_size: The size of `h`.
+        condition_features: The number of covariates at each step, if there are any.
+
+    Examples:
+        >>> layer = Recurrent(jax.random.key(0), 2, cell="lstm")
+        >>> layer.inverse(jnp.ones((7, 2))).shape
+        (7, 2)
+    """
+
+    cell: Cell
+    readout: Dense
+    transformer: Bijector
+    within_step: MaskedAutoregressive | None
+    condition_units: Units | None
+    features: int = static()
+
+    def __init__(
+        self,
+        key: Array,
+        features: int,
+        *,
+        transformer: Bijector | None = None,
+        cell: str = "gru",
+        hidden_size: int = 32,
+        condition_features: int | None = None,
+    ) -> None:
+        transformer = Affine() if transformer is None else transformer
+        units = None
+        if condition_features is not None:
+            check_size("Recurrent", "condition_features", condition_features)
+            units = Units(np.zeros(condition_features), np.ones(condition_features))
+        self._assign(transformer=transformer, condition_units=units, features=features)
+        self._check_settings()
+        check_size("Recurrent", "hidden_size", hidden_size)
+        if not isinstance(cell, str) or cell not in CELLS:
+            raise ValueError(f"Recurrent: cell must be one of {list(CELLS)}, got {cell!r}.")
+        cell_key, readout_key, step_key = jax.random.split(key, 3)
+        outputs = count_parameters(transformer) * features
+        within_step = None
+        if features > 1:
+            width = max(hidden_size, 4 * features)
+            within_step = MaskedAutoregressive(
+                step_key, features, hidden=(width,), condition_features=hidden_size
+            )
+        self._assign(
+            cell=CELLS[cell](cell_key, self._inputs, hidden_size),
+            readout=Dense(readout_key, hidden_size + self._direct, outputs, zero=True),
+            within_step=within_step,
+        )
+
+    @property
+    def event_ndims_in(self) -> int:
+        return 2
+
+    @property
+    def condition_shape(self) -> Shape | None:
+        return None if self.condition_units is None else self.condition_units.center.shape[-1:]
+
+    @property
+    def _event_shape(self) -> tuple[int | None, ...]:
+        return None, self.features
+
+    @property
+    def _condition_ndims(self) -> int:
+        return 0 if self.condition_units is None else 2
+
+    @property
+    def _inputs(self) -> int:
+        return 2 * self.features + sum(self.condition_shape or ())
+
+    @property
+    def _direct(self) -> int:
+        return self.features + sum(self.condition_shape or ()) + 1
+
+    def _check_settings(self) -> None:
+        check_size("Recurrent", "features", self.features)
+        if (units := self.condition_units) is not None:
+            require(self, "condition_units", units, Units)
+            if units.center.ndim != 1 or units.center.shape != units.scale.shape:
+                raise ValueError("Recurrent: condition_units must hold two vectors of one length.")
+        check_template("Recurrent", self.transformer)
+
+    def _validate(self) -> None:
+        self._check_settings()
+        require(self, "cell", self.cell, Cell)
+        require(self, "readout", self.readout, Dense)
+        hidden, outputs = self.cell.hidden_size, count_parameters(self.transformer) * self.features
+        sizes = {
+            "the cell's inputs": (self.cell.input_size, self._inputs),
+            "readout.weight": (self.readout.weight.shape, (outputs, hidden + self._direct)),
+        }
+        if (step := self.within_step) is not None:
+            require(self, "within_step", step, MaskedAutoregressive)
+            sizes["within_step's event"] = step._event_shape, (self.features,)
+            sizes["within_step's condition"] = step.condition_shape, (hidden,)
+        for name, (found, needed) in sizes.items():
+            if found != needed:
+                raise ValueError(f"Recurrent: {name} must have size {needed}, got {found}.")
+
+    def _forward_and_log_det(self, x: Array, condition: Array | None) -> tuple[Array, Array]:
+        y, log_dets = self._generate(self._blank(x), x, condition)
+        return y, log_dets.sum(-1)
+
+    def _inverse_and_log_det(self, y: Array, condition: Array | None) -> tuple[Array, Array]:
+        x, log_dets, _ = self._observe(y, condition)
+        return x, log_dets.sum(-1)
+
+    def _blank(self, series: Array) -> Memory:
+        """The memory before the first step, with the batch shape and sharding of `series`."""
+        zeros = jnp.zeros_like(series.sum(-2))
+        return Memory(self.cell.initial_state(zeros), zeros, zeros[..., :1] + 1)
+
+    def _covariates(self, series: Array, condition: Array | None) -> Array:
+        """The standardised condition, time first; no columns if there is none."""
+        if condition is None or (units := self.condition_units) is None:
+            return jnp.moveaxis(series[..., :0], -2, 0)
+        if condition.shape[-2] != series.shape[-2]:
+            raise ValueError(
+                f"Recurrent: the series has {series.shape[-2]} steps, but the condition has "
+                f"{condition.shape[-2]}. Pass one row of covariates for each step."
+            )
+        standard = (condition - units.center) / units.scale
+        # Adding zeros gives the condition the batch shape and the sharding of the series.
+        return jnp.moveaxis(standard + jnp.zeros_like(series[..., :1]), -2, 0)
+
+    def _step(self, x: Array, h: Array, direct: Array, inverse: bool) -> tuple[Array, Array]:
+        """Map steps whose state `h` is known. Any axes may come before the features."""
+        outputs = self.readout(jnp.concatenate([h, direct], axis=-1))
+        outputs = outputs.reshape(*x.shape[:-1], count_parameters(self.transformer), self.features)
+        mixed: Array | float = 0.0
+        if self.within_step is not None and not inverse:
+            x, mixed, _ = self.within_step._apply(x, Call(False, h))
+        x, log_det = transform(self.transformer, jnp.moveaxis(outputs, -2, 0), x, inverse=inverse)
+        if self.within_step is not None and inverse:
+            x, mixed, _ = self.within_step._apply(x, Call(True, h))
+        return x, log_det.sum(-1) + mixed
+
+    def _observe(self, y: Array, condition: Array | None) -> tuple[Array, Array, Memory]:
+        """The inverse of a known series, its log-det at each step, and the memory after it."""
+        blank, steps = self._blank(y), jnp.moveaxis(y, -2, 0)
+        previous = jnp.concatenate([blank.previous[None], steps])
+        first = jnp.concatenate([blank.first[None], jnp.zeros_like(steps[..., :1])])
+        covariates = self._covariates(y, condition)
+        state, h = self.cell.run(blank.state, _cell_inputs(previous[:-1], covariates))
+        direct = _direct_inputs(previous[:-1], covariates, first[:-1])
+        x, log_dets = self._step(steps, h, direct, inverse=True)
+        memory = Memory(state, previous[-1], first[-1])
+        return jnp.moveaxis(x, 0, -2), jnp.moveaxis(log_dets, 0, -1), memory
+
+    def _generate(self, memory: Memory, x: Array, condition: Array | None) -> tuple[Array, Array]:
+        """The series that follows `memory` given the noise `x`, and its log-det at each step."""
+
+        def advance(memory: Memory, now: tuple[Array, Array]) -> tuple[Memory, tuple[Array, Array]]:
+            noise, covariates = now
+            projected = self.cell.project(_cell_inputs(memory.previous, covariates))
+            state = self.cell.step(memory.state, projected)
+            direct = _direct_inputs(memory.previous, covariates, memory.first)
+            y, log_det = self._step(noise, state[0], direct, inverse=False)
+            return Memory(state, y, jnp.zeros_like(memory.first)), (y, log_det)
+
+        # One history may start many paths.
+        zero = jnp.zeros_like(self._blank(x).first)
+        memory = jax.tree.map(lambda part: part + zero, memory)
+        steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition)
+        _, (y, log_dets) = lax.scan(advance, memory, steps)
+        return jnp.moveaxis(y, 0, -2), jnp.moveaxis(log_dets, 0, -1)

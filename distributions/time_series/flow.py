@@ -1,0 +1,204 @@
+"""A ready-made flow over time series."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self, cast
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bijectors import Affine, Bijector, Recurrent, Sequential, SinhArcsinh, TriangularLinear
+from bijectors.arrays import Numbers, Shape, as_float, is_traced
+from bijectors.core import Call, require
+from bijectors.core.conditions import as_condition
+from bijectors.neural.networks import check_size
+from distributions.distribution import _prepared, as_shape
+from distributions.families.normal import StandardNormal, normal_log_prob
+from distributions.transformed import Transformed
+
+
+class TimeSeriesFlow(Transformed):
+    """`p(y) = ∏ p(y[t] | y[:t])`, with each factor set by a recurrent network.
+
+    Standard normal noise goes through `Recurrent`, then through a triangular scale and a shift
+    that `fit` sets from the data. A series has shape `(time, features)` and any length, and a
+    condition has one row of covariates for each of its steps.
+
+    Args:
+        key: The random key for the weights.
+        features: The size of one step.
+        length: The number of steps that `sample` draws. Change it with `replace(length=...)`.
+        transformer: An elementwise bijector onto the reals. The default is `SinhArcsinh` and then
+            `Affine`, so that the network sets skewness, tailweight, location and scale.
+        cell: `"rnn_tanh"`, `"rnn_relu"`, `"gru"`, `"lstm"` or `"milstm"`.
+        hidden_size: The size of the network's state.
+        condition_features: The number of covariates at each step, if there are any.
+
+    Examples:
+        >>> key = jax.random.key(0)
+        >>> flow = TimeSeriesFlow(key, 1, length=100)
+        >>> flow.step_log_prob([[0.0], [1.0]]).tolist()
+        [-0.91894, -1.41894]
+    """
+
+    base: StandardNormal
+    bijector: Sequential
+
+    def __init__(
+        self,
+        key: Array,
+        features: int,
+        *,
+        length: int,
+        transformer: Bijector | None = None,
+        cell: str = "gru",
+        hidden_size: int = 32,
+        condition_features: int | None = None,
+    ) -> None:
+        if transformer is None:
+            transformer = Sequential([SinhArcsinh(), Affine()])
+        recurrent = Recurrent(
+            key,
+            features,
+            transformer=transformer,
+            cell=cell,
+            hidden_size=hidden_size,
+            condition_features=condition_features,
+        )
+        shift = Affine(jnp.zeros(features), jnp.ones(features))
+        self._assign(
+            base=_noise(length, features),
+            bijector=Sequential([recurrent, TriangularLinear(jnp.eye(features)), shift]),
+        )
+
+    @property
+    def length(self) -> int:
+        """The number of steps that `sample` draws."""
+        return self.base.event_shape[0]
+
+    @property
+    def features(self) -> int:
+        """The size of one step."""
+        return self.base.event_shape[1]
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with the given fields, or its `length`, changed."""
+        if "length" in fields:
+            fields["base"] = _noise(fields.pop("length"), self.features)
+        return super().replace(**fields)
+
+    def step_log_prob(self, series: Numbers, *, condition: Numbers | None = None) -> Array:
+        """`log p(y[t] | y[:t])` for each step, with shape `(..., time)`. It sums to `log_prob`.
+
+        An infinite value scores `-inf`, and a NaN gives NaN, from its step on.
+        """
+        return _score_steps(self, as_float(series, "series"), as_condition(condition))
+
+    def forecast(
+        self,
+        key: Array,
+        history: Numbers,
+        steps: int,
+        sample_shape: int | Sequence[int] = (),
+        *,
+        condition: Numbers | None = None,
+    ) -> Array:
+        """Draw the steps that follow `history`, which is read once for all the paths.
+
+        Args:
+            key: The random key for the paths.
+            history: Known series of shape `(..., time, features)`.
+            steps: How far to continue. Under `jit` it is static, as is `sample_shape`.
+            sample_shape: How many paths to draw for each history.
+            condition: The covariates of the history and then of the future: `time + steps` rows.
+
+        Returns:
+            The new steps alone, with shape `(*sample_shape, ..., steps, features)`.
+        """
+        if is_traced(steps):
+            raise TypeError("steps must be static under jit: use static_argnums, or close over it.")
+        (steps,) = as_shape([steps], "steps")
+        history, condition = as_float(history, "history"), as_condition(condition)
+        return _forecast(self, key, history, condition, steps, as_shape(sample_shape))
+
+    @property
+    def _recurrent(self) -> Recurrent:
+        return cast(Recurrent, self.bijector.bijectors[0])
+
+    @property
+    def _event_pattern(self) -> tuple[int | None, ...]:
+        return None, self.features
+
+    def _validate(self) -> None:
+        require(self, "base", self.base, StandardNormal)
+        require(self, "bijector", self.bijector, Sequential)
+        kinds = [type(member) for member in self.bijector.bijectors]
+        if kinds != [Recurrent, TriangularLinear, Affine] or len(self.base.event_shape) != 2:
+            raise ValueError(
+                "TimeSeriesFlow: expected noise of shape (length, features), then Recurrent, "
+                "TriangularLinear and Affine. Use Transformed for any other model."
+            )
+        if any(
+            member.batch_shape not in ((), (self.features,)) for member in self._units.bijectors
+        ):
+            raise ValueError("TimeSeriesFlow: all steps must share one shift and one scale.")
+        super()._validate()
+
+    @property
+    def _units(self) -> Sequential:
+        """The map from the network's units to the data's, for one step."""
+        return Sequential._unchecked({"bijectors": self.bijector.bijectors[1:]})
+
+
+def _noise(length: int, features: int) -> StandardNormal:
+    check_size("TimeSeriesFlow", "length", length)
+    return StandardNormal((length, features))
+
+
+@functools.partial(jax.jit, inline=True)
+def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -> Array:
+    flow, series, condition = _prepared(flow, series, condition)
+    finite = jnp.isfinite(series)
+    y, units_log_det, _ = flow._units._apply(jnp.where(finite, series, 0), Call(True))
+    x, log_det, _ = flow._recurrent._observe(y, condition)
+    base = normal_log_prob(x).sum(-1)
+    possible = ~_from_first(~finite.all(-1)) & (base != -jnp.inf)
+    score = jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
+    undefined = jnp.isnan(series).any(-1)
+    if condition is not None:
+        undefined |= jnp.isnan(condition).any(-1)
+    return jnp.where(_from_first(undefined), jnp.nan, score)
+
+
+def _from_first(flags: Array) -> Array:
+    """True from the first flagged step on."""
+    steps = jnp.arange(flags.shape[-1])
+    return steps >= jnp.where(flags, steps, len(steps)).min(-1, keepdims=True, initial=len(steps))
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5), inline=True)
+def _forecast(
+    flow: TimeSeriesFlow,
+    key: Array,
+    history: Array,
+    condition: Array | None,
+    steps: int,
+    sample_shape: Shape,
+) -> Array:
+    flow, series, condition = _prepared(flow, history, condition)
+    *batch, known, features = series.shape
+    past = future = None
+    if condition is not None:
+        if condition.shape[-2] != known + steps:
+            raise ValueError(
+                f"TimeSeriesFlow.forecast: condition needs a row for each of the {known} steps of "
+                f"history and the {steps} to come, {known + steps} in all, got "
+                f"{condition.shape[-2]}."
+            )
+        past, future = condition[..., :known, :], condition[..., known:, :]
+    memory = flow._recurrent._observe(flow._units._apply(series, Call(True)).value, past)[2]
+    noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
+    noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
+    paths = flow._units._apply(flow._recurrent._generate(memory, noise, future)[0], Call(False))
+    return paths.value.astype(history.dtype)
