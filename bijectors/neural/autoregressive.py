@@ -8,6 +8,7 @@ from jax import Array
 
 from bijectors.core import Bijector, require
 from bijectors.neural.layer import VectorLayer
+from bijectors.neural.masked import MaskedDense
 from bijectors.neural.networks import MLP, bound_input, perceptron
 from bijectors.neural.substitution import substitute
 from bijectors.neural.template import count_parameters, transform
@@ -69,19 +70,19 @@ class MaskedAutoregressive(VectorLayer):
         # Units of degree 0 carry the condition to the first feature, and are useless without one.
         lowest = 0 if conditions or features == 1 else 1
         return [
-            np.concatenate([np.arange(1, features + 1), np.zeros(conditions, int)]),
+            np.concatenate([np.zeros(conditions, int), np.arange(1, features + 1)]),
             *(lowest + np.arange(width) * (features - lowest) // width for width in hidden),
-            np.arange(n_out) % features,
+            np.repeat(np.arange(features), n_out // features),
         ]
 
     def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
         degrees, activation = self._degrees(), self.conditioner.activation
         layers = [
-            (jnp.where(jnp.greater_equal(own[:, None], seen), dense.weight, 0), dense.bias)
+            MaskedDense(dense.weight, dense.bias, seen, own)
             for dense, seen, own in zip(self.conditioner.layers, degrees, degrees[1:], strict=False)
         ]
         if not inverse:
-            return substitute(layers, degrees[1:], activation, self.transformer, x, context)
-        outputs = perceptron(layers, activation, jnp.concatenate([bound_input(x), *context]))
-        outputs = outputs.reshape(count_parameters(self.transformer), *x.shape)
-        return transform(self.transformer, outputs, x, inverse=True)
+            return substitute(layers, activation, self.transformer, x, context)
+        outputs = perceptron(layers, activation, jnp.concatenate([*context, bound_input(x)]))
+        outputs = outputs.reshape(len(x), count_parameters(self.transformer), *x.shape[1:])
+        return transform(self.transformer, outputs.swapaxes(0, 1), x, inverse=True)

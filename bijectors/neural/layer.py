@@ -23,6 +23,11 @@ M = TypeVar("M")
 class NeuralBijector(Bijector):
     """A bijector that holds a network, and so is fitted in minibatches."""
 
+    @property
+    def _is_fresh(self) -> bool:
+        """Whether the network's outputs still ignore its inputs."""
+        return False
+
 
 class Units(Module):
     """The centre and the scale of a condition. Fitting sets them from the data, once."""
@@ -55,6 +60,10 @@ class VectorLayer(NeuralBijector):
     @property
     def _event_shape(self) -> Shape:
         return (self.features,)
+
+    @property
+    def _is_fresh(self) -> bool:
+        return self.conditioner.is_fresh
 
     def _start(
         self,
@@ -122,15 +131,15 @@ class VectorLayer(NeuralBijector):
 
 
 def with_condition_units(model: M, center: np.ndarray, scale: np.ndarray) -> M:
-    """`model` with every fresh coupling or autoregressive layer standardising its condition.
+    """`model` with every fresh neural layer standardising its condition.
 
     A layer whose outputs no longer start at 0 has learned the units it has, and keeps them.
     """
 
     def update(node: Any) -> Any:
-        if not isinstance(node, VectorLayer) or node.condition_shape != center.shape:
+        if not isinstance(node, NeuralBijector) or node.condition_shape != center.shape:
             return node
-        if not node.conditioner.is_fresh:
+        if not node._is_fresh:
             return node
         units = Units(center, np.where(scale > 0, scale, 1.0))
         stacked = jax.tree.map(

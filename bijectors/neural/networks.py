@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.ad_checkpoint import checkpoint_name
 
 from bijectors.core import Module, Param, param, require, static
 from bijectors.core.sizes import check_size as check_size
@@ -28,6 +29,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 # An inverse has to see the very numbers that the forward pass saw, on any accelerator.
 _PRECISION = jax.lax.Precision.HIGHEST
+_HIDDEN = "bijectors_hidden"
 
 
 def soft_clip(x: Array, limit: float) -> Array:
@@ -64,6 +66,10 @@ class Dense(Module):
     def __call__(self, x: Array) -> Array:
         return jnp.matmul(x, self.weight.T, precision=_PRECISION) + self.bias
 
+    def on_columns(self, x: Array) -> Array:
+        """The same map along the first axis."""
+        return matmul(self.weight, x) + column(self.bias, x)
+
     def _validate(self) -> None:
         if self.weight.ndim != 2 or self.bias.shape != self.weight.shape[:1]:
             raise ValueError(
@@ -87,7 +93,7 @@ class MLP(Module):
         self._assign(layers=layers, activation=activation)
 
     def __call__(self, x: Array) -> Array:
-        return perceptron([(d.weight, d.bias) for d in self.layers], self.activation, x)
+        return perceptron([layer.on_columns for layer in self.layers], self.activation, x)
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -117,15 +123,14 @@ def check_activation(owner: str, activation: Any) -> None:
         )
 
 
-def perceptron(layers: Sequence[tuple[Array, Array]], activation: str, x: Array) -> Array:
-    """Each weight and bias in turn, with the activation between them."""
+def perceptron(layers: Sequence[Callable[[Array], Array]], activation: str, x: Array) -> Array:
+    """Each layer in turn, with the activation between them."""
 
-    def run(layers: Sequence[tuple[Array, Array]], x: Array) -> Array:
-        for position, (weight, bias) in enumerate(layers):
-            x = ACTIVATIONS[activation](x) if position else x
-            x = matmul(weight, x) + column(bias, x)
+    def run(x: Array) -> Array:
+        for position, layer in enumerate(layers):
+            x = layer(ACTIVATIONS[activation](checkpoint_name(x, _HIDDEN)) if position else x)
         return x
 
     # Recomputing an activation is cheaper than storing its intermediate arrays.
-    policy = jax.checkpoint_policies.dots_saveable
-    return jax.checkpoint(run, policy=policy, prevent_cse=False)(layers, x)
+    policy = jax.checkpoint_policies.save_only_these_names(_HIDDEN)
+    return jax.checkpoint(run, policy=policy, prevent_cse=False)(x)

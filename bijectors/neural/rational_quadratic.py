@@ -69,7 +69,11 @@ def _find_bin(share: Array, sizes: Array, inverse: bool) -> _Bin:
     widths, heights, slopes = rows[:bins], rows[bins : 2 * bins], rows[2 * bins :]
     *knots, total = itertools.accumulate(heights if inverse else widths)
     zero, one = jnp.zeros_like(share), jnp.ones_like(share)
-    number = _add([zero, *(jnp.where(share * total >= k - total / 2, one, zero) for k in knots)])
+    # The first n odd numbers sum to n². XLA computes a root once, but a plain count in each user.
+    odd = [
+        jnp.where(share * total >= at - total / 2, 2 * k + 1, zero) for k, at in enumerate(knots)
+    ]
+    number = jax.lax.round(jnp.sqrt(_add([zero, *odd])), jax.lax.RoundingMethod.TO_NEAREST_EVEN)
 
     def pick(options: list[Array]) -> Array:
         return _add(jnp.where(number == k, option, 0) for k, option in enumerate(options))

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from bijectors.core import Bijector
+from bijectors.neural.masked import MaskedDense
 from bijectors.neural.networks import ACTIVATIONS, bound_input, column, matmul
 from bijectors.neural.template import transform
 
@@ -38,22 +39,20 @@ def _put(rows: Array, block: Array, position: Array) -> Array:
 
 
 def substitute(
-    layers: Sequence[tuple[Array, Array]],
-    degrees: Sequence[np.ndarray],
+    layers: Sequence[MaskedDense],
     activation: str,
     template: Bijector,
     x: Array,
     context: list[Array],
 ) -> tuple[Array, Array]:
-    """The `y` with `y[j] = template(x[j]; network(y, context)[j])`, and each element's log-det.
+    """The `y` with `y[j] = template(x[j]; network(context, y)[j])`, and each element's log-det.
 
     Args:
-        layers: The network's masked weights and its biases.
-        degrees: The degree of each layer's units.
+        layers: The network's layers.
         activation: The name of the function between layers.
         template: The transformer.
         x: The input, with features on the first axis.
-        context: The network's inputs after the features, if there are any.
+        context: The network's inputs before the features, if there are any.
     """
     features, batch = len(x), x.shape[1:]
     groups = math.ceil(features / _STEPS_PER_GROUP)
@@ -64,20 +63,17 @@ def substitute(
 
     # Arrange every weight as (group, step, unit of that step, unit of the layer before).
     sources = _slots(np.arange(features), groups * steps)
-    (first, first_bias), *rest = layers
     weights, own_weights, biases = [], [], []
-    for (weight, bias), own in zip(
-        [(first[:, :features], first_bias), *rest], degrees, strict=True
-    ):
-        slots = _slots(own, groups * steps)
+    for layer in layers:
+        slots = _slots(layer.degrees, groups * steps)
         rows = slots.reshape(groups, steps, slots.shape[1])
-        weight = _take(_take(weight, sources.ravel(), 1), rows, 0)
-        blocks = jnp.split(weight, groups, -1)
-        weights.append(weight)
+        weight = _take(layer.weight, rows, 0)
+        if not weights:
+            context_weights, weight = jnp.split(weight, [weight.shape[-1] - features], -1)
+        weights.append(_take(weight, sources.ravel(), -1))
+        blocks = jnp.split(weights[-1], groups, -1)
         own_weights.append(jnp.stack([block[group] for group, block in enumerate(blocks)]))
-        biases.append(_take(bias, rows, 0))
-        if len(weights) == 1:
-            context_weights = _take(first[:, features:], rows, 0)
+        biases.append(_take(layer.bias, rows, 0))
         sources = slots
 
     def step(units: list[Array], inputs: Any) -> tuple[list[Array], tuple[Array, Array]]:

@@ -114,6 +114,7 @@ def _split(outputs: Array, counts: list[int]) -> list[Array]:
     return jnp.split(outputs, list(itertools.accumulate(counts[:-1]))) if counts else []
 
 
+@functools.partial(jax.checkpoint, static_argnums=3, prevent_cse=False)
 def _affine(template: Affine, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:
     """The result of `offset`, without taking the logarithm of an exponential."""
     shift, log_factor = outputs
@@ -137,7 +138,7 @@ def _rescale(sizes: Array, outputs: Array) -> Array:
 def _rescale_tangent(sizes: Array, result: Array, d_sizes: Array, d_outputs: Array) -> Array:
     most, factor = _SPLINE_FACTOR, result * (1 / sizes)
     slope = (factor - 1 / most) * (most - factor) * (sizes / (most - 1 / most))
-    return factor * d_sizes + slope * d_outputs
+    return result * (d_sizes / sizes) + slope * d_outputs
 
 
 @_rescale.defjvp
