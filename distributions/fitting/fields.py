@@ -1,11 +1,12 @@
 """Reading and setting a model's parameters by their dotted paths."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
+from bijectors.core import Indices
 from bijectors.core.module import members
 from bijectors.neural.layer import NeuralBijector
 from bijectors.parameters import parameters
@@ -28,6 +29,14 @@ def with_values(model: M, values: Mapping[str, Any]) -> M:
             for path, old, _ in parameters(model)
         ]
     return jax.tree.unflatten(jax.tree.structure(model), leaves)
+
+
+def index_arrays(tree: Any) -> Iterator[np.ndarray]:
+    """The masks and permutations in `tree`, which its printed structure abbreviates."""
+    for module in members(tree):
+        children, settings = module._flatten()
+        yield from (x.array for x in jax.tree.leaves(settings) if isinstance(x, Indices))
+        yield from index_arrays(children)
 
 
 def holds_network(tree: Any) -> bool:

@@ -17,6 +17,7 @@ from distributions.distribution import Distribution
 from distributions.fitting import lbfgs, plan
 from distributions.fitting.checkpoint import Checkpoint, digest
 from distributions.fitting.devices import Devices
+from distributions.fitting.fields import index_arrays
 from distributions.fitting.information import standard_errors
 from distributions.fitting.loop import Settings, Trained, seed_of
 from distributions.fitting.minibatch import train_in_batches
@@ -165,7 +166,9 @@ def _identity(key: Array, problem: Problem, options: tuple[Any, ...]) -> dict[st
     """What a checkpoint, and every other process, must agree with, under the words for a change."""
     leaves, structure = jax.tree.flatten(problem.given)
     identity = {
-        "another model": digest([structure, *map(np.asarray, leaves)]),
+        "another model": digest(
+            [structure, *map(np.asarray, leaves), *index_arrays(problem.given)]
+        ),
         "another key": digest([seed_of(key)]),
         "other options": digest([problem.free, problem.encoder.dtype, problem.batched, options]),
     }

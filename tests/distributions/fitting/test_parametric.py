@@ -116,7 +116,7 @@ def test_ties_at_a_kink_do_not_stall_the_other_parameter():
     with pytest.warns(UserWarning, match=r"determines \['loc'\]"):
         errors = result.standard_errors()
     assert np.isnan(errors["loc"])
-    assert errors["scale"] == pytest.approx(result.model.scale / np.sqrt(len(x)), rel=1e-2)
+    assert errors["scale"] == pytest.approx(stats.laplace.fit(x)[1] / np.sqrt(len(x)), rel=1e-2)
 
 
 def test_weights_count_rows():
