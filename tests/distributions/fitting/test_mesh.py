@@ -92,4 +92,4 @@ def test_two_processes(tmp_path, pytestconfig):
     np.testing.assert_allclose(first["minibatch"]["parameters"], moments, atol=0.1)
     assert first["resumed"] == first["minibatch"]
     assert [(folder / "checkpoint").exists() for folder in folders] == [True, False]
-    assert len(first["stream"]["losses"]) == (20_000 - 1700) // 50  # The shorter stream ends both.
+    assert len(first["stream"]["losses"]) == 18_000 // 2000  # One stream's end is the end of both.

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 
 from distributions import ConvergenceWarning, Normal, fit
+from distributions.fitting import plan
+from distributions.fitting.loop import Settings, adam
 
 # Unequal in size and in location, so that neither part's fit passes for that of the whole.
 PARTS = np.random.default_rng(0).normal(size=3001), np.random.default_rng(1).normal(4, size=1000)
@@ -21,6 +23,9 @@ def main(address, rank, folder):
         address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
     )
     warnings.simplefilter("ignore", ConvergenceWarning)
+    # Short rounds, because every step waits for the other process.
+    quick = Settings(adam(0.05), steps=200, steps_per_round=5, patience=2, average=0.9)
+    plan.default_settings.register(Normal, lambda model, shape: quick)
     mesh, part = jax.make_mesh((4,), ("data",)), PARTS[rank]
 
     def run(data, seed=0, **options):
@@ -39,15 +44,17 @@ def main(address, rank, folder):
         except (ValueError, RuntimeError) as error:
             return str(error)
 
-    batched = {"batch_size": 100, "validation_fraction": 0.1}
+    batched = {"batch_size": 1000, "validation_fraction": 0.1}
     exact = run(part)
-    run(part, steps=200, checkpoint=folder / "checkpoint", **batched)
+    run(part, steps=5, checkpoint=folder / "checkpoint", **batched)
     report = {
         "lbfgs": summary(exact),
         "error": float(exact.standard_errors()["loc"]),
         "minibatch": summary(run(part, **batched)),
         "resumed": summary(run(part, checkpoint=folder / "checkpoint", **batched)),
-        "stream": summary(run((part[:1000] for _ in range(20 + 10 * rank)), **batched)),
+        "stream": summary(
+            run((part[:1000] for _ in range(18 - 10 * rank)), steps=99, batch_size=4000)
+        ),
         "bad data": failure([1, 2, 3, np.nan if rank else 4]),
         "keys differ": failure(part, rank),
     }
