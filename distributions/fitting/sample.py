@@ -1,6 +1,6 @@
 """A bounded sample of the data, and the statistics that starts and units are taken from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -25,12 +25,14 @@ class Sample:
         weights: Shape `(n,)`, or that followed by leading axes of a row.
         condition: Shape `(n, ...)`, or None.
         rule: Where a location goes: to the median, to the mean, or nowhere.
+        frozen: The paths, in the model that is being started, of parameters that stay as they are.
     """
 
     data: np.ndarray
     weights: np.ndarray
     condition: np.ndarray | None = None
     rule: Rule = "mean"
+    frozen: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, rows: Rows, devices: Devices) -> "Sample":
@@ -48,6 +50,11 @@ class Sample:
             weights if weights.any() else np.ones_like(weights),
             None if part.condition is None else shared(part.condition),
         )
+
+    def within(self, path: str) -> "Sample":
+        """The sample for the member of the model at `path`."""
+        inside = (name for name in self.frozen if name.startswith(f"{path}."))
+        return replace(self, frozen=frozenset(name[len(path) + 1 :] for name in inside))
 
     def location(self, current: np.ndarray) -> np.ndarray:
         """The data's location, pooled to the shape of a parameter that is now `current`."""

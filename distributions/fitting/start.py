@@ -22,9 +22,9 @@ def started(
     model: Distribution, sample: Sample, rule: Rule, free: Collection[str]
 ) -> dict[str, np.ndarray]:
     """The free parameters that a start from the data sets, or none if it is not finite."""
+    old = values_of(model)
     with np.errstate(all="ignore"):
-        moved = start(model, replace(sample, rule=rule))
-    old, new = values_of(model), values_of(moved)
+        new = values_of(start(model, replace(sample, rule=rule, frozen=frozenset(old) - {*free})))
     changed = {path: new[path] for path in free if not np.array_equal(old[path], new[path])}
     return changed if all(np.isfinite(value).all() for value in changed.values()) else {}
 
@@ -34,7 +34,8 @@ def start(model: Distribution, sample: Sample) -> Distribution:
     """`model` with its outermost location and scale set from the sample."""
     values, new = values_of(model), {}
     for location, scale, triangular in location_scales(model):
-        new[location] = sample.location(values[location])
+        held = location in sample.frozen
+        new[location] = values[location] if held else sample.location(values[location])
         spread = sample.cholesky if triangular else sample.spread
         new[scale] = spread(new[location], values[scale].shape)
     return with_values(model, new)
@@ -68,6 +69,7 @@ def _transformed(model: Transformed, sample: Sample) -> Distribution:
         if holds_network(member) or (conditional and model.batch_shape):
             return model
         values = start_step(member, sample)
+        values = {name: x for name, x in values.items() if f"{path}.{name}" not in sample.frozen}
         member = with_values(member, values)
         model = with_values(model, {f"{path}.{name}": value for name, value in values.items()})
         pulled = member.inverse(sample.data, condition=sample.condition if conditional else None)
@@ -80,8 +82,9 @@ def _affine(
 ) -> dict[str, np.ndarray]:
     """A shift and a scale, and the correlations if a triangular matrix comes just before."""
     old = values_of(affine)
-    shift = sample.location(old["shift"])
+    shift = old["shift"] if f"{path}.shift" in sample.frozen else sample.location(old["shift"])
     scale = np.sign(old["scale"]) * sample.spread(shift, old["scale"].shape)
+    scale = old["scale"] if f"{path}.scale" in sample.frozen else scale
     new = {f"{path}.shift": shift, f"{path}.scale": scale}
     if before and isinstance(before[1], TriangularLinear):
         standard = replace(sample, data=(sample.data - shift) / scale)
@@ -93,5 +96,5 @@ def with_start_of(
     model: Distribution, path: str, member: Distribution, sample: Sample
 ) -> Distribution:
     """`model` with the distribution that it holds at `path` started from the sample."""
-    values = values_of(start(member, sample))
+    values = values_of(start(member, sample.within(path)))
     return with_values(model, {f"{path}.{name}": value for name, value in values.items()})
