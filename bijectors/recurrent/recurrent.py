@@ -119,6 +119,12 @@ class Recurrent(NeuralBijector):
         return 0 if self.condition_units is None else 2
 
     @property
+    def _is_fresh(self) -> bool:
+        """Whether the result still ignores the condition."""
+        step = self.within_step
+        return not self.readout.weight.any() and (step is None or step.conditioner.is_fresh)
+
+    @property
     def _inputs(self) -> int:
         return 2 * self.features + sum(self.condition_shape or ())
 

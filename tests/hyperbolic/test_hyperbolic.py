@@ -14,7 +14,7 @@ from bijectors import (
     constraints,
     unconstrain,
 )
-from distributions import StandardNormal, Transformed, WrappedNormal
+from distributions import StandardNormal, Transformed, WrappedNormal, fit
 from tests.hyperbolic import reference
 
 ORIGIN = np.array([1.5, 1.0, -0.5])
@@ -153,3 +153,19 @@ def test_any_raw_value_builds_an_origin_on_the_hyperboloid():
 def test_bad_arguments_raise(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_fitting_finds_a_distant_centre_and_stays_on_the_manifold():
+    true = WrappedNormal(lift([30.0, -40.0]), [0.3, 0.9])
+    data = true.sample(jax.random.key(0), 2000)
+    model = fit(jax.random.key(1), WrappedNormal([1, 0, 0], [1, 1]), data, progress=False).model
+    assert constraints.hyperboloid.contains(model.loc)
+    np.testing.assert_allclose(LorentzExpMap(true.loc).inverse(model.loc), 0, atol=0.07)
+    np.testing.assert_allclose(model.scale, true.scale, rtol=0.05)
+
+
+def test_half_precision_rounding_does_not_take_a_point_off_the_manifold():
+    points = jnp.asarray([lift([0.3, 1.7]), [1.5, 0.3, 0.4]], jnp.bfloat16)
+    dist = WrappedNormal(ORIGIN, 1.0)
+    expected = [dist.log_prob(lift([0.3, 1.7])), -np.inf]
+    np.testing.assert_allclose(dist.log_prob(points), expected, rtol=0.01)

@@ -1,0 +1,115 @@
+"""How a `TimeSeriesFlow` is fitted: windows, validation on what comes last, and a prior."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.lib.stride_tricks import sliding_window_view
+
+from bijectors.arrays import Shape
+from bijectors.neural.template import parameter_paths
+from distributions.fitting import plan
+from distributions.fitting.data import Rows
+from distributions.fitting.loop import Settings, adam
+from distributions.time_series import TimeSeriesFlow
+
+_WINDOW = 128
+_LONGEST_WHOLE = 1024  # Members of a batch that are longer than this are cut into windows too.
+_WARM_UP = 512  # Steps that the network reads, unscored, before the validation part.
+_MOST_VALIDATION_STEPS = 2**15
+_STEPS_IN_A_BATCH = 2048
+
+# Precisions of the Gaussian prior on the weights. A few thousand steps say much about how the
+# scale moves and little about the shape: a shape that follows the state freely is ruined by the
+# first turbulence unlike any in the training data. Enough data outweighs the prior.
+_READOUT_PRECISIONS = {"scale": 3.0, "shift": 30.0}
+_SHAPE_PRECISION = 3000.0
+_INPUT_PRECISION = 1.0
+_HIDDEN_PRECISION = 10.0
+
+
+@plan.row_shapes.register
+def _row_shapes(model: TimeSeriesFlow, shape: Shape) -> tuple[Shape, Shape | None]:
+    time = shape[1:2] if len(shape) > 2 else ()
+    covariates = model.condition_shape
+    return (*time, model.features), None if covariates is None else time + covariates
+
+
+@plan.default_settings.register
+def _settings(model: TimeSeriesFlow, shape: Shape) -> Settings:
+    length = shape[1] if len(shape) > 2 and shape[1] <= _LONGEST_WHOLE else _WINDOW
+    return Settings(
+        adam(1e-2, clip=1.0),
+        steps=20_000,
+        patience=4,
+        tolerance=5e-4,
+        cuts=1,
+        average=0.98,
+        batch_size=max(_STEPS_IN_A_BATCH // length, 8),
+    )
+
+
+@plan.penalty.register
+def _penalty(model: TimeSeriesFlow) -> Array:
+    layer = model._recurrent
+    names = [path.rpartition(".")[2] for path in parameter_paths(layer.transformer)]
+    precisions = [_READOUT_PRECISIONS.get(name, _SHAPE_PRECISION) for name in names]
+    if "scale" not in names:  # A spline, say, has to move the scale by changing its shape.
+        precisions = [_READOUT_PRECISIONS["scale"]] * len(names)
+    total = (
+        jnp.sum(np.repeat(precisions, layer.features)[:, None] * layer.readout.weight**2)
+        + _INPUT_PRECISION * jnp.sum(layer.cell.input_weight**2)
+        + _HIDDEN_PRECISION * jnp.sum(layer.cell.hidden_weight**2)
+    )
+    if layer.within_step is not None:
+        weights = (dense.weight for dense in layer.within_step.conditioner.layers)
+        total += _HIDDEN_PRECISION * sum(jnp.sum(weight**2) for weight in weights)
+    return total / 2
+
+
+@plan.cut.register
+def _cut(model: TimeSeriesFlow, rows: Rows, fraction: float) -> tuple[Rows, Rows | None]:
+    single = rows.data.ndim == 2
+    if single:
+        rows = jax.tree.map(lambda array: array[None], rows)
+    count, length = rows.data.shape[:2]
+    weights = np.ones((1, 1)) if rows.weights is None else rows.weights.reshape(count, -1)
+    rows = rows._replace(weights=np.broadcast_to(weights, (count, length)))
+    training, validation = _split(rows, fraction) if fraction else (rows, None)
+    if single or length > _LONGEST_WHOLE:
+        training = _windows(training)
+    return training, validation
+
+
+def _split(rows: Rows, fraction: float) -> tuple[Rows, Rows]:
+    """Hold out the last series of a batch or, if there are too few, the last steps of each."""
+    count, length = rows.data.shape[:2]
+    held = min(int(fraction * count), math.ceil(_MOST_VALIDATION_STEPS / length))
+    if held:
+        return rows.take(slice(-held)), rows.take(slice(-held, None))
+    held = min(round(fraction * length), _MOST_VALIDATION_STEPS)
+    if not 0 < held < length - 1:
+        raise ValueError(
+            f"fit: {count} series of {length} steps are too few to split with "
+            f"validation_fraction={fraction}. Give more data, or pass validation_fraction=0."
+        )
+    tail = jax.tree.map(lambda array: array[:, -held - _WARM_UP :], rows)
+    scored = np.arange(tail.data.shape[1])[::-1] < held
+    head = jax.tree.map(lambda array: array[:, :-held], rows)
+    return head, tail._replace(weights=tail.weights * scored)
+
+
+def _windows(rows: Rows) -> Rows:
+    """Overlapping windows of each series, the last of which ends where the series does."""
+    count, length = rows.data.shape[:2]
+    size = min(_WINDOW, math.ceil(length / 2))
+    # The windows of one series are a view. Those of several are a copy, so they overlap less.
+    stride = 1 if count == 1 else size // 2
+
+    def cut(array: np.ndarray) -> np.ndarray:
+        windows = sliding_window_view(array, size, axis=1)[:, (length - size) % stride :: stride]
+        return np.moveaxis(windows, -1, 2).reshape(-1, size, *array.shape[2:])
+
+    return jax.tree.map(cut, rows)
