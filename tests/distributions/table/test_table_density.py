@@ -1,0 +1,236 @@
+"""Fitted densities against the laws that made their tables.
+
+Compilation dominates the cost, so most tables here have 1,000 rows and two modelled columns.
+"""
+
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import stats
+
+from bijectors import constraints
+from distributions import TableDensity, fit_density, load, save
+
+KEY = jax.random.key(0)
+
+
+def fit(table, **options):
+    return fit_density(KEY, table, progress=False, **{"members": 2, **options})
+
+
+def banana(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=rows)
+    y = rng.normal(x**2, 0.5)
+    truth = stats.norm.logpdf(x) + stats.norm.logpdf(y, x**2, 0.5) - np.log(10 * 1e-3)
+    return {"time": 1.7e9 + 10 * x, "size": 1e-3 * y}, truth
+
+
+@pytest.fixture(scope="module")
+def density():
+    return fit(pd.DataFrame(banana(1000)[0]))
+
+
+def test_a_raw_table_scores_near_the_truth_in_its_own_units(density):
+    test, truth = banana(4000, seed=1)
+    assert 0 < np.mean(truth - density.log_prob(test)) < 0.1  # a Gaussian is 1.1 below
+    assert density.result.converged
+    assert density.result.validation_losses.min() == pytest.approx(-truth.mean(), abs=0.25)
+
+
+def test_it_integrates_to_one(density):
+    x, y = np.meshgrid(np.linspace(-60, 60, 150), np.linspace(-5e-3, 25e-3, 200))
+    prob = np.exp(density.log_prob({"time": 1.7e9 + x.ravel(), "size": y.ravel()}))
+    assert prob.sum() * (120 / 149) * (30e-3 / 199) == pytest.approx(1, abs=5e-3)
+
+
+def test_samples_follow_the_data_and_keep_their_digits(density):
+    draws = density.sample(KEY, 3000)
+    assert isinstance(draws, pd.DataFrame)
+    assert list(draws) == ["time", "size"]
+    x = (draws["time"] - 1.7e9) / 10
+    assert x.nunique() > 2990
+    assert stats.kstest(x, "norm").statistic < 0.05
+    assert stats.kstest(2 * (1e3 * draws["size"] - x**2), "norm").statistic < 0.07
+    assert density.sample(KEY, 0).shape == (0, 2)
+
+
+def test_columns_are_matched_by_name(density):
+    test = banana(5, seed=1)[0]
+    expected = density.log_prob(test)
+    shuffled = {"note": ["a", None, "c", "d", "e"], "size": test["size"], "time": test["time"]}
+    for table in (pl.DataFrame(shuffled), pa.table(shuffled), pd.DataFrame(test).to_numpy()):
+        np.testing.assert_array_equal(density.log_prob(table), expected)
+    assert density.log_prob(pd.DataFrame(test)[:0]).shape == (0,)
+    with pytest.raises(ValueError, match="lacks 1 column: 'size'"):
+        density.log_prob({"time": test["time"]})
+    with pytest.raises(ValueError, match="must have the 2 columns 'time', 'size'"):
+        density.log_prob(np.zeros((5, 3)))
+
+
+def test_missing_values_are_refused_or_scored_as_nan(density):
+    table = {"time": [1.7e9, None], "size": [0, 0]}
+    with pytest.raises(ValueError, match=r"'time' has 1 missing value \(row 1\)"):
+        density.log_prob(table)
+    assert np.isnan(density.log_prob(table, missing="nan")).tolist() == [False, True]
+
+
+def test_the_plain_distribution_is_over_standardised_columns(density):
+    table = pd.DataFrame(banana(1024, seed=1)[0])
+    value = (table.to_numpy() - density.center) / density.scale
+    np.testing.assert_allclose(density.standardize(table)[0], value)
+    scores = density.distribution.log_prob(value.astype(np.float32)) - np.log(density.scale).sum()
+    np.testing.assert_allclose(scores, density.log_prob(table), atol=1e-4)
+
+
+def test_no_outlier_wrecks_the_mean(density):
+    scores = density.log_prob({"time": [1.7e9, 0, 1.7e9], "size": [1.0, 0, -1e30]})
+    assert (scores > [-50, -120, -400]).all()
+
+
+def test_an_outlier_in_training_does_not_spoil_the_fit():
+    table, (test, truth) = banana(1000)[0], banana(4000, seed=1)
+    table["size"][5] = 1e6
+    assert np.mean(truth - fit(table).log_prob(test)) < 0.15
+
+
+def test_units_and_the_kind_of_table_do_not_matter(density):
+    table, test = (pd.DataFrame(banana(rows, seed)[0]) for rows, seed in [(1000, 0), (1000, 1)])
+    shift, factor = np.array([1.7e9, 0]), np.array([1e-4, 1e9])
+    other = fit((table.to_numpy() - shift) * factor)
+    scores = other.log_prob((test.to_numpy() - shift) * factor) + np.log(factor).sum()
+    assert np.abs(scores - density.log_prob(test)).mean() < 0.02
+    assert isinstance(other.sample(KEY, 3), np.ndarray)
+
+
+def test_a_nearly_exact_linear_relation_scores_as_a_gaussian_does():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    train, test = np.split(np.c_[x, 3 * x + 1e-2 * rng.normal(size=3000)], [1000])
+    gaussian = stats.multivariate_normal(train.mean(0), np.cov(train.T)).logpdf(test)
+    assert fit(train).log_prob(test).mean() > gaussian.mean() - 0.01
+
+
+def test_a_hundred_rows_do_not_overfit():
+    rng = np.random.default_rng(0)
+    train, test = np.split(rng.normal(size=(2100, 5)) @ rng.normal(size=(5, 5)), [100])
+    gaussian = stats.multivariate_normal(train.mean(0), np.cov(train.T)).logpdf(test)
+    assert fit(train).log_prob(test).mean() > gaussian.mean() - 0.05
+
+
+def test_whole_numbers_grow_no_spikes_and_are_sampled_whole():
+    rng = np.random.default_rng(0)
+    density = fit({"count": rng.binomial(12, 0.5, 1000) * 1.0, "x": rng.normal(size=1000)})
+    counts = np.arange(4, 8.1, 0.5)
+    prob = np.exp(density.log_prob({"count": counts, "x": 0 * counts})) / stats.norm.pdf(0)
+    np.testing.assert_allclose(prob, stats.norm.pdf(counts, 6, 3**0.5), rtol=0.25)
+    draws = density.sample(KEY, 4000)["count"]
+    assert draws.dtype == np.int64
+    assert np.mean(draws == 6) == pytest.approx(stats.binom.pmf(6, 12, 0.5), abs=0.03)
+
+
+def test_too_few_steps_warn():
+    with pytest.warns(UserWarning, match="still improving after 25 steps"):
+        assert not fit(banana(1000)[0], steps=25).result.converged
+
+
+def farm(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    kind, wet = rng.choice(["oats", "rye"], rows), rng.random(rows) < 0.5
+    area = rng.integers(1, 100, rows)
+    return {
+        "kind": kind,
+        "rain": np.where(wet, rng.exponential(3, rows), 0) * (rng.random(rows) < 0.6),
+        "share": rng.beta(0.7, 2, rows),
+        "crop": rng.normal(area / 10 + 20 * (kind == "rye")),
+        "wet": wet,
+        "area": area,
+    }
+
+
+@pytest.fixture(scope="module")
+def conditional():
+    table = farm(1001)
+    table["crop"][17] = np.nan
+    supports = {"rain": constraints.positive, "share": constraints.interval(0, 1)}
+    frame = pl.DataFrame(table).with_columns(pl.col("kind").cast(pl.Categorical))
+    with pytest.warns(UserWarning, match=r"Dropped 1 of 1,001 rows \(row 17\).*'crop'"):
+        return fit(frame, given=["kind", "wet", "area"], supports=supports, missing="drop")
+
+
+def test_samples_follow_what_is_given(conditional):
+    assert conditional.columns == ("rain", "share", "crop")
+    draws = conditional.sample(KEY, 2000, given={"area": 80, "kind": "rye", "wet": True})
+    assert draws.columns == list(farm(1))
+    assert draws.select("kind", "wet", "area").unique().rows() == [("rye", True, 80)]
+    quartiles = np.quantile(draws["crop"], [0.25, 0.5, 0.75])
+    np.testing.assert_allclose(quartiles, stats.norm(28).ppf([0.25, 0.5, 0.75]), atol=0.35)
+
+
+def test_samples_stay_in_range_and_reproduce_the_mass_on_a_bound(conditional):
+    draws = conditional.sample(KEY, given=pd.DataFrame(farm(4000, seed=1)))
+    assert 0 < draws["share"].min() < draws["share"].max() < 1
+    assert draws["rain"].min() == 0
+    assert (draws["rain"] == 0).mean() == pytest.approx(0.7, abs=0.05)
+    assert np.isfinite(conditional.log_prob(draws)).all()
+
+
+def test_bounds_are_accepted_and_what_is_beyond_them_is_impossible(conditional):
+    table = farm(5) | {"rain": [0, 0, 0, -1e-9, 0], "share": [0.5, 0, 1, 0.5, 1 + 1e-9]}
+    scores = conditional.log_prob(table)
+    assert np.isfinite(scores[:3]).all()
+    assert (scores[3:] == -np.inf).all()
+
+
+@pytest.mark.parametrize(
+    ("n", "given", "message"),
+    [
+        (1, {"kind": "rice", "wet": True, "area": 3}, "'kind' holds 'rice'.*are 'oats', 'rye'"),
+        (1, {"kind": "rye", "wet": True, "area": "big"}, "'area' holds text"),
+        (1, {"kind": "rye", "wet": True, "area": None}, "'area' has 1 missing value"),
+        (1, {"kind": "rye"}, "lacks 2 columns: 'wet', 'area'"),
+        (1, None, "Pass given="),
+        (3, farm(2), "given has 2 rows but n is 3"),
+    ],
+)
+def test_bad_conditions_are_explained(conditional, n, given, message):
+    with pytest.raises(ValueError, match=message):
+        conditional.sample(KEY, n, given=given)
+
+
+def test_saving_keeps_every_bit(conditional, tmp_path):
+    save(tmp_path / "farm.safetensors", conditional)
+    table = farm(50, seed=1)
+    for copy in (load(tmp_path / "farm.safetensors"), pickle.loads(pickle.dumps(conditional))):
+        np.testing.assert_array_equal(copy.log_prob(table), conditional.log_prob(table))
+        assert copy.sample(KEY, given=table).equals(conditional.sample(KEY, given=table))
+        np.testing.assert_array_equal(copy.result.losses, conditional.result.losses)
+        assert copy.result.model is copy.distribution
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda state: state.pop("order"),
+        lambda state: state.update(kind="os"),
+        lambda state: state.update(order=state["order"][1:]),
+        lambda state: state.update(distribution=3),
+        lambda state: state.update(losses="none"),
+        lambda state: state.update(validation_steps=np.zeros(1)),
+        lambda state: state["columns"][0].update(scale=0.0),
+        lambda state: state["columns"][0].update(center="1"),
+        lambda state: state["columns"][1].update(low=2.0),
+        lambda state: state["given"][0].update(categories=("oats", "rye", "rice")),
+        lambda state: state["given"][0].update(categories=({}, {})),
+    ],
+)
+def test_an_inconsistent_state_is_refused(conditional, damage):
+    state = conditional._state()
+    damage(state)
+    with pytest.raises(ValueError, match=r"TableDensity|[Cc]olumn"):
+        TableDensity._from_state(state)

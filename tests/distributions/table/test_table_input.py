@@ -1,0 +1,163 @@
+"""Reading and checking tables. Nothing here trains a model."""
+
+import datetime
+from decimal import Decimal
+
+import jax
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from bijectors import constraints
+from distributions import fit_density
+from distributions.table.columns import Modelled
+from distributions.table.frames import Frame, build
+from distributions.table.rounding import rounding_step
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.normal(size=(2, 300))
+LIBRARIES = [dict, pd.DataFrame, pl.DataFrame, pa.table]
+
+
+def fit(table, **options):
+    return fit_density(jax.random.key(0), table, progress=False, **options)
+
+
+def put(values, **at):
+    values = list(values)
+    for row, value in at.items():
+        values[int(row[1:])] = value
+    return values
+
+
+@pytest.mark.parametrize("make", LIBRARIES)
+@pytest.mark.parametrize(
+    ("mass", "options", "message"),
+    [
+        (put(Y, r3=None, r271=None), {}, r"'mass' has 2 missing values \(rows 3, 271\).*drop"),
+        (put(Y, r3=np.nan), {}, r"'mass' has 1 missing value \(row 3\)"),
+        (put(range(300), r8=None), {}, r"'mass' has 1 missing value \(row 8\)"),
+        (put("ab" * 150, r5=None), {"given": "mass"}, r"'mass' has 1 missing value \(row 5\)"),
+        (put(Y, r7=-np.inf), {}, r"'mass' has 1 infinite value \(row 7\)"),
+        (put(Y, r9=1e30), {}, r"'mass' has 1 value \(row 9\).*1e\+30"),
+        ([2.5] * 300, {}, "'mass' is constant"),
+        (["a"] * 300, {"given": "mass"}, "'mass' is constant"),
+        (put(map(str, Y), r4="n/a"), {}, r"'mass' holds text \(such as 'n/a', in row 4\).*given="),
+        ([datetime.datetime(2020, 1, 1 + i % 9) for i in range(300)], {}, "'mass' holds dates"),
+        ([f"id{i}" for i in range(300)], {"given": "mass"}, "Too few rows.*category"),
+        (
+            put(abs(Y), r6=-1.0),
+            {"supports": {"mass": constraints.positive}},
+            r"'mass' has 1 value \(row 6\) outside its support",
+        ),
+    ],
+)
+def test_a_bad_column_is_named(make, mass, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(make({"x": X, "mass": mass}), **options)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (np.zeros((0, 2)), {}, "Too few rows: the table has 0 complete rows"),
+        ({"x": X[:5]}, {}, "Too few rows: the table has 5 complete rows"),
+        ({}, {}, "no column to model"),
+        ({"x": X}, {"given": "x"}, "no column to model"),
+        ({"x": X, "y": Y[:9]}, {}, "'y' has 9 rows but 'x' has 300"),
+        ({"x": np.ones((300, 2))}, {}, "'x' has shape"),
+        ("penguins.csv", {}, "A table is"),
+        (pd.DataFrame(np.c_[X, Y], columns=["a", "a"]), {}, "more than one column named 'a'"),
+        (pa.table([X, Y], names=["a", "a"]), {}, "more than one column named 'a'"),
+        (np.ma.masked_equal(np.c_[X, Y], Y[2]), {}, r"Column 1 has 1 missing value \(row 2\)"),
+        ({"x": pd.array(put(range(300), r1=pd.NA), "Int64")}, {}, r"missing value \(row 1\)"),
+        (pd.DataFrame({"x": pd.Categorical([1, 2] * 150)}), {}, "'x' holds categories"),
+        ({"x": X}, {"given": "z"}, "given names 'z'"),
+        ({"x": X}, {"supports": {"z": constraints.positive}}, "supports names 'z'"),
+        ({"x": X}, {"supports": {"x": "positive"}}, "must be a range"),
+        ({"x": X}, {"missing": "fill"}, "missing must be"),
+        ({"x": X}, {"members": 0}, "members must be a positive integer"),
+    ],
+)
+def test_a_bad_table_or_argument_is_explained(table, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(table, **options)
+
+
+def test_errors_count_rows_as_the_user_does_after_a_drop():
+    with (
+        pytest.warns(UserWarning, match=r"Dropped 2 of 300 rows \(rows 0, 1\).*'x'"),
+        pytest.raises(ValueError, match=r"\(row 9\)"),
+    ):
+        fit({"x": put(X, r0=np.nan, r1=np.inf, r9=1e30)}, missing="drop")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({"x": pd.array([1, 2, 3], "UInt8")}),
+        pd.DataFrame({"x": np.array([1, 2.0, Decimal(3)], object)}),
+        pd.Series([1, 2, 3], name="x", index=[7, 8, 9]),
+        pl.DataFrame({"x": [Decimal(1), Decimal(2), Decimal(3)]}),
+        pl.LazyFrame({"x": [1, 2, 3], "ignored": [[1], [], [2]]}),
+        pa.table({"x": pa.chunked_array([[1], [2, 3]])}),
+        {"x": jax.numpy.arange(1, 4)},
+        np.rec.fromarrays([[1, 2, 3]], names="x"),
+    ],
+)
+def test_numbers_are_read_however_they_are_kept(table):
+    values = Frame(table).read(["x"])["x"].values
+    assert (values.dtype, values.tolist()) == (np.float64, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        *(make({"a": [1.5, 2.5], "b": ["u", "v"]}) for make in LIBRARIES),
+        pd.DataFrame([[1.5, "u"], [2.5, "v"]]),
+        np.array([[1.5, "u"], [2.5, "v"]], object),
+    ],
+)
+def test_a_table_is_rebuilt_in_its_own_kind(table):
+    frame = Frame(table)
+    columns = dict(zip(frame.names, [np.array([1.5, 2.5]), np.array(["u", "v"])], strict=True))
+    rebuilt = build(frame.kind, columns)
+    assert type(rebuilt) is type(table)
+    read = Frame(rebuilt).read(frame.names).values()
+    assert [cells.values.tolist() for cells in read] == [[1.5, 2.5], ["u", "v"]]
+
+
+@pytest.mark.parametrize(
+    ("values", "step"),
+    [
+        (X, 0),
+        (X.astype(np.float32), 0),
+        (np.maximum(X, 0), 0),
+        (np.clip(X, -0.3, 0.3), 0),
+        (X.round(1), 0.1),
+        (X.round(1).astype(np.float32), 0.1),
+        ((X.round(1) * 2.54 - 0.123) / 7, 0.254 / 7),
+        (X.round(1) + Y.round(1), 0.1),
+        (np.r_[(2 * X).round() / 2, Y[:10]], 0.5),
+        ((1000 * X).round(), 1),
+        (25 * (8 * X).round() + 1.7e9, 25),
+        (np.r_[10 * (3 * X).round(), 3, 7], 10),
+        (1e20 * X, 0),
+    ],
+)
+def test_rounding_is_recognised_from_the_values(values, step):
+    values = values.astype(float)
+    assert rounding_step(values, values.std()) == pytest.approx(step, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [([0, 5, 10], [0, 0, 5, 10]), ([5, 10, 15], [5, 5, 5, 10]), ([1, 3, 5], [1, 1, 5, 9])],
+)
+def test_draws_are_rounded_to_the_grid_and_reach_a_bound_only_if_the_data_do(values, expected):
+    cells = Frame({"x": values * 10}).read(["x"])["x"]
+    column = Modelled.measure("x", cells, (0.0, np.inf), True)
+    draws = (np.array([-3, 0.4, 5.4, 9.4]) - column.center) / column.scale
+    assert column.decode(draws).tolist() == expected
