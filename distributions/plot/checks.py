@@ -1,0 +1,222 @@
+"""Plots that hold a model against its data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from distributions.distribution import Distribution
+from distributions.plot.canvas import DATA, MODEL, label, subplots
+from distributions.plot.comparison import Comparison
+from distributions.table.frames import Name, listing
+from distributions.table.rounding import rounding_step
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_POINTS = 2000
+_MAX_CORNER = 16
+
+
+def density(
+    model: Any,
+    data: Any = None,
+    *,
+    columns: Name | Sequence[Name] | None = None,
+    condition: Any = None,
+    key: jax.Array | None = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """Draw a density over the data: a curve for one column, contours for two.
+
+    The contours enclose 25, 50, 75 and 95% of the mass in view. If the model has other columns
+    than those drawn, the marginal density is estimated from 20,000 draws.
+
+    Args:
+        model: A `Distribution` over a number or a vector, or a `TableDensity`.
+        data: An array or a table.
+        columns: One or two names or positions; needed if the model has more than two.
+        condition: The model's `condition`, or a table density's `given`. With several rows the
+            picture averages over them. A table density takes them from `data` by default.
+        key: For the draws. The default is fixed.
+        ax: The axes to draw on; a new figure by default.
+        **style: Passed to Matplotlib for the curve or the contours, such as `label="normal"`.
+    """
+    view = Comparison(model, data, columns, condition, key)
+    if len(view.names) not in (1, 2):
+        raise ValueError(f"Choose one or two of {listing(view.names)} with columns=.")
+    ax = subplots() if ax is None else ax
+    (_curve if len(view.names) == 1 else _contours)(ax, view, style)
+    return ax
+
+
+def qq(
+    model: Any,
+    data: Any,
+    *,
+    column: Name | None = None,
+    condition: Any = None,
+    key: jax.Array | None = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """Draw the data's quantiles against the model's. A good fit follows the diagonal.
+
+    The model's quantiles are exact if it has a `quantile` method, and come from 20,000 draws
+    otherwise. The arguments are those of `density`, with one `column`.
+    """
+    view = Comparison(model, data, column, condition, key)
+    if len(view.names) != 1 or view.data is None:
+        raise ValueError(f"Pass data, and choose one of {listing(view.names)} with column=.")
+    observed = np.sort(view.data[:, 0])
+    levels = (np.arange(len(observed)) + 0.5) / len(observed)
+    expected = None
+    if isinstance(model, Distribution) and not model.event_shape and condition is None:
+        with suppress(NotImplementedError):
+            expected = np.asarray(model.quantile(levels))
+    if expected is None:
+        expected = np.quantile(view.draws[:, 0], levels)
+    ax = subplots() if ax is None else ax
+    ends = [min(expected[0], observed[0]), max(expected[-1], observed[-1])]
+    ax.plot(expected, observed, **{"linestyle": "", "marker": ".", **style})
+    ax.plot(ends, ends, color="0.5", linewidth=1, zorder=1)
+    label(ax, f"{view.labels[0]}: model", f"{view.labels[0]}: data")
+    if "label" in style:
+        ax.legend(frameon=False)
+    return ax
+
+
+def corner(
+    model: Any,
+    data: Any,
+    *,
+    columns: Sequence[Name] | None = None,
+    condition: Any = None,
+    key: jax.Array | None = None,
+    axes: Any = None,
+) -> np.ndarray:
+    """Draw the data against samples, for each column and each pair of up to 16 columns.
+
+    The arguments are those of `density`, but `model` may also be a table of samples, and `axes`
+    is a square array of axes, which is returned.
+    """
+    view = Comparison(model, data, columns, condition, key)
+    size = len(view.names)
+    if not 0 < size <= _MAX_CORNER or view.data is None:
+        raise ValueError(f"Pass data, and choose 1 to {_MAX_CORNER} columns with columns=.")
+    if axes is None:
+        axes = subplots(size, size, figsize=(1.5 * size + 1.5,) * 2, squeeze=False)
+    axes = np.atleast_2d(axes)
+    if axes.shape != (size, size):
+        raise ValueError(f"axes must have shape {(size, size)}, got {axes.shape}.")
+    edges = [_bins(x, _limits(x, y)) for x, y in zip(view.data.T, view.draws.T, strict=True)]
+    count = min(len(view.data), len(view.draws), _MAX_POINTS)
+    for (i, j), ax in np.ndenumerate(axes):
+        if j > i:
+            ax.set_axis_off()
+            continue
+        if i == j:
+            handles = [
+                ax.stairs(*_histogram(view.data[:, i], edges[i]), fill=True, **_BARS),
+                ax.stairs(*_histogram(view.draws[:, i], edges[i]), label="samples", **_LINE),
+            ]
+            ax.set_yticks([])
+        else:
+            for rows, color in [(view.draws, MODEL), (view.data, DATA)]:
+                _scatter(ax, _thin(rows, count)[:, [j, i]], color)
+            ax.set_ylim(edges[i][0], edges[i][-1])
+            ax.locator_params(axis="y", nbins=4)
+        ax.set_xlim(edges[j][0], edges[j][-1])
+        ax.locator_params(axis="x", nbins=4)
+        bottom, left = i == size - 1, j == 0 < i
+        ax.tick_params(labelbottom=bottom, labelleft=left)
+        label(ax, view.labels[j] if bottom else None, view.labels[i] if left else None)
+    axes[0, -1].legend(handles=handles, frameon=False, loc="center" if size > 1 else "best")
+    return axes
+
+
+_BARS: dict[str, Any] = {"color": DATA, "alpha": 0.4, "label": "data"}
+_LINE: dict[str, Any] = {"color": MODEL, "linewidth": 1.5}
+
+
+def _curve(ax: Axes, view: Comparison, style: dict[str, Any]) -> None:
+    x = (view.draws if view.data is None else view.data)[:, 0]
+    limits = _limits(x)
+    if view.data is not None:
+        ax.stairs(*_histogram(x, _bins(x, limits)), fill=True, **_BARS)
+    if view.exact:
+        grid = np.linspace(*limits, 512)
+        height = view.prob(grid[:, None])
+    else:
+        height, edges = _histogram(view.draws[:, 0], _bins(view.draws[:, 0], limits))
+        grid = (edges[:-1] + edges[1:]) / 2
+    # Each further model on the same axes takes the next colour.
+    ax.plot(grid, height, **{"color": f"C{len(ax.lines) + 1}", "label": "model", **style})
+    label(ax, view.labels[0], "density")
+    ax.legend(frameon=False)
+
+
+def _contours(ax: Axes, view: Comparison, style: dict[str, Any]) -> None:
+    points = view.draws if view.data is None else view.data
+    limits = [_limits(x) for x in points.T]
+    grids = [np.linspace(*ends, 128) for ends in limits]
+    if view.exact:
+        mesh = np.stack(np.meshgrid(*grids), axis=-1)
+        height = view.prob(mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
+    else:
+        # A Gaussian kernel estimate, which factors over the two axes.
+        across, up = (
+            np.exp(-0.5 * ((grid[:, None] - x) / (2.5 * (grid[1] - grid[0]))) ** 2)
+            for grid, x in zip(grids, view.draws.T, strict=True)
+        )
+        height = up @ across.T
+    if view.data is not None:
+        _scatter(ax, _thin(view.data, _MAX_POINTS), DATA)
+    ordered = np.sort(height, axis=None)
+    outside = np.searchsorted(ordered.cumsum(), ordered.sum() * np.array([0.05, 0.25, 0.5, 0.75]))
+    color = style.pop("color", MODEL)
+    if "label" in style:  # Contours have no legend entry of their own.
+        ax.plot([], color=color, label=style.pop("label"))
+        ax.legend(frameon=False)
+    ax.contour(*grids, height, **{"levels": np.unique(ordered[outside]), "colors": color, **style})
+    label(ax, *view.labels)
+
+
+def _limits(x: np.ndarray, draws: np.ndarray | None = None) -> tuple[float, float]:
+    """A range that holds the data and most draws, but is not stretched by far outliers."""
+    first, last = np.quantile(x, [0.01, 0.99], method="nearest")
+    reach = (last - first) or np.ptp(x)
+    near = x[(x >= first - reach) & (x <= last + reach)]
+    if draws is not None:
+        near = np.append(near, np.quantile(draws, [0.01, 0.99]))
+    margin = 0.08 * np.ptp(near) or 0.5
+    return near.min() - margin, near.max() + margin
+
+
+def _bins(x: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    """Edges that give each bin as many of a rounded column's values, or the bars would beat."""
+    low, high = limits
+    width = (high - low) / np.clip(3 * len(x) ** (1 / 3), 10, 80)
+    if step := rounding_step(x, high - low):
+        width = step * max(round(width / step), 1)
+        edge = np.quantile(x, 0.5, method="nearest") - step / 2
+        low = edge - width * np.ceil((edge - low) / width)
+    return low + width * np.arange(np.ceil((high - low) / width) + 1)
+
+
+def _histogram(x: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Heights on the scale of a density, with the rows that are out of view counted."""
+    return np.histogram(x, edges)[0] / (len(x) * np.diff(edges)), edges
+
+
+def _thin(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows[np.random.default_rng(0).choice(len(rows), min(count, len(rows)), replace=False)]
+
+
+def _scatter(ax: Axes, points: np.ndarray, color: str) -> None:
+    ax.scatter(*points.T, s=7 if len(points) < 600 else 3, color=color, alpha=0.6, linewidths=0)
