@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from bijectors import (
     Bijector,
@@ -38,11 +39,11 @@ def train_flow(
     key, seed = jax.random.key(rng.integers(2**31)), int(rng.integers(2**31))
     hidden = (int(np.clip(4 * features, 64, 256)),) * 2 if hidden is None else hidden
     layers = _layers(key, features, hidden, None if condition is None else condition.shape[1])
-    raw, build = unconstrain(Transformed(StandardNormal((features,)), layers))
+    raw, build = _flattened(Transformed(StandardNormal((features,)), layers))
     # Rows that the heavy-tailed component will explain must not decide when to stop.
     floor = -40.0 - 2 * features
 
-    def scores(raw: Any) -> np.ndarray:
+    def scores(raw: Array) -> np.ndarray:
         return np.asarray(_scores(raw, build, validation))
 
     batch_size = 256 if rows > 20_000 else min(128, rows)
@@ -65,7 +66,7 @@ def train_flow(
         progress=progress,
         label=label,
     )
-    return jax.jit(build)(trained.params).bijector, scores(trained.params), trained
+    return _built(trained.params, build).bijector, scores(trained.params), trained
 
 
 def _layers(key: Array, features: int, hidden: tuple[int, ...], given: int | None) -> Bijector:
@@ -85,9 +86,25 @@ def _layers(key: Array, features: int, hidden: tuple[int, ...], given: int | Non
 
 
 @jax.jit
-def _scores(raw: Any, build: Callable[..., Transformed], rows: Rows) -> Array:
+def _flattened(flow: Transformed) -> tuple[Array, Callable[..., Transformed]]:
+    """`unconstrain` with one vector, for which an optimiser compiles and runs faster."""
+    return ravel_pytree(unconstrain(flow)[0])[0], jax.tree_util.Partial(_unflattened, flow)
+
+
+def _unflattened(flow: Transformed, vector: Array) -> Transformed:
+    raw, build = unconstrain(flow)
+    return build(ravel_pytree(raw)[1](vector))
+
+
+@jax.jit
+def _built(raw: Array, build: Callable[..., Transformed]) -> Transformed:
+    return build(raw)
+
+
+@jax.jit
+def _scores(raw: Array, build: Callable[..., Transformed], rows: Rows) -> Array:
     return build(raw).log_prob(rows[0], condition=rows[1])
 
 
-def _loss(raw: Any, build: Callable[..., Transformed], batch: Rows, key: Array) -> Array:
+def _loss(raw: Array, build: Callable[..., Transformed], batch: Rows, key: Array) -> Array:
     return -build(raw).log_prob(batch[0], condition=batch[1]).mean()
