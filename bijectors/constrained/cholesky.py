@@ -14,7 +14,7 @@ from bijectors.arrays import Shape, check_event_shape
 from bijectors.constrained.vectors import pad_last, positive_exp
 from bijectors.constraints.structured import CorrCholeskyFactors, LowerCholeskyFactors
 from bijectors.core import Bijector
-from bijectors.math import functions
+from bijectors.math import asinh, log_cosh, tanh
 
 
 class OntoTriangle(Bijector):
@@ -98,19 +98,19 @@ class CorrCholesky(OntoTriangle):
     _offset = 1
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
-        log_sech = self._fill(-functions.log_cosh(x))
+        log_sech = self._fill(-log_cosh(x))
         log_lengths = pad_last(jnp.cumsum(log_sech[..., :-1], -1), 1, 0)
-        below = self._fill(functions.tanh(x)) * jnp.exp(log_lengths)
+        below = self._fill(tanh(x)) * jnp.exp(log_lengths)
         return _with_diagonal(below, positive_exp(log_sech.sum(-1))), _log_det(log_sech)
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
         # sinh(x_ij) is L_ij over the length of the rest of its row, which never cancels.
         def step(rest: Array, column: Array) -> tuple[Array, Array]:
-            return _hypot(rest, column), functions.asinh(column / rest)
+            return _hypot(rest, column), asinh(column / rest)
 
         columns = jnp.moveaxis(jnp.tril(y, -1), -1, 0)
         x = jnp.moveaxis(jax.lax.scan(step, _diagonal(y), columns, reverse=True)[1], 0, -1)
-        return self._read(x), -_log_det(-functions.log_cosh(x))
+        return self._read(x), -_log_det(-log_cosh(x))
 
 
 def _log_det(log_sech: Array) -> Array:

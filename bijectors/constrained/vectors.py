@@ -68,7 +68,7 @@ def _log_pieces_left(x: Array) -> Array:
 class Ordered(Bijector):
     """`y_1 = x_1` and `y_k = y_{k-1} + exp(x_k)`: onto strictly increasing vectors.
 
-    A gap smaller than the spacing of floats at `y` rounds to a tie, whose inverse is `-inf`. The
+    A gap smaller than the spacing of floats at `y` rounds to a tie, whose inverse is NaN. The
     forward log-det is exact all the same.
 
     Examples:

@@ -17,10 +17,10 @@ def _sums_to_one(terms: Any, entries: Any) -> Any:
     xp = namespace(terms)
     wide = jnp.promote_types(terms.dtype, jnp.float32)
     mantissas = xp.frexp(entries.astype(wide))[0]
-    tolerance = 1e-5 + terms.shape[-1] * 2.0**-23
+    tolerance = xp.asarray(1e-5 + terms.shape[-1] * 2.0**-23, wide)
     for bits in (11, 8):
         is_short = (xp.floor(mantissas * 2**bits) == mantissas * 2**bits).all(-1)
-        tolerance = xp.where(is_short, 2.0 ** (2 - bits), tolerance)
+        tolerance = xp.where(is_short, wide.type(2.0 ** (2 - bits)), tolerance)
     return abs(terms.astype(wide).sum(-1) - 1) < tolerance
 
 
@@ -67,9 +67,6 @@ class OrderedVectors(Constraint):
     def _holds(self, x: Any) -> Any:
         _require_axes(self, x)
         return namespace(x).isfinite(x).all(-1) & (x[..., 1:] > x[..., :-1]).all(-1)
-
-    def _admits(self, x: Array) -> Array:
-        return self._per_event(jnp.isfinite(x).all(-1) & (x[..., 1:] >= x[..., :-1]).all(-1))
 
     def _feasible(self, x: Array) -> Array:
         return jnp.arange(x.shape[-1])

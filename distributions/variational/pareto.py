@@ -1,4 +1,4 @@
-"""The Pareto k diagnostic of importance ratios."""
+"""Diagnostics of importance ratios."""
 
 import math
 
@@ -31,6 +31,15 @@ def pareto_k(log_ratios: ArrayLike) -> float:
         return math.inf if ordered[0] < -1 else 0.0
     # The paper's weak prior: ten more observations at k = 0.5.
     return (excess.size * _fit_shape(excess) + 10 * 0.5) / (excess.size + 10)
+
+
+def effective_share(log_ratios: np.ndarray) -> float:
+    """The effective sample size of the weighted draws, as a share of their number."""
+    peak = log_ratios.max()
+    if not np.isfinite(peak):
+        return 0.0
+    weights = np.exp(log_ratios - peak)
+    return float(weights.mean() ** 2 / np.square(weights).mean())
 
 
 def _fit_shape(excess: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from jax import Array
 
 from bijectors.arrays import compute_dtype, last_axes
 from distributions.distribution import Distribution
+from distributions.fitting.loop import seed_of
 from distributions.variational.gaussian import Gaussian, best_start
 from distributions.variational.placement import Placement
 from distributions.variational.target import Target
@@ -45,7 +46,7 @@ def choose_frame(
     noise_key, search_key = jax.random.split(key)
     noise = draw(inner, noise_key)[0]
     if placement.loc:
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(search_key)))
+        rng = np.random.default_rng(seed_of(search_key))
         restrict = functools.partial(placement.restrict, given)
         if frame := best_start(evaluate, given, noise, rng, restrict):
             return model, frame

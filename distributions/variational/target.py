@@ -34,15 +34,22 @@ class Target:
         cls, log_density: Callable[[Array], Array], shape: Shape, dtype: DTypeLike
     ) -> "Target":
         """Check that `log_density` takes one event and returns a scalar."""
-        lowered = jax.jit(lambda x: log_density(x)).lower(jax.ShapeDtypeStruct(shape, dtype))
-        result = getattr(lowered.out_info, "shape", None)
-        if result != ():
-            got = type(lowered.out_info).__name__ if result is None else f"shape {result}"
+        # The lambda keeps JAX from answering with an earlier trace of the same function.
+        trace = jax.make_jaxpr(lambda x: log_density(x), return_shape=True)
+        program, result = trace(jax.ShapeDtypeStruct(shape, dtype))
+        if getattr(result, "shape", None) != ():
+            got = f"shape {result.shape}" if hasattr(result, "shape") else type(result).__name__
             raise ValueError(
                 f"log_density must take one event of shape {shape} and return a scalar, got {got}. "
                 "Sum its terms."
             )
-        return cls(hashlib.sha256(lowered.as_text().encode()).hexdigest(), log_density)
+        digest = hashlib.sha256(str(program).encode())
+        for constant in program.consts:
+            is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+            digest.update(
+                np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
+            )
+        return cls(digest.hexdigest(), log_density)
 
     def pulled_back(self, outer: Bijector, points: Array) -> Array:
         """The log-density of each of `points`, whose images under `outer` follow the target."""

@@ -1,0 +1,161 @@
+"""A NumPyro autoguide built on a flow."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.distributions.transforms import Transform, biject_to
+from numpyro.distributions.util import sum_rightmost
+from numpyro.infer import init_to_uniform
+from numpyro.infer.autoguide import AutoContinuous
+
+from bijectors import Affine, Sequential, TriangularLinear, unconstrain
+from bijectors.arrays import is_traced
+from bijectors.constraints.base import is_real
+from distributions.families import StandardNormal
+from distributions.flows import autoregressive_flow
+from distributions.multivariate_normal import MultivariateNormal
+from distributions.numpyro.transform import to_transform
+from distributions.transformed import Transformed
+from distributions.variational.placement import find_placement
+from distributions.variational.start import choose_frame
+from distributions.variational.target import Target
+
+
+def _default_flow(key: Array, features: int) -> Transformed:
+    width = max(32, features)
+    return autoregressive_flow(
+        key, features, layers=3, transformer=Affine(), hidden=(width, width), fast="sample"
+    )
+
+
+class AutoFlow(AutoContinuous):
+    """A guide that is one flow over all of a model's latent sites, for `SVI` and `NeuTraReparam`.
+
+    `SVI.init` places the flow on the posterior as `fit_variational` does, so one step size suits
+    any units. Under `jit` or `vmap` it cannot, and the flow starts at `init_loc_fn` with scale 1.
+
+    Args:
+        model: A NumPyro model whose latent variables are continuous and not subsampled.
+        flow: `flow(key, features)` makes a `Transformed` from `StandardNormal` onto the reals. The
+            default is an inverse autoregressive flow of three affine layers.
+        prefix: The start of the names of the guide's own sites.
+        init_loc_fn: Where the search for the posterior begins.
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        *,
+        flow: Callable[[Array, int], Transformed] = _default_flow,
+        prefix: str = "auto",
+        init_loc_fn: Callable[..., Any] = init_to_uniform,
+    ) -> None:
+        if not callable(flow):
+            raise TypeError(
+                "AutoFlow: flow must be a function of a key and a number of features, such as "
+                f"functools.partial(coupling_flow, layers=3), got {type(flow).__name__}."
+            )
+        self.flow = flow
+        super().__init__(model, prefix=prefix, init_loc_fn=init_loc_fn)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Array]:
+        if self.prototype_trace is None:
+            self._setup_prototype(*args, **kwargs)
+        latents = self._unpack_latent(self._sample_latent())
+        sites = self._replay(latents, args, kwargs) if self._bounds_move else self.prototype_trace
+        result = {}
+        for name, latent in latents.items():
+            prior = sites[name]["fn"]
+            transform = biject_to(prior.support)
+            value = transform(latent)
+            log_det = transform.log_abs_det_jacobian(latent, value)
+            log_det = sum_rightmost(log_det, jnp.ndim(log_det) - jnp.ndim(value) + prior.event_dim)
+            point = dist.Delta(value, log_density=-log_det, event_dim=prior.event_dim)
+            result[name] = numpyro.sample(name, point)
+        return result
+
+    def get_flow(self, params: dict[str, Any]) -> Transformed:
+        """The fitted flow, over the latent sites unconstrained and joined into one vector."""
+        if self.prototype_trace is None:
+            raise RuntimeError(
+                "AutoFlow has not seen the model yet. Run SVI.init or SVI.run first."
+            )
+        return self._assemble(params[f"{self.prefix}_flow"])
+
+    def get_base_dist(self) -> dist.Distribution:
+        """The standard normal that the flow transforms."""
+        return dist.Normal(jnp.zeros(self.latent_dim), 1.0).to_event(1)
+
+    def get_transform(self, params: dict[str, Any]) -> Transform:
+        """The fitted flow's bijector, as a NumPyro transform."""
+        return to_transform(self.get_flow(params).bijector)
+
+    def _get_posterior(self) -> dist.Distribution:
+        flow = self._assemble(numpyro.param(f"{self.prefix}_flow", self._initial_params))
+        return dist.TransformedDistribution(self.get_base_dist(), to_transform(flow.bijector))
+
+    def _setup_prototype(self, *args: Any, **kwargs: Any) -> None:
+        super()._setup_prototype(*args, **kwargs)
+        with jax.ensure_compile_time_eval():  # The guide outlives any trace that it is set up in.
+            flow = self.flow(jax.random.key(0), self.latent_dim)
+            if not (
+                isinstance(flow, Transformed)
+                and isinstance(flow.base, StandardNormal)
+                and (flow.batch_shape, flow.event_shape) == ((), (self.latent_dim,))
+                and flow.condition_shape is None
+                and is_real(flow.support)
+            ):
+                raise ValueError(
+                    "AutoFlow: flow must return an unconditional Transformed from StandardNormal "
+                    f"onto real vectors of length {self.latent_dim}, got {flow!r}."
+                )
+            self._build = unconstrain(flow)[1]
+        priors = [self.prototype_trace[name]["fn"] for name in self._init_locs]
+        self._bounds_move = any(_may_move(prior.support) for prior in priors)
+
+    def _initial_params(self, key: Array) -> dict[str, Any]:
+        flow_key, frame_key = jax.random.split(key)
+        loc, scale = self._init_latent, np.eye(self.latent_dim)
+        if not is_traced(loc, key):
+            normal = MultivariateNormal(loc, jnp.asarray(scale, loc.dtype))
+            target = Target.trace(self._log_joint, loc.shape, loc.dtype)
+            loc, scale = choose_frame(frame_key, normal, find_placement(normal), target)[1]
+        frame = (jnp.asarray(part, self._init_latent.dtype) for part in (loc, scale))
+        raw = unconstrain(self.flow(flow_key, self.latent_dim))[0]
+        return {"raw": raw, **dict(zip(("loc", "scale"), frame, strict=True))}
+
+    def _assemble(self, params: dict[str, Any]) -> Transformed:
+        # The frame is among the parameters only so that they alone describe the guide.
+        loc, scale = jax.lax.stop_gradient((params["loc"], params["scale"]))
+        flow = self._build(params["raw"])
+        frame = TriangularLinear(scale), Affine(shift=loc)
+        return Transformed(flow.base, Sequential([flow.bijector, *frame]))
+
+    def _log_joint(self, latent: Array) -> Array:
+        with handlers.block(), handlers.seed(rng_seed=0):
+            return -self._potential_fn(self._unpack_latent(latent))
+
+    def _replay(self, latents: dict[str, Array], args: Any, kwargs: Any) -> dict[str, Any]:
+        """The model's trace at `latents`, in which each support has its present bounds."""
+
+        def constrain(site: dict[str, Any]) -> Array | None:
+            if site["type"] != "sample" or site["name"] not in latents:
+                return None
+            return biject_to(site["fn"].support)(latents[site["name"]])
+
+        model = handlers.substitute(handlers.seed(self.model, 0), substitute_fn=constrain)
+        with handlers.block(hide_fn=lambda site: site["type"] != "param"):
+            return handlers.trace(model).get_trace(*args, **kwargs)
+
+
+def _may_move(support: dist.constraints.Constraint) -> bool:
+    """Whether a support has bounds that could have been computed from latent variables."""
+    support = getattr(support, "base_constraint", support)
+    return any(isinstance(getattr(support, b, 0), Array) for b in ("lower_bound", "upper_bound"))
