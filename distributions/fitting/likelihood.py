@@ -194,6 +194,6 @@ def _warn_of_trouble(trained: Trained, steps: int, *, diverged: bool) -> None:
     else:
         message = (
             f"not converged, and stopped after {taken} steps. Either the batches ran out, or the "
-            "likelihood has no maximum for this model and data."
+            "likelihood has no smooth maximum for this model and data."
         )
     warnings.warn(f"fit: {message}", ConvergenceWarning, stacklevel=3)
