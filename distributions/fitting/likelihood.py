@@ -87,6 +87,7 @@ def fit(
         batched = optimizer is not None or batch_size is not None or bool(validation_fraction)
         problem = Problem(model, data, condition, weights, freeze, batched, devices)
         identity = _identity(key, problem, (optimizer is None, batch_size, validation_fraction))
+        _check_agreement(devices, identity | {"other steps": digest([steps])})
         store = None
         if checkpoint is not None:
             store = Checkpoint(checkpoint, identity | {"other data": problem.digest()}, devices)
@@ -165,17 +166,19 @@ def _settings(
 def _identity(key: Array, problem: Problem, options: tuple[Any, ...]) -> dict[str, np.ndarray]:
     """What a checkpoint, and every other process, must agree with, under the words for a change."""
     leaves, structure = jax.tree.flatten(problem.given)
-    identity = {
+    return {
         "another model": digest(
             [structure, *map(np.asarray, leaves), *index_arrays(problem.given)]
         ),
         "another key": digest([seed_of(key)]),
         "other options": digest([problem.free, problem.encoder.dtype, problem.batched, options]),
     }
-    for change, value in identity.items():
-        if len({other.tobytes() for other in problem.encoder.devices.gather(value)}) > 1:
+
+
+def _check_agreement(devices: Devices, digests: dict[str, np.ndarray]) -> None:
+    for change, value in digests.items():
+        if len({other.tobytes() for other in devices.gather(value)}) > 1:
             raise ValueError(f"fit: one process has {change}; only their data may differ.")
-    return identity
 
 
 def _warn_of_trouble(trained: Trained, steps: int, *, diverged: bool) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,9 @@ def train_in_batches(
         raise ValueError("fit: too few rows have weight to split them. Pass validation_fraction=0.")
     length = math.ceil(min(settings.batch_size, all_rows) / devices.processes)
 
+    # The batches of a round are all in memory at once.
+    most_steps = max(rows.rows_in(VALUES_AT_ONCE) // settings.batch_size, 10)
+    settings = replace(settings, steps_per_round=min(settings.steps_per_round, most_steps))
     factor = size / (length * all_weight)
 
     def draw(step: int, count: int) -> Rows:

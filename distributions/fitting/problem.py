@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bijectors import unconstrain
-from bijectors.constraints import Interval
+from bijectors.constraints import Interval, nonzero, positive
 from bijectors.neural.layer import with_condition_units
+from bijectors.parameters import parameters
 from distributions.distribution import Distribution
 from distributions.fitting import plan
 from distributions.fitting.checkpoint import digest
@@ -119,14 +120,16 @@ class Problem:
         return candidates[np.argmin(losses)]
 
     def finish(self, raw: Raw) -> tuple[Distribution, Any]:
-        """The fitted model in standard units, and in the data's; None if that is not finite."""
+        """The fitted model in standard units, and in the data's; None if floats cannot hold it."""
         standard = self.build(to_host(raw))
         found = values_of(standard)
         exact = self.encoder.units.to_data({path: found[path] for path in self.free})
         fitted = with_values(self._prepared, exact)
         stored = values_of(fitted)
-        if not all(np.isfinite(value).all() for value in stored.values()):
-            return standard, None
+        for path, _, spec in parameters(fitted):
+            underflowed = spec.constraint in (positive, nonzero) and not stored[path].all()
+            if underflowed or not np.isfinite(stored[path]).all():
+                return standard, None
         for path in {pair.location for pair in self.encoder.units.pairs}.intersection(self.free):
             if (np.abs(stored[path] - exact[path]) > 0.01 * self.encoder.units.scale).any():
                 warnings.warn(

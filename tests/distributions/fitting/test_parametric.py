@@ -12,6 +12,7 @@ from distributions import (
     ConvergenceWarning,
     Exponential,
     Laplace,
+    Mixture,
     MultivariateNormal,
     Normal,
     SinhArcsinhNormal,
@@ -160,6 +161,26 @@ def test_multivariate_normal_in_float64(x64):
     expected = np.linalg.cholesky(np.cov(x.T, bias=True))
     np.testing.assert_allclose(result.model.scale_tril, expected, rtol=1e-6)
     np.testing.assert_allclose(result.standard_errors()["loc"], x.std(0) / np.sqrt(len(x)), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "components", [Normal(np.zeros(2), np.ones(2)), [Normal(), Normal()]], ids=["batch", "list"]
+)
+def test_identical_components_find_their_clusters(components):
+    left, right = 1e4 + 3 * Z[:42], 1.1e4 + Z[42:]  # So far apart that each is fitted alone.
+    result = fit(KEY, Mixture([0.5, 0.5], components), np.append(right, left))
+    assert result.converged
+    np.testing.assert_allclose(result.model.weights, [2 / 3, 1 / 3], rtol=1e-3)
+    found = np.hstack(jax.tree.leaves(result.model.components)).reshape(2, 2)
+    expected = np.array([stats.norm.fit(left), stats.norm.fit(right)])
+    np.testing.assert_allclose(found, expected if type(components) is list else expected.T, 1e-3)
+
+
+def test_parameters_that_floats_cannot_hold_are_never_returned():
+    with pytest.warns(ConvergenceWarning, match="returned unfitted"):
+        result = fit(KEY, SinhArcsinhNormal(), 1e-60 * X)
+    assert not result.converged
+    assert natural(result.model).tolist() == [0, 1, 0, 1]
 
 
 def test_too_few_steps():
