@@ -1,6 +1,6 @@
 """Sinh-arcsinh on two million points, beside TensorFlow Probability.
 
-Run it with `python -m benchmarks.sinh_arcsinh`. TFP always rescales, so both of our forms are timed.
+Run it with `python -m benchmarks.sinh_arcsinh`. TFP always rescales; both our forms are timed.
 """
 
 import argparse
@@ -12,8 +12,8 @@ import numpy as np
 from tensorflow_probability.substrates import jax as tfp
 
 from benchmarks.harness import best_times, print_machine, print_table, seconds
-from bijectors import SinhArcsinh
-from distributions import SinhArcsinhNormal
+from bijectors import Affine, Sequential, SinhArcsinh
+from distributions import SinhArcsinhNormal, StandardNormal, Transformed
 
 TARGETS = {"value and log-det": 2, "log_prob": 2, "its parameter gradient": 1.5}
 
@@ -47,8 +47,19 @@ def theirs():
     return jobs(value_and_log_det, tfp.distributions.SinhArcsinh)
 
 
+def composed(loc, scale, skewness, tailweight):
+    """The same distribution from its parts, which lacks the family's merged derivative rule."""
+    steps = [SinhArcsinh(skewness, tailweight), Affine(loc, scale)]
+    return Transformed(StandardNormal(), Sequential(steps))
+
+
 def contenders():
-    return {"TFP": theirs(), "ours": ours(False), "ours, rescaled": ours(True)}
+    return {
+        "TFP": theirs(),
+        "ours": ours(False),
+        "rescaled": ours(True),
+        "composed": jobs(lambda x, *shape: SinhArcsinh(*shape).forward_and_log_det(x), composed),
+    }
 
 
 def arguments(size):
@@ -57,10 +68,15 @@ def arguments(size):
 
 
 def check(results):
-    """Every output is finite, and our rescaled form computes what TFP does."""
+    """Every output is finite, and the contenders with the same formula agree."""
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
-    for got, expected in zip(results["ours, rescaled"], results["TFP"], strict=True):
-        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(results["rescaled"], results["TFP"], rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(results["ours"], results["composed"], rtol=1e-4, atol=1e-4)
+
+
+def first_call(call):
+    jax.clear_caches()
+    return seconds(call)
 
 
 def temporary_megabytes(function, args):
@@ -71,17 +87,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=2_000_000)
     parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--compilations", type=int, default=3)
     options = parser.parse_args()
     args, functions = arguments(options.points), contenders()
     names = list(functions)
-    for warm_up in contenders().values():  # Lazy imports are nobody's compile time.
-        seconds(partial(warm_up["log_prob"], *arguments(8)))
 
     speed, cost = [], []
     for job, target in TARGETS.items():
         calls = {name: partial(functions[name][job], *args) for name in names}
-        first = [seconds(call) for call in calls.values()]
-        check({name: np.atleast_2d(call()) for name, call in calls.items()})
+        turns = [[first_call(call) for call in calls.values()] for _ in range(options.compilations)]
+        first = np.min(turns, axis=0)
+        check({name: np.asarray(call()) for name, call in calls.items()})
         times = best_times(calls, options.rounds)
         ratios = [f"{times['TFP'] / times[name]:.2f}" for name in names[1:]]
         speed.append([job, *(f"{1e3 * t:.2f}" for t in times.values()), *ratios, target])

@@ -168,8 +168,7 @@ define_partials(log_hypot, _log_hypot_partials)
 @jax.custom_jvp
 def atanh(x: Array) -> Array:
     """`atanh(x)`, with a derivative that keeps its digits near ±1."""
-    size = log1p(2 * jnp.abs(x) / (1 - jnp.abs(x))) / 2
-    return jnp.where(x < 0, -size, size)
+    return (log1p(x) - log1p(-x)) / 2
 
 
 define_partials(atanh, lambda y, x: (1 / ((1 - x) * (1 + x)),))

@@ -30,7 +30,7 @@ def define_partials(function: jax.custom_jvp, partials: Callable[..., Sequence[A
         if not isinstance(result, tuple):
             return result, _tangent(result, table, tangents)
         # Broadcast first, so that the backward pass sums over the batch once per argument.
-        tangents = [_spread(tangent, result[0]) for tangent in tangents]
+        tangents = [_spread(tangent, arguments[0]) for tangent in tangents]
         rows = zip(result, table, strict=True)
         return result, tuple(_tangent(value, row, tangents) for value, row in rows)
 
@@ -40,7 +40,9 @@ def define_partials(function: jax.custom_jvp, partials: Callable[..., Sequence[A
 def _spread(tangent: Any, like: Array) -> Any:
     if isinstance(tangent, SymbolicZero) or tangent.shape == like.shape:
         return tangent
-    return tangent * jnp.ones_like(like)  # Unlike broadcast_to, this takes the sharding too.
+    # Unlike broadcast_to, a select takes the sharding too, and it ends XLA's kernel before the sum
+    # over the batch. It drops the derivative at infinite points only, where none exists.
+    return jnp.where(jnp.isinf(like), 0, tangent)
 
 
 def _tangent(value: Array, partials: Sequence[Any], tangents: Sequence[Any]) -> Any:
@@ -51,4 +53,5 @@ def _tangent(value: Array, partials: Sequence[Any], tangents: Sequence[Any]) -> 
     ]
     if not terms:
         return zero_from_primal(value, symbolic_zeros=True)
-    return _spread(reduce(add, terms), value)
+    total = reduce(add, terms)
+    return total if total.shape == value.shape else total * jnp.ones_like(value)

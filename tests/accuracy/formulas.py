@@ -1,7 +1,7 @@
 """Textbook formulas of the elementwise maps, for evaluation in mpmath with hundreds of digits.
 
 Each map gives its value and the log of its slope. `measure.truth` checks the second against the
-derivative of the first, and `test_accuracy_harness` checks that each pair are inverses.
+derivative of the first, and `test_harness` checks that each pair are inverses.
 """
 
 import math

@@ -83,8 +83,14 @@ def reciprocal(x):
     return x.through(r, -(r**2), 2 * r**3, -6 * r**4)
 
 
+def _growing(function, v):
+    """`function(v)`; mpmath is very slow at thousands of bits of `exp(1e300)`, which none need."""
+    with mp.workprec(500 if abs(v) > 1e4 else mp.prec):
+        return function(v)
+
+
 def exp(x):
-    return x.through(*[mp.exp(x.value)] * 4)
+    return x.through(*[_growing(mp.exp, x.value)] * 4)
 
 
 def log(x):
@@ -93,11 +99,11 @@ def log(x):
 
 
 def sinh(x):
-    return x.through(*[mp.sinh(x.value), mp.cosh(x.value)] * 2)
+    return x.through(*[_growing(mp.sinh, x.value), _growing(mp.cosh, x.value)] * 2)
 
 
 def cosh(x):
-    return x.through(*[mp.cosh(x.value), mp.sinh(x.value)] * 2)
+    return x.through(*[_growing(mp.cosh, x.value), _growing(mp.sinh, x.value)] * 2)
 
 
 def asinh(x):
@@ -121,7 +127,7 @@ def _ncdf(v):
 
 
 def normal_cdf(x):
-    v, density = x.value, mp.npdf(x.value)
+    v, density = x.value, _growing(mp.npdf, x.value)
     return x.through(_ncdf(v), density, -v * density, (v * v - 1) * density)
 
 

@@ -16,9 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 from mpmath import mp
 
+import bijectors
 from tests.accuracy import jets, points
-from tests.accuracy.formulas import FAMILIES
+from tests.accuracy.formulas import FAMILIES, FUNCTIONS
 
+MODES = ("reverse", "forward over reverse", "forward", "reverse over reverse")
 LIMITS = (8, 8, 64)  # By the order of the derivative.
 HALF_LIMIT = 1
 
@@ -138,6 +140,12 @@ def methods(build, direction):
         0: lambda x, *p: getattr(build(*p), direction)(x),
         1: lambda x, *p: getattr(build(*p), f"{direction}_log_det_jacobian")(x),
     }
+
+
+def scalar_function(name):
+    """`bijectors.math.<name>` as `{result: function}`, and the family and direction to sample."""
+    family, direction, result = FUNCTIONS[name]
+    return {result: getattr(bijectors.math, name)}, family, direction
 
 
 def checks(functions, sampled, modes):

@@ -10,8 +10,14 @@ from tests.accuracy import jets
 
 
 def parameter_sets(family, dtype, rng, random_sets):
-    drawn = [family.draw(rng) for _ in range(random_sets)]
-    return [tuple(float(dtype(p)) for p in values) for values in (*family.fixed, *drawn)]
+    """The family's fixed sets and some random ones, less those that `dtype` cannot hold."""
+    info = jnp.finfo(dtype)
+    drawn = [family.draw(rng) for _ in range(random_sets if family.fixed[0] else 0)]
+    return [
+        tuple(float(dtype(p)) for p in values)
+        for values in (*family.fixed, *drawn)
+        if all(p == 0 or float(info.tiny) < abs(p) < float(info.max) for p in values)
+    ]
 
 
 def inputs(family, direction, parameters, dtype, rng, size):
@@ -32,7 +38,7 @@ def inputs(family, direction, parameters, dtype, rng, size):
         """The input with this result, which finds the zeros and where the result overflows."""
         if not reach_low < result < reach_high:
             return math.nan
-        with mp.workprec(200):
+        with mp.workprec(200 + abs(math.frexp(result)[1])):
             return float(back(*jets.variables((result, *parameters), 0))[0].value)
 
     kinds = [
