@@ -10,6 +10,7 @@ from bijectors import constraints
 from bijectors.arrays import Numbers, Shape, as_real, is_traced
 from bijectors.core import Bijector, Param, param
 from bijectors.core.sizes import check_size
+from bijectors.linear.triangles import invertible_lower_triangle
 
 
 def _times(matrix: Array, x: Array) -> Array:
@@ -37,12 +38,14 @@ class Linear(Bijector):
 class TriangularLinear(Linear):
     """`y = matrix @ x` for a lower triangular matrix.
 
+    The diagonal may hold any nonzero numbers, and fitting keeps their signs.
+
     Examples:
         >>> TriangularLinear([[2.0, 0.0], [1.0, 3.0]]).forward([1.0, 1.0]).tolist()
         [2.0, 4.0]
     """
 
-    matrix: Param = param(constraints.lower_cholesky)
+    matrix: Param = param(invertible_lower_triangle)
 
     @property
     def _event_shape(self) -> Shape:

@@ -68,7 +68,7 @@ def _find_bin(share: Array, sizes: Array, inverse: bool) -> _Bin:
     bins, rows = (len(sizes) + 1) // 3, list(sizes)
     widths, heights, slopes = rows[:bins], rows[bins : 2 * bins], rows[2 * bins :]
     *knots, total = itertools.accumulate(heights if inverse else widths)
-    zero, one = jnp.zeros_like(share), jnp.ones_like(share)
+    zero, half, one = (jnp.full_like(share, value) for value in (0, 0.5, 1))
     # The first n odd numbers sum to n². XLA computes a root once, but a plain count in each user.
     odd = [
         jnp.where(share * total >= at - total / 2, 2 * k + 1, zero) for k, at in enumerate(knots)
@@ -79,7 +79,7 @@ def _find_bin(share: Array, sizes: Array, inverse: bool) -> _Bin:
         return _add(jnp.where(number == k, option, 0) for k, option in enumerate(options))
 
     def side(parts: list[Array]) -> _Side:
-        start = _add(part * jnp.where(number > k, 0.5, -0.5) for k, part in enumerate(parts))
+        start = _add(part * jnp.where(number > k, half, -half) for k, part in enumerate(parts))
         return _Side(start, pick(parts), _add(parts))
 
     return _Bin(number, side(widths), side(heights), pick([one, *slopes]), pick([*slopes, one]))

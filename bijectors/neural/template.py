@@ -128,16 +128,24 @@ def _affine(template: Affine, outputs: Array, x: Array, inverse: bool) -> tuple[
 
 @jax.custom_jvp
 def _rescale(sizes: Array, outputs: Array) -> Array:
-    """`sizes` times a factor that follows `exp(outputs)` near 0 and levels off on both sides."""
-    e = jnp.exp(jnp.minimum(-outputs, 40))
-    return sizes * (_SPLINE_FACTOR + e) / (1 + _SPLINE_FACTOR * e)
+    """`sizes` times a factor that follows `exp(outputs)` near 0 and levels off on both sides.
+
+    With `g = s + s² / 2` for `s = |outputs|`, the factor or its reciprocal is
+    `(1 + g) / (1 + g / 32)`, which is cheaper than an exponential.
+    """
+    s = jnp.minimum(jnp.abs(outputs), 1e6)
+    g = s + s * s / 2
+    more, less = 1 + g, 1 + g * (1 / _SPLINE_FACTOR)
+    return sizes * jnp.where(outputs < 0, less, more) / jnp.where(outputs < 0, more, less)
 
 
-# The derivative is a quadratic in the result, so a backward pass stores nothing else.
+# The derivative follows from the result, so a backward pass stores nothing else.
 @functools.partial(jax.checkpoint, prevent_cse=False)
 def _rescale_tangent(sizes: Array, result: Array, d_sizes: Array, d_outputs: Array) -> Array:
-    most, factor = _SPLINE_FACTOR, result * (1 / sizes)
-    slope = (factor - 1 / most) * (most - factor) * (sizes / (most - 1 / most))
+    least, factor = 1 / _SPLINE_FACTOR, result * (1 / sizes)
+    gone = jnp.where(factor < 1, 1 - factor, factor - 1)
+    left = jnp.maximum(jnp.where(factor < 1, factor - least, 1 - factor * least), 1e-12)
+    slope = left * jnp.sqrt(left * (left + 2 * gone)) * (sizes / (1 - least))
     return result * (d_sizes / sizes) + slope * d_outputs
 
 

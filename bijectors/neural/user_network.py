@@ -54,38 +54,43 @@ class Skeleton:
         return f"<{self.structure.node_data()[0].__name__}>" if self.structure.node_data() else "<>"
 
 
+def _partition(network: Any) -> tuple[dict[str, Any], Skeleton]:
+    entries, structure = jax.tree.flatten_with_path(network)
+    paths, weights, others = [], {}, {}
+    for keys, leaf in entries:
+        paths.append(path := jax.tree_util.keystr(keys, simple=True, separator="."))
+        if _is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating):
+            weights[path] = leaf
+        elif is_traced(leaf):
+            raise TypeError(
+                f"Coupling: the conditioner's {path} is not a float array, so it is held "
+                "static, but it is traced. Build the layer outside jit and vmap."
+            )
+        else:
+            others[path] = leaf
+    return weights, Skeleton(structure, paths, others)
+
+
 class UserNetwork(Module):
     """A network from one vector to one vector, times a gate that starts at 0.
 
     The gate makes a fresh layer the identity, however the network was initialised.
     """
 
-    weights: dict[str, Array]
+    weights: Any  # The network itself if it is a `Module`, and otherwise its float arrays by path.
     gate: Param = param()
-    skeleton: Skeleton = static()
+    skeleton: Skeleton | None = static()
     n_in: int = static()
 
     def __init__(self, key: Array, make: Callable[..., Any], n_in: int, n_out: int) -> None:
-        entries, structure = jax.tree.flatten_with_path(make(key, n_in, n_out))
-        paths, weights, others = [], {}, {}
-        for keys, leaf in entries:
-            paths.append(path := jax.tree_util.keystr(keys, simple=True, separator="."))
-            if _is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating):
-                weights[path] = leaf
-            elif is_traced(leaf):
-                raise TypeError(
-                    f"Coupling: the conditioner's {path} is not a float array, so it is held "
-                    "static, but it is traced. Build the layer outside jit and vmap."
-                )
-            else:
-                others[path] = leaf
-        skeleton = Skeleton(structure, paths, others)
+        network = make(key, n_in, n_out)
+        weights, skeleton = (network, None) if isinstance(network, Module) else _partition(network)
         self._assign(weights=weights, gate=np.zeros(n_out), skeleton=skeleton, n_in=n_in)
 
     @property
     def network(self) -> Any:
         """The user's network, with its present weights."""
-        return self.skeleton.fill(self.weights)
+        return self.weights if self.skeleton is None else self.skeleton.fill(self.weights)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -110,7 +115,8 @@ class UserNetwork(Module):
         return _GATE_RATE * column(self.gate, x) * apply(x).astype(x.dtype)
 
     def _validate(self) -> None:
-        require(self, "skeleton", self.skeleton, Skeleton)
+        if self.skeleton is not None:
+            require(self, "skeleton", self.skeleton, Skeleton)
         if not callable(self.network):
             raise TypeError(
                 "Coupling: conditioner(key, n_in, n_out) must return a network that can be "

@@ -40,7 +40,7 @@ def coupling_flow(
 ) -> Transformed:
     """A flow of `Coupling` layers, whose `log_prob` and `sample` are equally fast.
 
-    Each pair of layers transforms every feature once, and the next pair splits the features
+    Each pair of layers transforms every feature, and the next pair splits the features
     another way. The flow ends in a `TriangularLinear` and an `Affine`, which `fit` starts from the
     data, so the data may be in any units. A fresh flow has the density of its base.
 
