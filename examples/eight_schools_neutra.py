@@ -34,21 +34,28 @@ guide = AutoFlow(model)
 optimizer = optax.adam(optax.cosine_decay_schedule(5e-3, steps))
 svi = SVI(model, guide, optimizer, Trace_ELBO(num_particles=16))
 params = svi.run(fit_key, steps, progress_bar=False).params
-from_guide = jax.jit(lambda key: guide.sample_posterior(key, params, sample_shape=(draws,)))(
-    draw_key
-)
+sample_guide = jax.jit(lambda key: guide.sample_posterior(key, params, sample_shape=(draws,)))
 
-# The guide only shapes the space that NUTS explores, so its errors do not bias these draws.
-kernel = NUTS(NeuTraReparam(guide, params).reparam(model))
-mcmc = MCMC(kernel, num_warmup=draws // 4, num_samples=draws, progress_bar=False)
-mcmc.run(nuts_key)
-print("divergences:", np.sum(mcmc.get_extra_fields()["diverging"]))
+
+@jax.jit
+def sample_neutra(key):
+    # The guide only shapes the space that NUTS explores, so its errors do not bias these draws.
+    kernel = NUTS(NeuTraReparam(guide, params).reparam(model))
+    mcmc = MCMC(kernel, num_warmup=draws // 4, num_samples=draws, progress_bar=False)
+    mcmc.run(key)
+    return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"].sum()
+
+
+from_guide, (from_neutra, divergences) = jax.device_get(
+    (sample_guide(draw_key), sample_neutra(nuts_key))
+)
+print("divergences:", divergences)
 
 figure, panels = plt.subplots(
     1, 2, figsize=(7, 3.2), sharex=True, sharey=True, layout="constrained"
 )
-results = jax.device_get({"flow guide": from_guide, "NeuTra": mcmc.get_samples()})
-for axes, (name, samples) in zip(panels, results.items(), strict=True):
+results = ("flow guide", from_guide), ("NeuTra", from_neutra)
+for axes, (name, samples) in zip(panels, results, strict=True):
     print(f"{name}: mu {samples['mu'].mean():.2f}, tau {samples['tau'].mean():.2f}")
     axes.scatter(samples["mu"], samples["tau"], s=3, alpha=0.4)
     axes.set(title=name, xlabel="mu", ylabel="tau", yscale="log")

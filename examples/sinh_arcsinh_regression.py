@@ -12,6 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpyro.diagnostics import print_summary
 from numpyro.infer import MCMC, NUTS
 
 from distributions import Normal, SinhArcsinhNormal
@@ -34,11 +35,19 @@ def model(x, y=None):
         numpyro.sample("y", to_distribution(errors), obs=y)
 
 
-mcmc = MCMC(NUTS(model, dense_mass=True), num_warmup=draws, num_samples=draws, progress_bar=False)
-mcmc.run(jax.random.key(0), yesterday, today)
-mcmc.print_summary()
+@jax.jit
+def sample(key):
+    kernel = NUTS(model, dense_mass=True)
+    mcmc = MCMC(kernel, num_warmup=draws, num_samples=draws, progress_bar=False)
+    mcmc.run(key, yesterday, today)
+    return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"].sum()
 
-fit = {name: np.mean(values) for name, values in jax.device_get(mcmc.get_samples()).items()}
+
+samples, divergences = jax.device_get(sample(jax.random.key(0)))
+print_summary(samples, group_by_chain=False)
+print("divergences:", divergences)
+
+fit = {name: values.mean() for name, values in samples.items()}
 residuals = today - fit["intercept"] - fit["slope"] * yesterday
 grid = np.linspace(residuals.min(), residuals.max(), 400)
 errors = SinhArcsinhNormal(0.0, fit["scale"], fit["skewness"], fit["tailweight"])

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bijectors.arrays import last_axes, namespace
@@ -16,6 +18,7 @@ def _sums_to_one(terms: Any, entries: Any) -> Any:
     """
     xp = namespace(terms)
     wide = jnp.promote_types(terms.dtype, jnp.float32)
+    entries = entries if xp is np else jax.lax.stop_gradient(entries)
     mantissas = xp.frexp(entries.astype(wide))[0]
     tolerance = xp.asarray(1e-5 + terms.shape[-1] * 2.0**-23, wide)
     for bits in (11, 8):
@@ -49,7 +52,7 @@ class Simplex(Constraint):
         return super()._guard(x, strict=strict)
 
     def _feasible(self, x: Array) -> Array:
-        return jnp.full(x.shape[-1], 1 / x.shape[-1])
+        return jnp.full(x.shape[-1], 1 / x.shape[-1], x.dtype)
 
     def _hull(self) -> Interval:
         return Interval(0.0, 1.0, True, True)

@@ -15,7 +15,7 @@ from numpyro.distributions.util import sum_rightmost
 from numpyro.infer import init_to_uniform
 from numpyro.infer.autoguide import AutoContinuous
 
-from bijectors import Affine, Sequential, TriangularLinear, unconstrain
+from bijectors import Affine, Sequential, SinhArcsinh, TriangularLinear, unconstrain
 from bijectors.arrays import is_traced
 from bijectors.constraints.base import is_real
 from distributions.families import StandardNormal
@@ -29,9 +29,10 @@ from distributions.variational.target import Target
 
 
 def _default_flow(key: Array, features: int) -> Transformed:
-    width = max(32, features)
+    # Sinh-arcsinh learns the skew of a log scale, and unlike a spline it is smooth for NUTS.
+    transformer, width = Sequential([SinhArcsinh(), Affine()]), max(32, features)
     return autoregressive_flow(
-        key, features, layers=3, transformer=Affine(), hidden=(width, width), fast="sample"
+        key, features, layers=3, transformer=transformer, hidden=(width, width), fast="sample"
     )
 
 
@@ -44,7 +45,7 @@ class AutoFlow(AutoContinuous):
     Args:
         model: A NumPyro model whose latent variables are continuous and not subsampled.
         flow: `flow(key, features)` makes a `Transformed` from `StandardNormal` onto the reals. The
-            default is an inverse autoregressive flow of three affine layers.
+            default is an inverse autoregressive flow of three sinh-arcsinh and affine layers.
         prefix: The start of the names of the guide's own sites.
         init_loc_fn: Where the search for the posterior begins.
     """
