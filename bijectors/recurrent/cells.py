@@ -12,6 +12,7 @@ from jax import Array, lax
 from bijectors.core import Module, Param, param
 
 State = tuple[Array, ...]  # The first member is the cell's output.
+Gates = list[Array]  # One array for each gate.
 
 # Gates start out keeping their state for between one and this many steps, so that gradients
 # reach slow effects from the first update (Tallec and Ollivier, 2018).
@@ -81,18 +82,25 @@ class Cell(Module):
         zero = jnp.zeros_like(like.sum(-1, keepdims=True))
         return (zero + jnp.zeros(self.hidden_size, like.dtype),) * self.state_parts
 
-    def project(self, inputs: Array) -> Array:
-        """The part of a step that does not depend on the state, for any number of steps."""
-        return _product(inputs, self.input_weight) + self.bias
+    def _by_gate(self, units: Array) -> Gates:
+        return jnp.split(units, self.gates, axis=-1)
 
-    def step(self, state: State, projected: Array) -> State:
+    def _recur(self, h: Array) -> Gates:
+        return self._by_gate(_product(h, self.hidden_weight))
+
+    def project(self, inputs: Array) -> Gates:
+        """The part of a step that does not depend on the state, for any number of steps."""
+        # Split here: XLA does not vectorise a step that takes slices of a scan's own slice.
+        return self._by_gate(_product(inputs, self.input_weight) + self.bias)
+
+    def step(self, state: State, projected: Gates) -> State:
         """The state after one input, given as `project(input)`."""
         raise NotImplementedError
 
     def run(self, state: State, inputs: Array) -> tuple[State, Array]:
         """The last state and every output, for inputs with time on the first axis."""
 
-        def advance(state: State, projected: Array) -> tuple[State, Array]:
+        def advance(state: State, projected: Gates) -> tuple[State, Array]:
             state = self.step(state, projected)
             return state, state[0]
 
@@ -102,15 +110,15 @@ class Cell(Module):
 class TanhCell(Cell):
     """`h' = tanh(W x + U h + b)` (Elman, 1990)."""
 
-    def step(self, state: State, projected: Array) -> State:
-        return (jnp.tanh(projected + _product(state[0], self.hidden_weight)),)
+    def step(self, state: State, projected: Gates) -> State:
+        return (jnp.tanh(projected[0] + self._recur(state[0])[0]),)
 
 
 class ReLUCell(Cell):
     """`h' = max(0, W x + U h + b)`."""
 
-    def step(self, state: State, projected: Array) -> State:
-        return (jax.nn.relu(projected + _product(state[0], self.hidden_weight)),)
+    def step(self, state: State, projected: Gates) -> State:
+        return (jax.nn.relu(projected[0] + self._recur(state[0])[0]),)
 
 
 class GRUCell(Cell):
@@ -131,10 +139,10 @@ class GRUCell(Cell):
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         return super()._shapes() | {"candidate_bias": (self.hidden_size,)}
 
-    def step(self, state: State, projected: Array) -> State:
+    def step(self, state: State, projected: Gates) -> State:
         (h,) = state
-        x_reset, x_update, x_new = jnp.split(projected, 3, axis=-1)
-        h_reset, h_update, h_new = jnp.split(_product(h, self.hidden_weight), 3, axis=-1)
+        x_reset, x_update, x_new = projected
+        h_reset, h_update, h_new = self._recur(h)
         reset, update = jax.nn.sigmoid(x_reset + h_reset), jax.nn.sigmoid(x_update + h_update)
         new = jnp.tanh(x_new + reset * (h_new + self.candidate_bias))
         return (new + update * (h - new),)
@@ -153,13 +161,12 @@ class LSTMCell(Cell):
         logits = _memory_logits(hidden_size)
         return {"bias": jnp.concatenate([-logits, logits, jnp.zeros(2 * hidden_size)])}
 
-    def _integrate(self, projected: Array, recurrent: Array) -> Array:
-        return projected + recurrent
+    def _integrate(self, projected: Gates, recurrent: Gates) -> Gates:
+        return [wx + uh for wx, uh in zip(projected, recurrent, strict=True)]
 
-    def step(self, state: State, projected: Array) -> State:
+    def step(self, state: State, projected: Gates) -> State:
         h, c = state
-        gates = self._integrate(projected, _product(h, self.hidden_weight))
-        i, f, g, o = jnp.split(gates, 4, axis=-1)
+        i, f, g, o = self._integrate(projected, self._recur(h))
         c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
         return jax.nn.sigmoid(o) * jnp.tanh(c), c
 
@@ -179,12 +186,17 @@ class MILSTMCell(LSTMCell):
         gains = dict.fromkeys(("alpha", "beta_i", "beta_h"), (4 * self.hidden_size,))
         return super()._shapes() | gains
 
-    def project(self, inputs: Array) -> Array:
-        return _product(inputs, self.input_weight)
+    def project(self, inputs: Array) -> Gates:
+        return self._by_gate(_product(inputs, self.input_weight))
 
-    def _integrate(self, projected: Array, recurrent: Array) -> Array:
-        gain = self.alpha * projected + self.beta_h
-        return gain * recurrent + self.beta_i * projected + self.bias
+    def _integrate(self, projected: Gates, recurrent: Gates) -> Gates:
+        vectors = map(self._by_gate, (self.alpha, self.beta_i, self.beta_h, self.bias))
+        return [
+            (alpha * wx + beta_h) * uh + beta_i * wx + bias
+            for wx, uh, alpha, beta_i, beta_h, bias in zip(
+                projected, recurrent, *vectors, strict=True
+            )
+        ]
 
 
 CELLS: dict[str, type[Cell]] = {

@@ -43,8 +43,8 @@ class Recurrent(NeuralBijector):
     Events have shape `(time, features)`, for any length of time, and a condition has shape
     `(time, condition_features)`. With several features, `x[t]` first goes through an affine
     autoregressive layer that also reads `h[t]`, so features of one step can depend on each other.
-    Both directions take time linear in the length. `inverse` is the faster, as only the cell's
-    state is left to its loop. A fresh layer is the identity.
+    Both directions take time linear in the length. `inverse` knows the series, so it multiplies
+    all inputs by their weights before its loop. A fresh layer is the identity.
 
     Args:
         key: The random key for the weights.
