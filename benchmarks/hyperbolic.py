@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.harness import print_machine, print_table
 from bijectors import LorentzExpMap, LorentzToPoincare, math
-from tests.hyperbolic import reference
+from tests.bijectors.hyperbolic import reference
 
 DISTANCES = {np.float32: (0, 2, 4, 6, 8, 10, 12), np.float64: (0, 5, 10, 15, 20, 25, 30)}
 DIRECTIONS = 100

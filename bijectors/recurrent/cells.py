@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bijectors.core import Module, Param, param
+from bijectors.core import Module, param
 
 State = tuple[Array, ...]  # The first member is the cell's output.
 Gates = list[Array]  # One array for each gate.
@@ -33,9 +33,9 @@ class Cell(Module):
     gates: ClassVar[int] = 1
     state_parts: ClassVar[int] = 1
 
-    input_weight: Param = param(event_ndims=2)
-    hidden_weight: Param = param(event_ndims=2)
-    bias: Param = param(event_ndims=1)
+    input_weight: Array = param(event_ndims=2)
+    hidden_weight: Array = param(event_ndims=2)
+    bias: Array = param(event_ndims=1)
 
     def __init__(self, key: Array, input_size: int, hidden_size: int) -> None:
         units = self.gates * hidden_size
@@ -129,7 +129,7 @@ class GRUCell(Cell):
 
     gates: ClassVar[int] = 3
 
-    candidate_bias: Param = param(event_ndims=1)
+    candidate_bias: Array = param(event_ndims=1)
 
     def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
         zeros = jnp.zeros(hidden_size)
@@ -174,9 +174,9 @@ class LSTMCell(Cell):
 class MILSTMCell(LSTMCell):
     """An LSTM with gates `alpha Wx Uh + beta_i Wx + beta_h Uh + bias` (Wu et al., 2016)."""
 
-    alpha: Param = param(event_ndims=1)
-    beta_i: Param = param(event_ndims=1)
-    beta_h: Param = param(event_ndims=1)
+    alpha: Array = param(event_ndims=1)
+    beta_i: Array = param(event_ndims=1)
+    beta_h: Array = param(event_ndims=1)
 
     def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
         gains = {name: jnp.ones(4 * hidden_size) for name in ("alpha", "beta_i", "beta_h")}

@@ -220,7 +220,7 @@ class Recurrent(NeuralBijector):
 
         # One history may start many paths.
         zero = jnp.zeros_like(self._blank(x).first)
-        memory = jax.tree.map(lambda part: part + zero, memory)
+        start: Memory = jax.tree.map(lambda part: part + zero, memory)
         steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition)
-        _, (y, log_dets) = lax.scan(advance, memory, steps)
+        _, (y, log_dets) = lax.scan(advance, start, steps)
         return jnp.moveaxis(y, 0, -2), jnp.moveaxis(log_dets, 0, -1)

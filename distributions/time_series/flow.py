@@ -158,7 +158,8 @@ def _noise(length: int, features: int) -> StandardNormal:
 
 @functools.partial(jax.jit, inline=True)
 def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -> Array:
-    flow, series, condition = _prepared(flow, series, condition)
+    prepared, series, condition = _prepared(flow, series, condition)
+    flow = cast(TimeSeriesFlow, prepared)
     finite = jnp.isfinite(series)
     y, units_log_det, _ = flow._units._apply(jnp.where(finite, series, 0), Call(True))
     x, log_det, _ = flow._recurrent._observe(y, condition)
@@ -186,7 +187,8 @@ def _forecast(
     steps: int,
     sample_shape: Shape,
 ) -> Array:
-    flow, series, condition = _prepared(flow, history, condition)
+    prepared, series, condition = _prepared(flow, history, condition)
+    flow = cast(TimeSeriesFlow, prepared)
     *batch, known, features = series.shape
     past = future = None
     if condition is not None:

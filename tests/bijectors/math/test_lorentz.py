@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bijectors import constraints, math
-from tests.hyperbolic import reference
+from tests.bijectors.hyperbolic import reference
 
 LENGTHS = [0.0, 1e-30, 1e-12, 1e-7, 1e-4, 0.02, 0.7, 2.99, 3.01, 6.0, 30.0]
 DIRECTION = np.array([0.6, -0.8])

@@ -15,7 +15,7 @@ from bijectors import (
     unconstrain,
 )
 from distributions import StandardNormal, Transformed, WrappedNormal, fit
-from tests.hyperbolic import reference
+from tests.bijectors.hyperbolic import reference
 
 ORIGIN = np.array([1.5, 1.0, -0.5])
 
