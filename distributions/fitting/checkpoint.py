@@ -64,7 +64,7 @@ class Checkpoint:
         if shapes != {name: value.shape for name, value in stored.items()}:
             raise self._refusal("was written with another optimizer")
         restored = [self._restored(stored[str(i)], leaf) for i, leaf in enumerate(leaves)]
-        return structure.unflatten(restored), _section(tensors, "position")
+        return jax.tree.unflatten(structure, restored), _section(tensors, "position")
 
     def save(self, state: Any, position: dict[str, Any], *, final: bool = False) -> None:
         """Replace the file atomically, unless it was written a moment ago and more will follow."""

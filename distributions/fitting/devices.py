@@ -77,6 +77,10 @@ class Devices:
         messages = self._exchange(np.pad(message, (0, longest - len(message))))
         return [np.load(io.BytesIO(row.tobytes()), allow_pickle=False) for row in messages]
 
+    def total(self, value: Any) -> Any:
+        """The sum of a number or an array over the processes."""
+        return np.sum(self.gather(value), axis=0)
+
     def _exchange(self, vector: np.ndarray) -> np.ndarray:
         copies = self.split(np.tile(vector, (self.per_process, 1)))
         gathered = jax.jit(_identity, out_shardings=self.everywhere)(copies)

@@ -39,7 +39,9 @@ class _Surface:
         """The inverse of `flatten`."""
         leaves, structure = jax.tree.flatten(self.like)
         parts = np.split(vector, np.cumsum([leaf.size for leaf in leaves])[:-1])
-        return structure.unflatten(x.reshape(y.shape) for x, y in zip(parts, leaves, strict=True))
+        return jax.tree.unflatten(
+            structure, map(np.reshape, parts, [leaf.shape for leaf in leaves])
+        )
 
     def __call__(self, point: np.ndarray, rows: Rows | None = None) -> tuple[float, np.ndarray]:
         """The loss and its gradient."""
@@ -155,7 +157,7 @@ def _run(
     rows: Rows,
     steps: int,
     tolerance: float,
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, Array, Any, Array]:
     """L-BFGS on `origin + lengths * z`. Returns the end, the losses, their count and the slopes."""
     solver = optax.lbfgs(memory_size=20)
 

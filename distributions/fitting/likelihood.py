@@ -148,12 +148,12 @@ def _settings(
 ) -> Settings:
     """The model's defaults, with the user's choices in their place."""
     devices, source = problem.encoder.devices, problem.source
-    shape = (int(sum(devices.gather(source.rows.size))), *source.rows.data.shape[1:])
+    shape = (int(devices.total(source.rows.size)), *source.rows.data.shape[1:])
     settings = plan.default_settings(problem.given, shape)
     if optimizer is not None:
         settings = replace(settings, optimizer=optimizer, cuts=0, average=0.0)
     fraction = settings.validation_fraction if fraction is None else fraction
-    own_batches = sum(devices.gather(source.batch_size or 0))
+    own_batches = devices.total(source.batch_size or 0)
     return replace(
         settings,
         steps=int(steps or settings.steps),

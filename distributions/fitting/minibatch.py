@@ -43,8 +43,8 @@ def train_in_batches(
         weight = rows.total_weight() - rows.take(held_out).total_weight()
 
     size = rows.size - len(held_out)
-    all_rows, all_weight = sum(devices.gather([size, weight]))
-    scored = sum(devices.gather(validation.total_weight() if validation else 0.0))
+    all_rows, all_weight = devices.total([size, weight])
+    scored = devices.total(validation.total_weight() if validation else 0.0)
     if all_weight <= 0 or (validation and scored <= 0):
         raise ValueError("fit: too few rows have weight to split them. Pass validation_fraction=0.")
     length = math.ceil(min(settings.batch_size, all_rows) / devices.processes)
@@ -73,7 +73,8 @@ def train_in_batches(
         return float(_sample_loss(raw, build, encoder(problem.sample_rows, 1.0)))
 
     shape = source.rows.data.shape
-    observations = sum(devices.gather(math.prod(shape[:-1] or shape)))
+    observations = devices.total(math.prod(shape[:-1] or shape))
+    scored_shape = rows.data.shape[1 if rows.weights is None else rows.weights.ndim :]
     return train(
         key,
         _loss,
@@ -85,7 +86,7 @@ def train_in_batches(
         progress=progress,
         devices=devices,
         checkpoint=checkpoint,
-        offset=encoder.units.log_det(rows.data.shape[np.ndim(rows.weights) or 1 :]),
+        offset=encoder.units.log_det(scored_shape),
     )
 
 
@@ -120,7 +121,7 @@ def _in_turn(parts: Iterator[Rows], length: int, factor: float, encoder: Encoder
             while size < count * length and (part := next(parts, None)):
                 waiting.append(part)
                 size += part.size
-        if not (count := int(min(count, *encoder.devices.gather(size // length)))):
+        if not (count := min(count, int(np.min(encoder.devices.gather(size // length))))):
             return None
         rows = concatenate(waiting) if len(waiting) > 1 else waiting[0]
         waiting[:] = [rows.take(slice(count * length, None))]

@@ -35,7 +35,8 @@ def _start(model: Mixture, sample: Sample) -> Distribution:
     """Networks differ already, so each starts from all the data. Others need telling apart."""
     if model.batch_shape or sample.weights.ndim > 1 or not np.isfinite(sample.data).all():
         return model
-    count, result = model.weights.shape[-1], model
+    result: Distribution = model
+    count = model.weights.shape[-1]
     weights = np.repeat(sample.weights[:, None], count, axis=1)
     if not holds_network(model):
         weights = weights * (_LEAK + np.eye(count)[_clusters(sample, count)])

@@ -56,7 +56,7 @@ class Encoder:
 
     def resident(self, rows: Rows) -> tuple[Rows, float]:
         """All the rows on the devices, with weights that sum to 1, and what they summed to."""
-        total = float(sum(self.devices.gather(rows.total_weight())))
+        total = float(self.devices.total(rows.total_weight()))
         length = self.devices.rounded(int(max(self.devices.gather(rows.size))))
         return self.devices.split(self(rows, 1 / total, length)), total
 

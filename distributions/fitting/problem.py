@@ -75,7 +75,7 @@ class Problem:
         units = Units.of(model, replace(sample, rule="median"))
         with devices.failing_together():
             self._refuse_far_values(
-                units, _FARTHEST if self.batched else np.finfo(dtype).max ** 0.4
+                units, _FARTHEST if self.batched else float(np.finfo(dtype).max) ** 0.4
             )
         if self._neural:
             units = Units.of(model, sample)
@@ -147,7 +147,7 @@ class Problem:
 
     def _check_amount(self, devices: Devices, *, constant_allowed: bool) -> None:
         rows = self.source.rows
-        size, weight = sum(devices.gather([rows.size, rows.total_weight()]))
+        size, weight = devices.total([rows.size, rows.total_weight()])
         if not weight > 0:
             raise ValueError("fit: the weights are all zero.")
         # With frozen parameters, or on a set such as the triangular matrices, constants are fine.
