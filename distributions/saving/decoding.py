@@ -1,0 +1,103 @@
+"""A model from JSON and named tensors. Names in a file only ever select from known classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from bijectors.constraints import Constraint, Interval
+from bijectors.core import Indices, Module
+from bijectors.core.module import members
+from distributions import table
+from distributions.saving.schema import MAX_DEPTH, library_classes, named_constraints
+
+
+class Decoder:
+    """Rebuilds the one model that an architecture describes."""
+
+    def __init__(self, tensors: Mapping[str, np.ndarray], classes: Mapping[str, type]) -> None:
+        self._unused, self._user_classes = dict(tensors), classes
+        self._library_classes = library_classes()
+        self.narrowed = False  # Whether float64 parameters were rounded because x64 is off.
+
+    def model(self, architecture: Any) -> Any:
+        """The model, checked as a newly built one would be."""
+        model = self._decode(architecture, 0)
+        if not isinstance(model, Module | table.TableDensity):
+            raise ValueError("its architecture does not describe a model")
+        if self._unused:
+            raise ValueError(f"its architecture does not use the tensor {min(self._unused)!r}")
+        return _validated(model)
+
+    def _decode(self, node: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"its architecture is nested deeper than the limit of {MAX_DEPTH}")
+        match node:
+            case None | bool() | int() | float() | str():
+                return node
+            case list():
+                return tuple(self._decode(item, depth + 1) for item in node)
+            case {"float": "inf" | "-inf" | "nan" as text}:
+                return float(text)
+            case {"dict": dict(entries)}:
+                return self._entries(entries, depth)
+            case {"class": str(name), "fields": dict(fields)}:
+                if name not in self._library_classes:
+                    raise ValueError(f"this release has no class named {name!r}")
+                return self._module(self._library_classes[name], fields, depth)
+            case {"user_class": str(name), "fields": dict(fields)}:
+                if name not in self._user_classes:
+                    raise ValueError(f"it needs the class {name!r}; pass it in classes=")
+                return self._module(self._user_classes[name], fields, depth)
+            case {"table": dict(state)}:
+                return table.TableDensity._from_state(_validated(self._entries(state, depth)))
+            case {"interval": [_, _, _, _] as bounds, "event_ndims": int(ndims)}:
+                return Interval(*self._decode(bounds, depth))._over(ndims)
+            case {"constraint": str(name), "event_ndims": int(ndims)}:
+                return _named_constraint(name)._over(ndims)
+            case {"indices": str(name)}:
+                return Indices(self._take(name, "bi"))
+            case {"numpy": str(name)}:
+                return self._take(name, "biuf")
+            case {"array": str(name)}:
+                return self._array(self._take(name, "fV"), node.get("weak") is True)
+        raise ValueError(f"its architecture has an unknown entry with the keys {list(node)[:4]}")
+
+    def _entries(self, entries: dict[str, Any], depth: int) -> dict[str, Any]:
+        return {name: self._decode(node, depth + 1) for name, node in entries.items()}
+
+    def _module(self, cls: Any, nodes: dict[str, Any], depth: int) -> Module:
+        module = cls._unchecked(self._entries(nodes, depth))
+        for name in cls._params:
+            if not isinstance(getattr(module, name), jnp.ndarray):
+                raise ValueError(f"{cls.__name__}: {name} must be a tensor")
+        return module
+
+    def _take(self, name: str, kinds: str) -> np.ndarray:
+        """A tensor of one of the NumPy `kinds`. Each is given out once, which bounds memory."""
+        if name not in self._unused:
+            raise ValueError(f"the tensor {name!r} is missing, or is used twice")
+        tensor = self._unused.pop(name)
+        if tensor.dtype.kind not in kinds:
+            raise ValueError(f"the tensor {name!r} cannot have dtype {tensor.dtype}")
+        return tensor
+
+    def _array(self, tensor: np.ndarray, weak: bool) -> Any:
+        default = jnp.result_type(float)
+        self.narrowed |= tensor.dtype.itemsize > default.itemsize
+        was_python_float = weak and tensor.dtype == default and not tensor.ndim
+        with np.errstate(over="ignore"):
+            return jnp.asarray(tensor.item() if was_python_float else tensor)
+
+
+def _named_constraint(name: str) -> Constraint:
+    if name not in named_constraints():
+        raise ValueError(f"this release has no constraint named {name!r}")
+    return named_constraints()[name]
+
+
+def _validated(tree: Any) -> Any:
+    for module in members(tree):
+        module._validate_tree()
+    return tree

@@ -1,0 +1,71 @@
+"""A model as JSON and named tensors."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from bijectors.arrays import is_traced
+from bijectors.constraints import Constraint, Interval
+from bijectors.core import Indices, Module
+from distributions import table
+from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
+
+
+class Encoder:
+    """Turns values into JSON, collecting the tensors and the users' classes that they hold."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, np.ndarray] = {}
+        self.classes: dict[str, type] = {}
+
+    def encode(self, value: Any, path: tuple[str, ...] = ()) -> Any:
+        """The JSON form of `value`, which is at the field path `path`."""
+        if len(path) > MAX_DEPTH:
+            raise ValueError(f"{'.'.join(path)} is nested deeper than the limit of {MAX_DEPTH}")
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if type(value) is float:
+            return value if math.isfinite(value) else {"float": str(value)}
+        if type(value) is tuple:
+            return [self.encode(item, (*path, str(i))) for i, item in enumerate(value)]
+        if type(value) is dict and all(type(key) is str for key in value):
+            return {"dict": self._entries(value, path)}
+        if isinstance(value, Module):
+            return self._class(type(value)) | {"fields": self._entries(value._fields(), path)}
+        if isinstance(value, table.TableDensity):
+            return {"table": self._entries(value._state(), path)}
+        if isinstance(value, Interval):
+            bounds = self.encode(tuple(value._flatten()[0]), path)
+            return {"interval": bounds, "event_ndims": value.event_ndims}
+        if isinstance(value, Constraint) and value._name in named_constraints():
+            return {"constraint": value._name, "event_ndims": value.event_ndims}
+        if isinstance(value, Indices):
+            return {"indices": self._store(value.array, path)}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return {"numpy": self._store(value, path)}
+        if isinstance(value, jax.Array) and not is_traced(value):
+            weak = {"weak": True} if value.weak_type and not value.ndim else {}
+            return {"array": self._store(value, path)} | weak
+        raise ValueError(
+            f"the field {'.'.join(path)} holds a {type(value).__name__}, which a file cannot store "
+            "as data. Write that part as a Module with param() and static() fields, save outside "
+            "jit, and pass its class to load(classes=...)"
+        )
+
+    def _entries(self, entries: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
+        return {name: self.encode(value, (*path, name)) for name, value in entries.items()}
+
+    def _class(self, cls: type) -> dict[str, str]:
+        if is_ours(cls):
+            return {"class": cls.__name__}
+        if self.classes.setdefault(cls.__name__, cls) is not cls:
+            raise ValueError(f"it holds two different classes named {cls.__name__}")
+        return {"user_class": cls.__name__}
+
+    def _store(self, array: Any, path: tuple[str, ...]) -> str:
+        # The prefix keeps names apart when keys contain dots, and from safetensors' own key.
+        name = f"{len(self.tensors)}:{'.'.join(path)}"
+        self.tensors[name] = np.array(array, order="C")
+        return name

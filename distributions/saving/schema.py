@@ -1,0 +1,45 @@
+"""What the writer and the reader of the file format agree on."""
+
+import inspect
+import zlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from bijectors import Module, constraints
+
+FORMAT = "bijectors"
+VERSION = 1
+MAX_HEADER_BYTES = 8 * 2**20
+MAX_DEPTH = 32
+
+
+def is_ours(cls: type) -> bool:
+    """Whether a class belongs to this library, and so loads without `classes=`."""
+    return cls.__module__.partition(".")[0] in ("bijectors", "distributions")
+
+
+def _descendants(cls: type) -> Iterator[type]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def library_classes() -> dict[str, type]:
+    """The library's own modules, by the names that files use."""
+    return {c.__name__: c for c in _descendants(Module) if is_ours(c) and not inspect.isabstract(c)}
+
+
+def named_constraints() -> dict[str, constraints.Constraint]:
+    """The constraints that have no parameters, by their public names."""
+    values = vars(constraints).values()
+    return {c._name: c for c in values if isinstance(c, constraints.Constraint) and c._name}
+
+
+def checksum(architecture: str, tensors: Mapping[str, np.ndarray]) -> str:
+    """A CRC-32 of the architecture and then of each tensor's layout and bytes, in name order."""
+    crc = zlib.crc32(architecture.encode())
+    for name, tensor in sorted(tensors.items()):
+        layout = " ".join([name, tensor.dtype.name, *map(str, tensor.shape)])
+        crc = zlib.crc32(tensor.tobytes(), zlib.crc32(layout.encode(), crc))
+    return f"{crc:08x}"
