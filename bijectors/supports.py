@@ -73,11 +73,8 @@ class OntoInterval(Bijector):
             bounded = Sigmoid(low, high).forward_and_log_det(jnp.where(both, x, 0))
             log = jnp.where(one, sign * x, 0)
             half_line = anchor + sign * jnp.exp(log), log
-        value, log_det = (
-            jnp.where(both, a, jnp.where(one, b, c))
-            for a, b, c in zip(bounded, half_line, (x, 0), strict=True)
-        )
-        return value, log_det
+        value = jnp.where(both, bounded[0], jnp.where(one, half_line[0], x))
+        return value, jnp.where(both, bounded[1], half_line[1])
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return self._pick(x, False)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import as_float, namespace
+from bijectors.arrays import namespace
 from bijectors.constraints.base import Constraint, Interval
 
 if TYPE_CHECKING:
@@ -29,15 +29,15 @@ class Image(Constraint):
     def contains(self, x: Any) -> Array:
         """Whether each event of `x` is in the set."""
         ndims_in, ndims_out = self.bijector._ranks(self.inverse)
-        back = self.bijector.forward if self.inverse else self.bijector.inverse
-        return self.base._over(self.event_ndims - ndims_out + ndims_in).contains(back(as_float(x)))
+        return self.base._over(self.event_ndims - ndims_out + ndims_in).contains(self._back(x))
 
     def _feasible(self, x: Array) -> Array:
-        back, ahead = self.bijector.inverse, self.bijector.forward
-        if self.inverse:
-            back, ahead = ahead, back
-        source = back(x)
-        return ahead(jnp.broadcast_to(self.base._feasible(source), source.shape))
+        source = self._back(x)
+        point = jnp.broadcast_to(self.base._feasible(source), source.shape)
+        return self.bijector.inverse(point) if self.inverse else self.bijector.forward(point)
+
+    def _back(self, x: Any) -> Array:
+        return self.bijector.forward(x) if self.inverse else self.bijector.inverse(x)
 
     def _hull(self) -> Interval:
         return (self.bijector.domain if self.inverse else self.bijector.codomain)._hull()

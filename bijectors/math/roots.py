@@ -56,7 +56,7 @@ def _find(function: Callable[..., Array], y: Array, constants: Any, search: list
         near, far = jnp.where(open_, far, near), jnp.where(open_, further, far)
         return near, far, 8 * step, open_ & short(far) & (far != limit)
 
-    state = (start, start, jnp.maximum(1, jnp.abs(start)), short(start))
+    state: tuple[Array, ...] = (start, start, jnp.maximum(1, jnp.abs(start)), short(start))
     near, far, _, _ = jax.lax.while_loop(lambda state: state[3].any(), grow, state)
 
     def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:

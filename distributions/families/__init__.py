@@ -4,7 +4,17 @@ from distributions.families.exponential import Exponential
 from distributions.families.laplace import Laplace
 from distributions.families.logistic import Logistic
 from distributions.families.normal import Normal, StandardNormal
+from distributions.families.sinh_arcsinh import SinhArcsinhNormal
 from distributions.families.student_t import StudentT
 from distributions.families.uniform import Uniform
 
-__all__ = ["Exponential", "Laplace", "Logistic", "Normal", "StandardNormal", "StudentT", "Uniform"]
+__all__ = [
+    "Exponential",
+    "Laplace",
+    "Logistic",
+    "Normal",
+    "SinhArcsinhNormal",
+    "StandardNormal",
+    "StudentT",
+    "Uniform",
+]
