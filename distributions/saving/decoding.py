@@ -1,16 +1,24 @@
 """A model from JSON and named tensors. Names in a file only ever select from known classes."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors.constraints import Constraint, Interval
+from bijectors import Scan
+from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
 from bijectors.core.module import members
-from distributions import table
-from distributions.saving.schema import MAX_DEPTH, library_classes, named_constraints
+from distributions.saving.schema import (
+    MAX_DEPTH,
+    MAX_EMPTY_EXTENT,
+    MAX_MODULES,
+    library_classes,
+    named_constraints,
+)
+from distributions.table import TableDensity
 
 
 class Decoder:
@@ -24,7 +32,7 @@ class Decoder:
     def model(self, architecture: Any) -> Any:
         """The model, checked as a newly built one would be."""
         model = self._decode(architecture, 0)
-        if not isinstance(model, Module | table.TableDensity):
+        if not isinstance(model, Module | TableDensity):
             raise ValueError("its architecture does not describe a model")
         if self._unused:
             raise ValueError(f"its architecture does not use the tensor {min(self._unused)!r}")
@@ -51,7 +59,7 @@ class Decoder:
                     raise ValueError(f"it needs the class {name!r}; pass it in classes=")
                 return self._module(self._user_classes[name], fields, depth)
             case {"table": dict(state)}:
-                return table.TableDensity._from_state(_validated(self._entries(state, depth)))
+                return TableDensity._from_state(_validated(self._entries(state, depth)))
             case {"interval": [_, _, _, _] as bounds, "event_ndims": int(ndims)}:
                 return Interval(*self._decode(bounds, depth))._over(ndims)
             case {"constraint": str(name), "event_ndims": int(ndims)}:
@@ -81,6 +89,10 @@ class Decoder:
         tensor = self._unused.pop(name)
         if tensor.dtype.kind not in kinds:
             raise ValueError(f"the tensor {name!r} cannot have dtype {tensor.dtype}")
+        if not tensor.size and math.prod(filter(None, tensor.shape)) > MAX_EMPTY_EXTENT:
+            raise ValueError(
+                f"the empty tensor {name!r} is over the limit with shape {tensor.shape}"
+            )
         return tensor
 
     def _array(self, tensor: np.ndarray, weak: bool) -> Any:
@@ -97,7 +109,17 @@ def _named_constraint(name: str) -> Constraint:
     return named_constraints()[name]
 
 
+def _count_modules(tree: Any) -> int:
+    total = 0
+    for module in members(tree):
+        repeats = module.depth if isinstance(module, Scan) and type(module.depth) is int else 1
+        total += 1 + max(repeats, 1) * _count_modules(module._flatten()[0])
+    return total
+
+
 def _validated(tree: Any) -> Any:
+    if _count_modules(tree) > MAX_MODULES:
+        raise ValueError(f"it has more than the limit of {MAX_MODULES} modules")
     for module in members(tree):
         module._validate_tree()
     return tree

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from bijectors.arrays import is_traced
-from bijectors.constraints import Constraint, Interval
+from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
-from distributions import table
 from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
+from distributions.table import TableDensity
 
 
 class Encoder:
@@ -34,7 +34,7 @@ class Encoder:
             return {"dict": self._entries(value, path)}
         if isinstance(value, Module):
             return self._class(type(value)) | {"fields": self._entries(value._fields(), path)}
-        if isinstance(value, table.TableDensity):
+        if isinstance(value, TableDensity):
             return {"table": self._entries(value._state(), path)}
         if isinstance(value, Interval):
             bounds = self.encode(tuple(value._flatten()[0]), path)

@@ -11,11 +11,11 @@ import safetensors
 import safetensors.numpy
 
 from bijectors import Module
-from distributions import table
 from distributions.atomic import write_atomically
 from distributions.saving.decoding import Decoder
 from distributions.saving.encoding import Encoder
 from distributions.saving.schema import FORMAT, MAX_DEPTH, MAX_HEADER_BYTES, VERSION, checksum
+from distributions.table import TableDensity
 
 # What a class's own checks may raise when a field holds something that makes no sense to it.
 _INCONSISTENT = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, MemoryError)
@@ -30,7 +30,7 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
         ValueError: If a field cannot be stored, such as the function of a `Lambda`, or holds a
             value that `load` would refuse, such as NaN. Nothing is written.
     """
-    if not isinstance(model, Module | table.TableDensity):
+    if not isinstance(model, Module | TableDensity):
         raise TypeError(
             "save(path, model) takes a bijector, a distribution or a table density, got a "
             f"{type(model).__name__}. For the result of a fit, pass result.model."
@@ -57,7 +57,7 @@ def load(path: str | os.PathLike[str], *, classes: Iterable[type] = ()) -> Any:
 
     Raises:
         ValueError: If the file is truncated, foreign, inconsistent, from a newer release, or past
-            the limits of 8 MiB for the header and 32 levels of nesting.
+            the limits of 8 MiB for the header, 32 levels of nesting and 100,000 modules.
 
     Warns:
         UserWarning: If float64 parameters are rounded because `jax_enable_x64` is off.

@@ -12,6 +12,8 @@ FORMAT = "bijectors"
 VERSION = 1
 MAX_HEADER_BYTES = 8 * 2**20
 MAX_DEPTH = 32
+MAX_MODULES = 100_000  # Each layer of a Scan counts, since each is checked.
+MAX_EMPTY_EXTENT = 2**16  # An empty tensor's other axes cost a file nothing.
 
 
 def is_ours(cls: type) -> bool:

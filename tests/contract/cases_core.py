@@ -19,6 +19,10 @@ CASES = {
     "Uniform": Case(lambda: d.Uniform(-1.0, [2.0, 3.0])),
     "Exponential": Case(lambda: d.Exponential(2.0)),
     "Independent": Case(lambda: d.Independent(d.Exponential([1.0, 2.0, 3.0]))),
+    "Mixture": Case(lambda: d.Mixture([0.3, 0.7], d.Normal([-1.0, 2.0], [1.0, 0.5]))),
+    "Mixture-sequence": Case(
+        lambda: d.Mixture([0.3, 0.7], [d.Exponential(), d.Transformed(d.Normal(), b.Exp())])
+    ),
     "Transformed": Case(
         lambda: d.Transformed(d.Normal(), b.Sequential([b.Exp(), b.Affine(5.0, [-2.0, 3.0])]))
     ),

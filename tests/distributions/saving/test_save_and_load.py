@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 
 import bijectors
-from bijectors import Blockwise, Exp, Inverse, Lambda, Sequential, constraints, param, static
+from bijectors import Exp, Inverse, Lambda, Sequential, constraints, param, static
 from distributions import Normal, Transformed, load, save
 from tests.distributions.saving.editing import read, write
 
@@ -154,6 +154,7 @@ def test_limits_are_enforced_before_allocating(path):
     metadata, _ = read(path)
     huge = json.dumps({"w": {"dtype": "F32", "shape": [2**34], "data_offsets": [0, 2**36]}})
     wide = {"bijectors": [{"class": "Exp", "fields": {}}], "sizes": [10**11]}
+    deep = {"layers": wide["bijectors"][0], "memory": "auto", "depth": 10**9, "permutations": None}
     tracemalloc.start()
     path.write_bytes((2**26).to_bytes(8, "little") + b"{}")
     refusal(path, "over the limit")
@@ -161,10 +162,14 @@ def test_limits_are_enforced_before_allocating(path):
     refusal(path, "truncated")
     for architecture in (
         *("[" * depth + "]" * depth for depth in (40, 100_000)),
-        json.dumps({"class": Blockwise.__name__, "fields": wide}),
+        json.dumps({"class": "Blockwise", "fields": wide}),
+        json.dumps({"class": "Scan", "fields": deep}),
     ):
         write(path, metadata | {"architecture": architecture}, {})
         refusal(path, "limit")
+    origin = json.dumps({"class": "LorentzExpMap", "fields": {"origin": {"array": "x"}}})
+    write(path, metadata | {"architecture": origin}, {"x": np.zeros((10**9, 0), "f4")})
+    refusal(path, "limit")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**24
