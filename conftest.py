@@ -38,3 +38,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the reference data is not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def quick_compilation():
+    """For tests whose time is all compilation, and which are not about rounding."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

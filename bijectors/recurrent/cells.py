@@ -3,6 +3,7 @@
 Weights have one row per gate unit, with the gates stacked in PyTorch's order.
 """
 
+import abc
 from typing import ClassVar
 
 import jax
@@ -93,9 +94,9 @@ class Cell(Module):
         # Split here: XLA does not vectorise a step that takes slices of a scan's own slice.
         return self._by_gate(_product(inputs, self.input_weight) + self.bias)
 
+    @abc.abstractmethod
     def step(self, state: State, projected: Gates) -> State:
         """The state after one input, given as `project(input)`."""
-        raise NotImplementedError
 
     def run(self, state: State, inputs: Array) -> tuple[State, Array]:
         """The last state and every output, for inputs with time on the first axis."""
