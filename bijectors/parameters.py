@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bijectors.arrays import compute_dtype
-from bijectors.constraints import Constraint, Interval
-from bijectors.constraints.base import is_real
+from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Module
 from bijectors.core.fields import ParamSpec
 from bijectors.supports import biject_to

@@ -10,8 +10,8 @@ from jax import Array
 
 from bijectors.arrays import is_traced
 from bijectors.composite import Blockwise, Inverse, Sequential
-from bijectors.constraints import Constraint, Interval, positive
-from bijectors.constraints.base import is_real
+from bijectors.constraints import Constraint, positive
+from bijectors.constraints.base import Interval, is_real
 from bijectors.constraints.derived import Blocks, Image
 from bijectors.core import Bijector, Param, param
 from bijectors.elementwise import Affine, Exp, Identity, Sigmoid

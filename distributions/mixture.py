@@ -17,8 +17,6 @@ from bijectors.core import Param, param, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
 from distributions.distribution import Distribution
 
-__all__ = ["Mixture"]
-
 
 class Mixture(Distribution):
     """`p(x) = Σ_k w_k p_k(x)`.
@@ -196,9 +194,8 @@ class Mixture(Distribution):
             below = (fixed._log_tail(middle, upper, given) < jnp.log(level)) != upper
             return jnp.where(below, middle, bracket[0]), jnp.where(below, bracket[1], middle)
 
-        x = jax.lax.fori_loop(0, 4 * jnp.finfo(p.dtype).bits, halve, (ends.min(-1), ends.max(-1)))[
-            1
-        ]
+        halvings = 4 * jnp.finfo(p.dtype).bits
+        _, x = jax.lax.fori_loop(0, halvings, halve, (ends.min(-1), ends.max(-1)))
         # Zero, but with the gradient that the implicit function theorem gives.
         error = self._log_tail(x, upper, condition) - jnp.log(p)
         log_pdf = fixed._log_prob(x, given)

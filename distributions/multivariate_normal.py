@@ -13,8 +13,6 @@ from bijectors.core import Param, param
 from distributions.distribution import Distribution
 from distributions.families.normal import HALF_LOG_TWO_PI, normal_log_prob
 
-__all__ = ["MultivariateNormal"]
-
 
 class MultivariateNormal(Distribution):
     """`x = loc + scale_tril @ z` for standard normal `z`.
@@ -70,7 +68,7 @@ class MultivariateNormal(Distribution):
         value = self.loc + _times(jnp.tril(self.scale_tril), z)
         return value, normal_log_prob(z).sum(-1) - self._log_det()
 
-    def _mean(self) -> Param:
+    def _mean(self) -> Array:
         return self.loc
 
     def _variance(self) -> Array:

@@ -9,7 +9,8 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from bijectors.arrays import Shape, broadcast_batches, last_axes
-from bijectors.constraints import Constraint, Interval, real
+from bijectors.constraints import Constraint, real
+from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Call, Mapped, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
 from distributions.distribution import Distribution

@@ -13,8 +13,6 @@ from bijectors.hyperbolic import LorentzExpMap
 from distributions.distribution import Distribution
 from distributions.families.normal import normal_log_prob
 
-__all__ = ["WrappedNormal"]
-
 
 class WrappedNormal(Distribution):
     """`y = LorentzExpMap(loc)(scale * z)` for a standard normal `z` in n dimensions.

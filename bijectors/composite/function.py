@@ -5,7 +5,8 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors.constraints import Constraint, Interval, real
+from bijectors.constraints import Constraint, real
+from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, require, static
 from bijectors.core.regions import probe_direction
 from bijectors.math.roots import Function, solve, value_and_slope

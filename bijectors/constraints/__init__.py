@@ -1,13 +1,12 @@
 """Sets of arrays: the ranges of parameters, and domains and supports."""
 
-from bijectors.constraints.base import Constraint, Interval, real
+from bijectors.constraints.base import Constraint, real
 from bijectors.constraints.manifolds import ball, hyperboloid
 from bijectors.constraints.scalar import greater_than, interval, less_than, nonzero, positive
 from bijectors.constraints.structured import corr_cholesky, lower_cholesky, ordered, simplex
 
 __all__ = [
     "Constraint",
-    "Interval",
     "ball",
     "corr_cholesky",
     "greater_than",

@@ -11,8 +11,6 @@ from bijectors.arrays import compute_dtype
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.math.lorentz import lift
 
-__all__ = ["ball", "hyperboloid"]
-
 
 def _tolerance(dtype: np.dtype) -> float:
     """The relative error in a point's time coordinate that counts as rounding."""

@@ -120,5 +120,3 @@ simplex = Simplex()
 ordered = OrderedVectors()
 lower_cholesky = LowerCholeskyFactors()
 corr_cholesky = CorrCholeskyFactors()
-
-__all__ = ["corr_cholesky", "lower_cholesky", "ordered", "simplex"]

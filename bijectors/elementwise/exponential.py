@@ -6,6 +6,7 @@ from jax import Array
 
 from bijectors import constraints
 from bijectors.arrays import is_traced
+from bijectors.constraints.base import Interval
 from bijectors.core import Param, param
 from bijectors.elementwise.base import Increasing
 from bijectors.math import logistic
@@ -66,7 +67,7 @@ class Sigmoid(Increasing):
 
     @property
     def codomain(self) -> constraints.Constraint:
-        return constraints.Interval(self.low, self.high)
+        return Interval(self.low, self.high)
 
     def _validate(self) -> None:
         super()._validate()

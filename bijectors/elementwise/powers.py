@@ -8,6 +8,7 @@ from jax import Array
 
 from bijectors import constraints
 from bijectors.arrays import select
+from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Param, param
 from bijectors.elementwise.base import Increasing, concrete
 from bijectors.math import powers
@@ -65,7 +66,7 @@ class BoxCox(Increasing):
     def codomain(self) -> constraints.Constraint:
         p = concrete(self.power)
         end = -1 / (p + (p == 0))
-        return constraints.Interval(select(p > 0, end, -math.inf), select(p < 0, end, math.inf))
+        return Interval(select(p > 0, end, -math.inf), select(p < 0, end, math.inf))
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return powers.box_cox(x, self.power), times_log(self.power - 1, jnp.log(x))

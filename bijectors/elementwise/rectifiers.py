@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bijectors import constraints
+from bijectors.constraints.base import Interval
 from bijectors.core import Param, param
 from bijectors.elementwise.base import Increasing, concrete
 from bijectors.math import exponential_linear
@@ -30,7 +31,7 @@ class ELU(Increasing):
 
     @property
     def codomain(self) -> constraints.Constraint:
-        return constraints.Interval(-concrete(self.alpha), math.inf)
+        return Interval(-concrete(self.alpha), math.inf)
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return exponential_linear.selu_and_log_slope(x, self.alpha, jnp.ones((), x.dtype))
@@ -59,7 +60,7 @@ class SELU(Increasing):
 
     @property
     def codomain(self) -> constraints.Constraint:
-        return constraints.Interval(-concrete(self.scale) * concrete(self.alpha), math.inf)
+        return Interval(-concrete(self.scale) * concrete(self.alpha), math.inf)
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return exponential_linear.selu_and_log_slope(x, self.alpha, self.scale)

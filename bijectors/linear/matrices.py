@@ -4,23 +4,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from bijectors import constraints
 from bijectors.arrays import Numbers, Shape, as_real, is_traced
 from bijectors.core import Bijector, Param, param
 from bijectors.core.sizes import check_size
-from bijectors.linear.triangles import invertible_lower_triangle
+from bijectors.linear.triangles import invert_lower, invertible_lower_triangle
 
 
 def _times(matrix: Array, x: Array) -> Array:
     return jnp.einsum("...ij,...j->...i", matrix, x, precision=jax.lax.Precision.HIGHEST)
 
 
-def _solve(triangle: Array, y: Array, *, lower: bool) -> Array:
-    """`triangle⁻¹ y`. Unlike a solve, a product leaves a sharded batch where it is."""
-    identity = jnp.broadcast_to(jnp.eye(y.shape[-1], dtype=y.dtype), triangle.shape)
-    return _times(solve_triangular(triangle, identity, lower=lower), y)
+def _solve(lower: Array, y: Array) -> Array:
+    """`lower⁻¹ y`. Unlike a solve, a product leaves a sharded batch where it is."""
+    return _times(invert_lower(lower), y)
 
 
 def _log_product(diagonal: Array) -> Array:
@@ -53,7 +51,8 @@ class TriangularLinear(Linear):
 
     @property
     def _log_det(self) -> Array:
-        return _log_product(jnp.diagonal(self.matrix, axis1=-2, axis2=-1))
+        on_diagonal = np.eye(self.matrix.shape[-1], dtype=bool)  # Its gradient needs no scatter.
+        return _log_product(jnp.where(on_diagonal, self.matrix, 0).sum(-1))
 
     def _validate(self) -> None:
         if self.matrix.shape[-1] != self.matrix.shape[-2]:
@@ -63,7 +62,7 @@ class TriangularLinear(Linear):
         return _times(jnp.tril(self.matrix), x), self._log_det
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
-        return _solve(self.matrix, y, lower=True), -self._log_det
+        return _solve(self.matrix, y), -self._log_det
 
 
 class LULinear(Linear):
@@ -123,7 +122,7 @@ class LULinear(Linear):
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
         lower, upper = self._factors()
-        x = _solve(upper, _solve(lower, y, lower=True), lower=False)
+        x = _times(invert_lower(upper.mT).mT, _solve(lower, y))
         return x, -_log_product(self.diagonal)
 
 

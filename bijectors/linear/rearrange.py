@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from bijectors.arrays import Numbers, Shape, check_event_shape, is_traced, split_shape
-from bijectors.constraints import Constraint, Interval
+from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Bijector, Indices, static
 
 

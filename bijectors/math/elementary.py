@@ -33,6 +33,26 @@ def side(x: Array) -> Array:
     return jnp.where(x < 0, -1.0, 1.0).astype(x.dtype)
 
 
+def saturate(x: Array) -> Array:
+    """`x` with infinities held at the largest float, so that 0 times it is 0 and not NaN."""
+    return jnp.clip(x, -largest(x), largest(x))
+
+
+def stored(x: Array) -> Array:
+    """`x`, in a form that makes XLA keep this one array for its users, and not its ingredients.
+
+    XLA recomputes a shared product in each kernel that needs it, and stores every exponential and
+    root that goes into it. A shared quotient it computes once, so divide by a 1 that it cannot see.
+    """
+    return x / jnp.where(jnp.isnan(x), 2.0, 1.0)
+
+
+def in_units(x: Array, unit: Real) -> Array:
+    """`x / unit` as a product, which XLA recomputes where it would store the quotient."""
+    shrink = jnp.where(unit > largest(x) / 4, 0.25, 1.0)  # Or the reciprocal would underflow.
+    return x * shrink * (1 / (unit * shrink))
+
+
 def power_series(x: Array, coefficient: Callable[[int], float], radius: float = 1.0) -> Array:
     """`Σ coefficient(k) xᵏ`, with as many terms as the dtype resolves for `|x| <= radius`."""
     negligible = epsilon(x) * abs(coefficient(0)) / 4
@@ -89,12 +109,22 @@ def scaled_exp(z: Array, times: Real, over: Real) -> Array:
     bound = round(math.log(largest(z)) / 2)
     head = jnp.clip(z, -bound, bound)
     rest = jnp.exp((z - head) / 2)
-    return double(times * jnp.exp(head) / over * rest * (rest / 2))
+    most = times * jnp.exp(head) / over * rest
+    return jnp.where(rest > 1, double(most * (rest / 2)), most * rest)
 
 
 define_partials(
     scaled_exp, lambda y, z, times, over: (y, scaled_exp(z, 1.0, over), -y * (1 / over))
 )
+
+
+@jax.custom_jvp
+def known_exp(log: Array, value: Array) -> Array:
+    """`value`, which is `exp(log)`, with the derivatives of `log`, for when its own cancel."""
+    return value
+
+
+define_partials(known_exp, lambda y, log, value: (y, None))
 
 
 @jax.custom_jvp

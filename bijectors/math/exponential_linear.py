@@ -61,4 +61,4 @@ def _inverse_partials(_: object, y: Array, alpha: Array, scale: Array) -> list[t
     ]
 
 
-define_partials(inverse_selu, _inverse_partials)
+define_partials(inverse_selu, _inverse_partials, spread=True)

@@ -7,11 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
+from bijectors.arrays import Numbers, is_traced
 from bijectors.math import complex_plane, exponential_linear, hyperbolic
-
-__all__ = ["asinh", "atanh", "elu", "log_cosh", "selu", "sinh", "tanh"]
 
 SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805
@@ -19,8 +17,14 @@ SELU_SCALE = 1.0507009873554805
 Kernel = Callable[..., Array]
 
 
+def _apply(name: str, real: Kernel, complex_: Kernel | None, *arguments: Numbers) -> Array:
+    return _compute(name, real, complex_, *map(jnp.asarray, arguments))
+
+
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _apply(name: str, real: Kernel, complex_: Kernel | None, x: Array, *parameters: Array) -> Array:
+def _compute(
+    name: str, real: Kernel, complex_: Kernel | None, x: Array, *parameters: Array
+) -> Array:
     """Compute in at least float32, and return in the dtype of `x` (a float, for integers)."""
     dtype = jnp.result_type(x, float)
     working = jnp.promote_types(dtype, jnp.float32)
@@ -30,15 +34,15 @@ def _apply(name: str, real: Kernel, complex_: Kernel | None, x: Array, *paramete
     return kernel(*(jnp.asarray(a, working) for a in (x, *parameters))).astype(dtype)
 
 
-def _positive(name: str, field: str, value: ArrayLike) -> ArrayLike:
-    if not isinstance(value, jax.core.Tracer):
+def _positive(name: str, field: str, value: Numbers) -> Numbers:
+    if not is_traced(value):
         numbers = np.asarray(value)
         if np.iscomplexobj(numbers) or not np.all((numbers > 0) & (numbers < np.inf)):
             raise ValueError(f"{name}: {field} must be positive, got {value}.")
     return value
 
 
-def sinh(x: ArrayLike) -> Array:
+def sinh(x: Numbers) -> Array:
     """`sinh(x) = (exp(x) - exp(-x)) / 2`, for real or complex `x`.
 
     Examples:
@@ -49,7 +53,7 @@ def sinh(x: ArrayLike) -> Array:
     return _apply("sinh", hyperbolic.sinh, complex_plane.sinh, x)
 
 
-def asinh(x: ArrayLike) -> Array:
+def asinh(x: Numbers) -> Array:
     """`asinh(x) = log(x + sqrt(1 + x²))`, for real or complex `x`.
 
     The derivative stays right where `x²` overflows.
@@ -63,7 +67,7 @@ def asinh(x: ArrayLike) -> Array:
     return _apply("asinh", hyperbolic.asinh, complex_plane.asinh, x)
 
 
-def tanh(x: ArrayLike) -> Array:
+def tanh(x: Numbers) -> Array:
     """`tanh(x) = sinh(x) / cosh(x)`, for real or complex `x`.
 
     The derivative stays right where the value has rounded to ±1.
@@ -77,7 +81,7 @@ def tanh(x: ArrayLike) -> Array:
     return _apply("tanh", hyperbolic.tanh, complex_plane.tanh, x)
 
 
-def atanh(x: ArrayLike) -> Array:
+def atanh(x: Numbers) -> Array:
     """`atanh(x) = log((1 + x) / (1 - x)) / 2`; infinite at ±1 and NaN beyond.
 
     Examples:
@@ -88,7 +92,7 @@ def atanh(x: ArrayLike) -> Array:
     return _apply("atanh", hyperbolic.atanh, None, x)
 
 
-def log_cosh(x: ArrayLike) -> Array:
+def log_cosh(x: Numbers) -> Array:
     """`log(cosh(x))`, which is `x² / 2` near 0 and `|x| - log 2` far from it.
 
     Examples:
@@ -99,7 +103,7 @@ def log_cosh(x: ArrayLike) -> Array:
     return _apply("log_cosh", hyperbolic.log_cosh, None, x)
 
 
-def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
+def elu(x: Numbers, alpha: Numbers = 1.0) -> Array:
     """`x` for `x >= 0`, and `alpha * (exp(x) - 1)` below.
 
     From Clevert, Unterthiner and Hochreiter (2016). At 0 the derivative is the right-hand one.
@@ -116,7 +120,7 @@ def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     return _apply("elu", exponential_linear.selu, None, x, _positive("elu", "alpha", alpha), 1.0)
 
 
-def selu(x: ArrayLike, alpha: ArrayLike = SELU_ALPHA, scale: ArrayLike = SELU_SCALE) -> Array:
+def selu(x: Numbers, alpha: Numbers = SELU_ALPHA, scale: Numbers = SELU_SCALE) -> Array:
     """`scale * elu(x, alpha)`.
 
     From Klambauer, Unterthiner, Mayr and Hochreiter (2017). With the default constants, a

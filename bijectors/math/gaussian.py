@@ -10,9 +10,13 @@ from jax.scipy import special
 from bijectors.math.rules import define_partials
 
 
+@jax.custom_jvp
 def log_density(x: Array) -> Array:
-    """`log φ(x)`."""
+    """`log φ(x)`; the product rule would pass through `2 x`, which can overflow."""
     return -0.5 * x * x - 0.5 * math.log(2 * math.pi)
+
+
+define_partials(log_density, lambda y, x: (-x,))
 
 
 @jax.custom_jvp

@@ -15,11 +15,14 @@ from bijectors.math.elementary import (
     Real,
     divide,
     double,
+    in_units,
     largest,
     log1p,
     lost_in_sum,
     power_series,
     side,
+    stored,
+    times_reciprocal,
 )
 from bijectors.math.rules import define_partials
 
@@ -35,11 +38,6 @@ def _exponentials(u: Array) -> tuple[Array, Array, Array]:
     return root, jnp.where(far, math.exp(8.0), 1.0), (1 / root) ** 2
 
 
-def _with_sign_of(x: Array, size: Array) -> Array:
-    # XLA stores a shared quotient, but recomputes a shared product and stores all its ingredients.
-    return size / side(x)
-
-
 def _small_sinh(u: Array) -> Array:
     return u * power_series(u * u, lambda k: 1 / math.factorial(2 * k + 1))
 
@@ -50,7 +48,7 @@ def scaled_sinh(u: Array, times: Real, over: Real) -> Array:
     root, boost, decay = _exponentials(u)
     large = double((root / over) * (root * times * ((1 - decay**2) / 4)) * boost)
     small = times * _small_sinh(jnp.abs(u)) / over
-    return _with_sign_of(u, jnp.where(jnp.abs(u) < 1, small, large))
+    return stored(side(u) * jnp.where(jnp.abs(u) < 1, small, large))
 
 
 @jax.custom_jvp
@@ -121,7 +119,7 @@ def _root(x: Array) -> Array:
 @jax.custom_jvp
 def hypot(x: Array, unit: Real) -> Array:
     """`sqrt(unit² + x²)`, which does not overflow with `x²`."""
-    z = x / unit
+    z = in_units(x, unit)
     return jnp.where(jnp.abs(z) > HUGE, jnp.abs(x), unit * _root(z))
 
 
@@ -131,18 +129,20 @@ define_partials(hypot, lambda r, x, unit: (divide(x, r), divide(unit, r)))
 @jax.custom_jvp
 def scaled_asinh(x: Array, unit: Real) -> Array:
     """`asinh(x / unit)` from one logarithm, right even where `x / unit` overflows."""
-    z = x / unit
+    z = in_units(x, unit)
     huge = jnp.abs(z) > HUGE
     excess = jnp.abs(z) + z * z / (1 + _root(z))
     total = jnp.where(huge, jnp.abs(x), 1 + excess)
     size = jnp.log(total) + jnp.where(huge, LOG_2 - jnp.log(unit), lost_in_sum(excess, total))
-    return _with_sign_of(x, size)
+    return stored(side(x) * size)
 
 
-define_partials(
-    scaled_asinh,
-    lambda y, x, unit: (divide(1.0, hypot(x, unit)), (divide(x, hypot(x, unit)), -1 / unit)),
-)
+def _asinh_partials(_: Array, x: Array, unit: Real) -> tuple[Array, Array]:
+    r = hypot(x, unit)
+    return divide(1.0, r), -times_reciprocal(divide(x, r), unit)
+
+
+define_partials(scaled_asinh, _asinh_partials)
 
 
 def asinh(x: Array) -> Array:

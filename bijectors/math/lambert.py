@@ -29,7 +29,7 @@ def _stretch_partials(_: object, x: Array, delta: Array) -> list[tuple[Array, Ar
     ]
 
 
-define_partials(stretch, _stretch_partials)
+define_partials(stretch, _stretch_partials, spread=True)
 
 
 def _lambert_w(y: Array, delta: Array) -> Array:
@@ -65,7 +65,7 @@ def _solve_partials(result: tuple[Array, ...], y: Array, delta: Array) -> list[t
     ]
 
 
-define_partials(_solve, _solve_partials)
+define_partials(_solve, _solve_partials, spread=True)
 
 
 def unstretch(y: Array, delta: Array) -> tuple[Array, Array]:

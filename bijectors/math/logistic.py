@@ -74,7 +74,7 @@ def _logit_partials(_: object, y: Array, low: Array, high: Array) -> list[tuple[
 
 
 define_partials(_pull, _pull_partials)
-define_partials(logit_between, _logit_partials)
+define_partials(logit_between, _logit_partials, spread=True)
 
 
 @jax.custom_jvp

@@ -13,8 +13,6 @@ from jax import Array
 from bijectors.arrays import Numbers, as_float, compute_dtype
 from bijectors.math.radial import cosh_of_root, log_sinhc_of_root, sinhc_of_root, squared_acosh1p
 
-__all__ = ["exp_map", "log_map"]
-
 
 def squared_norm(x: Array) -> Array:
     """The squared Euclidean length of each vector, on an axis of length 1."""

@@ -11,26 +11,30 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 
-def define_partials(function: jax.custom_jvp, partials: Callable[..., Sequence[Any]]) -> None:
+def define_partials(
+    function: jax.custom_jvp, partials: Callable[..., Sequence[Any]], *, spread: bool = False
+) -> None:
     """Give an elementwise `function` its derivative rule.
 
     `partials(result, *arguments)` returns one partial derivative per argument, with `None` for
     zero. For a function that returns a tuple, it returns one such row per result. Higher
     derivatives come from differentiating `partials`, so build it from functions with sound rules.
-    A partial may be a pair of factors, of which the backward pass applies the second after it has
-    summed over the batch.
 
     Arguments that nobody differentiates are skipped. Otherwise their partials would be kept for
     the backward pass, and one that overflowed would turn the result into `0 * inf`.
+
+    With `spread`, the tangents of parameters are first broadcast against the first argument. The
+    backward pass then forms one array for each parameter and sums it once, which is faster when
+    the partials have many ingredients.
     """
 
     def rule(arguments: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         result = function(*arguments)
         table = partials(result, *arguments)
+        if spread:
+            tangents = [_spread(tangent, arguments[0]) for tangent in tangents]
         if not isinstance(result, tuple):
             return result, _tangent(result, table, tangents)
-        # Broadcast first, so that the backward pass sums over the batch once per argument.
-        tangents = [_spread(tangent, arguments[0]) for tangent in tangents]
         rows = zip(result, table, strict=True)
         return result, tuple(_tangent(value, row, tangents) for value, row in rows)
 
@@ -47,7 +51,7 @@ def _spread(tangent: Any, like: Array) -> Any:
 
 def _tangent(value: Array, partials: Sequence[Any], tangents: Sequence[Any]) -> Any:
     terms = [
-        partial[0] * (partial[1] * tangent) if isinstance(partial, tuple) else partial * tangent
+        partial * tangent
         for partial, tangent in zip(partials, tangents, strict=True)
         if partial is not None and not isinstance(tangent, SymbolicZero)
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -9,9 +10,11 @@ from jax import Array
 from bijectors.core import Bijector, require
 from bijectors.neural.layer import VectorLayer
 from bijectors.neural.masked import MaskedDense
-from bijectors.neural.networks import MLP, bound_input, perceptron
+from bijectors.neural.networks import MLP, perceptron
 from bijectors.neural.substitution import substitute
 from bijectors.neural.template import count_parameters, transform
+
+_WIDE = 192  # From this width on, skipping masked weights is worth the longer compilation.
 
 
 class MaskedAutoregressive(VectorLayer):
@@ -83,6 +86,9 @@ class MaskedAutoregressive(VectorLayer):
         ]
         if not inverse:
             return substitute(layers, activation, self.transformer, x, context)
-        outputs = perceptron(layers, activation, jnp.concatenate([*context, bound_input(x)]))
+        seen = jnp.concatenate([*context, x])
+        wide = len(x) >= 4 and min(self.conditioner.sizes[1:-1], default=0) >= _WIDE
+        parts = jnp.split(seen, [len(seen) - len(x) // 2 - 1]) if wide else [seen]
+        outputs = jnp.concatenate(perceptron(layers, activation, parts))
         outputs = outputs.reshape(len(x), count_parameters(self.transformer), *x.shape[1:])
-        return transform(self.transformer, outputs.swapaxes(0, 1), x, inverse=True)
+        return jax.vmap(lambda o, x: transform(self.transformer, o, x, inverse=True))(outputs, x)

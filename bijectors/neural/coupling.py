@@ -10,7 +10,7 @@ from jax import Array
 from bijectors.arrays import Numbers, is_traced
 from bijectors.core import Bijector, Indices, Module, static
 from bijectors.neural.layer import VectorLayer
-from bijectors.neural.networks import MLP, bound_input
+from bijectors.neural.networks import MLP
 from bijectors.neural.template import count_parameters, transform
 from bijectors.neural.user_network import UserNetwork
 
@@ -103,7 +103,7 @@ class Coupling(VectorLayer):
     def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
         order = np.argsort(~self.mask.array, kind="stable")
         kept, free = jnp.split(_reorder(x, order), [int(self.mask.array.sum())])
-        seen = jnp.concatenate([bound_input(kept), *context])
+        seen = jnp.concatenate([kept, *context])
         outputs = self.conditioner(seen if len(seen) else jnp.zeros_like(x[:1]))
         outputs = outputs.reshape(count_parameters(self.transformer), *free.shape)
         free, log_det = transform(self.transformer, outputs, free, inverse=inverse)

@@ -1,4 +1,4 @@
-"""What coupling and autoregressive layers share."""
+"""What coupling, autoregressive and recurrent layers share."""
 
 import abc
 from collections.abc import Iterable
@@ -14,39 +14,41 @@ from bijectors.arrays import Shape
 from bijectors.core import Bijector, Module, Param, param, require, static
 from bijectors.core.sizes import check_size
 from bijectors.elementwise import Affine
-from bijectors.neural.networks import bound_input, check_activation
+from bijectors.neural.networks import check_activation
 from bijectors.neural.template import check_template
 
 M = TypeVar("M")
 
 
-class NeuralBijector(Bijector):
-    """A bijector that holds a network, and so is fitted in minibatches."""
-
-    @property
-    def _is_fresh(self) -> bool:
-        """Whether the network's outputs still ignore its inputs."""
-        return False
-
-
-class Units(Module):
+class ConditionUnits(Module):
     """The centre and the scale of a condition. Fitting sets them from the data, once."""
 
     center: Param = param(trainable=False)
     scale: Param = param(constraints.positive, trainable=False)
 
+    @classmethod
+    def identity(cls, owner: str, features: int | None) -> "ConditionUnits | None":
+        """Units that change nothing, for a layer that takes a condition."""
+        if features is None:
+            return None
+        check_size(owner, "condition_features", features)
+        return cls(np.zeros(features), np.ones(features))
 
-class VectorLayer(NeuralBijector):
-    """A layer that maps each feature by a transformer, whose parameters a network sets."""
+    def standardize(self, condition: Array, x: Array) -> Array:
+        """The standardised condition. Adding zeros gives it the batch and the sharding of `x`."""
+        return (condition - self.center) / self.scale + jnp.zeros_like(x[..., :1])
+
+    def _validate(self) -> None:
+        if self.center.ndim != 1 or self.center.shape != self.scale.shape:
+            raise ValueError("ConditionUnits: center and scale must be vectors of one length.")
+
+
+class NeuralBijector(Bijector):
+    """A bijector whose transformer a network sets, and which so is fitted in minibatches."""
 
     transformer: Bijector
-    conditioner: Any
-    condition_units: Units | None
+    condition_units: ConditionUnits | None
     features: int = static()
-
-    @property
-    def event_ndims_in(self) -> int:
-        return 1
 
     @property
     def condition_shape(self) -> Shape | None:
@@ -56,6 +58,38 @@ class VectorLayer(NeuralBijector):
     def condition_features(self) -> int | None:
         """The length of a condition, or `None` if the layer takes none."""
         return None if self.condition_shape is None else self.condition_shape[0]
+
+    @property
+    @abc.abstractmethod
+    def _is_fresh(self) -> bool:
+        """Whether the network's outputs still ignore its inputs."""
+
+    def _set_shared(
+        self, features: int, transformer: Bijector | None, condition_features: int | None
+    ) -> None:
+        """Set and check the fields that the network's sizes follow from."""
+        self._assign(
+            transformer=Affine() if transformer is None else transformer,
+            condition_units=ConditionUnits.identity(type(self).__name__, condition_features),
+            features=features,
+        )
+        NeuralBijector._validate(self)
+
+    def _validate(self) -> None:
+        check_size(type(self).__name__, "features", self.features)
+        check_template(type(self).__name__, self.transformer)
+        if self.condition_units is not None:
+            require(self, "condition_units", self.condition_units, ConditionUnits)
+
+
+class VectorLayer(NeuralBijector):
+    """A layer that maps each feature by a transformer, whose parameters a network sets."""
+
+    conditioner: Any
+
+    @property
+    def event_ndims_in(self) -> int:
+        return 1
 
     @property
     def _event_shape(self) -> Shape:
@@ -74,30 +108,15 @@ class VectorLayer(NeuralBijector):
         condition_features: int | None,
     ) -> tuple[int, ...]:
         """Check a constructor's arguments, set the shared fields and return the hidden widths."""
-        name, units = type(self).__name__, None
-        check_size(name, "features", features)
+        name = type(self).__name__
+        self._set_shared(features, transformer, condition_features)
         check_activation(name, activation)
-        transformer = Affine() if transformer is None else transformer
-        check_template(name, transformer)
         if not isinstance(hidden, Iterable):
             raise TypeError(f"{name}: hidden must list the widths, as in (64, 64), got {hidden!r}.")
         widths = tuple(hidden)
         for width in widths:
             check_size(name, "each hidden width", width)
-        if condition_features is not None:
-            check_size(name, "condition_features", condition_features)
-            units = Units(np.zeros(condition_features), np.ones(condition_features))
-        self._assign(transformer=transformer, condition_units=units, features=features)
         return widths
-
-    def _validate(self) -> None:
-        name, units = type(self).__name__, self.condition_units
-        check_size(name, "features", self.features)
-        check_template(name, self.transformer)
-        if units is not None:
-            require(self, "condition_units", units, Units)
-            if units.center.ndim != 1 or units.center.shape != units.scale.shape:
-                raise ValueError(f"{name}: condition_units must hold two vectors of one length.")
 
     def _check_conditioner(self, n_in: int, n_out: int) -> None:
         sizes = self.conditioner.sizes
@@ -111,15 +130,13 @@ class VectorLayer(NeuralBijector):
     def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
         """The result and the log-det of each element, with features on the first axis.
 
-        `context` holds the condition as the network is to see it, or nothing.
+        `context` holds the standardised condition, or nothing.
         """
 
     def _evaluate(self, x: Array, condition: Array | None, inverse: bool) -> tuple[Array, Array]:
         context = []
-        if (units := self.condition_units) is not None:
-            standard = (condition - units.center) / units.scale
-            # Adding zeros gives a condition that was broadcast the sharding of the batch.
-            context = [jnp.moveaxis(bound_input(standard) + jnp.zeros_like(x[..., :1]), -1, 0)]
+        if condition is not None and (units := self.condition_units) is not None:
+            context = [jnp.moveaxis(units.standardize(condition, x), -1, 0)]
         y, log_det = self._transform(jnp.moveaxis(x, -1, 0), context, inverse)
         return jnp.moveaxis(y, 0, -1), log_det.sum(0)
 
@@ -141,7 +158,7 @@ def with_condition_units(model: M, center: np.ndarray, scale: np.ndarray) -> M:
             return node
         if not node._is_fresh:
             return node
-        units = Units(center, np.where(scale > 0, scale, 1.0))
+        units = ConditionUnits(center, np.where(scale > 0, scale, 1.0))
         stacked = jax.tree.map(
             lambda old, new: jnp.full_like(old, new), node.condition_units, units
         )

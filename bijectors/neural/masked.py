@@ -1,6 +1,6 @@
 """A dense layer in which a unit sees only inputs of its own degree or less."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,12 +8,9 @@ from jax import Array
 
 from bijectors.neural.networks import column, matmul
 
-# Each block saves less than the one before, and takes as long to compile.
-_MOST_BLOCKS = 4
-_LEAST_WEIGHTS_PER_BLOCK = 16384
 
-
-class MaskedDense(NamedTuple):
+@dataclass(frozen=True)
+class MaskedDense:
     """The layer of Germain et al., "MADE" (2015), with degrees in ascending order."""
 
     unmasked: Array
@@ -24,17 +21,22 @@ class MaskedDense(NamedTuple):
     @property
     def weight(self) -> Array:
         """The weights, with zeros where a unit may not look."""
-        allowed = jnp.greater_equal(self.degrees[:, None], self.input_degrees)
-        return jnp.where(allowed, self.unmasked, 0)
+        allowed = self.degrees[:, None] >= self.input_degrees
+        return self.unmasked * allowed.astype(self.unmasked.dtype)
 
-    def __call__(self, x: Array) -> Array:
-        """The layer along the first axis of `x`."""
-        count = min(self.unmasked.size // _LEAST_WEIGHTS_PER_BLOCK, _MOST_BLOCKS, len(self.degrees))
-        if count < 2:
-            return matmul(self.weight, x) + column(self.bias, x)
-        # The weight is block triangular, so each block of rows skips the inputs it cannot see.
-        ends = len(self.degrees) * np.arange(1, count + 1) // count
-        widths = np.searchsorted(self.input_degrees, self.degrees[ends - 1], side="right")
-        blocks = zip(jnp.split(self.weight, ends[:-1]), widths, strict=True)
-        products = [matmul(block[:, :width], x[:width]) for block, width in blocks]
-        return jnp.concatenate(products) + column(self.bias, x)
+    def __call__(self, parts: list[Array]) -> list[Array]:
+        """The layer along the first axis of an input that is whole or cut in two by degree.
+
+        The result is cut at the same degree. Its low part cannot see the input's high part, which
+        saves a quarter of the product.
+        """
+        weight, bias = self.weight, column(self.bias, parts[0])
+        if len(parts) == 1:
+            return [matmul(weight, parts[0]) + bias]
+        low, high = parts
+        n, cut = len(low), int(np.searchsorted(self.degrees, self.input_degrees[len(low)]))
+        if len(self.degrees) - cut > len(high):  # Joining the inputs is less work than adding.
+            rest = matmul(weight[cut:], jnp.concatenate(parts))
+        else:
+            rest = matmul(weight[cut:, :n], low) + matmul(weight[cut:, n:], high)
+        return [matmul(weight[:cut, :n], low) + bias[:cut], rest + bias[cut:]]

@@ -4,18 +4,22 @@ Conditioners keep features on the first axis and the batch on the others, so tha
 lanes run over the batch however few the features are.
 """
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
 from bijectors.core import Module, Param, param, require, static
-from bijectors.core.sizes import check_size as check_size
+
+T = TypeVar("T", Array, list[Array])
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "elu": jax.nn.elu,
@@ -30,6 +34,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 # An inverse has to see the very numbers that the forward pass saw, on any accelerator.
 _PRECISION = jax.lax.Precision.HIGHEST
 _HIDDEN = "bijectors_hidden"
+_MOST_UNROLLED = 8  # Inputs of a product that is done elementwise.
+_MOST_RECOMPUTED = 32  # Inputs of a layer that a backward pass runs again.
 
 
 def soft_clip(x: Array, limit: float) -> Array:
@@ -44,12 +50,34 @@ def bound_input(x: Array) -> Array:
 
 def matmul(weight: Array, x: Array) -> Array:
     """`weight` applied along the first axis of `x`."""
+    return (_outer_products if 0 < len(x) <= _MOST_UNROLLED else _dot)(weight, x)
+
+
+def _dot(weight: Array, x: Array) -> Array:
     return jnp.tensordot(weight, x, 1, precision=_PRECISION)
+
+
+@jax.custom_jvp
+def _outer_products(weight: Array, x: Array) -> Array:
+    """`_dot` as elementwise operations, which fuse with the activation that follows."""
+    return functools.reduce(operator.add, (column(weight[:, k], x) * x[k] for k in range(len(x))))
+
+
+_outer_products.defjvps(
+    lambda d_weight, _, weight, x: _dot(d_weight, x), lambda d_x, _, weight, x: _dot(weight, d_x)
+)
 
 
 def column(vector: Array, like: Array) -> Array:
     """`vector` with an axis of length 1 for each batch axis of `like`."""
     return vector.reshape(vector.shape + (1,) * (like.ndim - 1))
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _random_weights(key: Array, n_in: int, n_out: int) -> tuple[Array, Array]:
+    limit = 1 / math.sqrt(max(n_in, 1))
+    values = jax.random.uniform(key, (n_out, n_in + 1), float, -limit, limit)
+    return values[:, 1:], values[:, 0]
 
 
 class Dense(Module):
@@ -59,9 +87,11 @@ class Dense(Module):
     bias: Param = param()
 
     def __init__(self, key: Array, n_in: int, n_out: int, *, zero: bool = False) -> None:
-        shape, limit = (n_out, n_in + 1), 1 / math.sqrt(max(n_in, 1))
-        values = jnp.zeros(shape) if zero else jax.random.uniform(key, shape, float, -limit, limit)
-        self._assign(weight=values[:, 1:], bias=values[:, 0])
+        if zero:
+            weight, bias = np.zeros((n_out, n_in)), np.zeros(n_out)
+        else:
+            weight, bias = _random_weights(key, int(n_in), int(n_out))
+        self._assign(weight=weight, bias=bias)
 
     def __call__(self, x: Array) -> Array:
         return jnp.matmul(x, self.weight.T, precision=_PRECISION) + self.bias
@@ -123,13 +153,17 @@ def check_activation(owner: str, activation: Any) -> None:
         )
 
 
-def perceptron(layers: Sequence[Callable[[Array], Array]], activation: str, x: Array) -> Array:
-    """Each layer in turn, with the activation between them."""
+def perceptron(layers: Sequence[Callable[[T], T]], activation: str, x: T) -> T:
+    """Each layer in turn on the bounded input, with the activation between them."""
 
-    def run(x: Array) -> Array:
-        for position, layer in enumerate(layers):
-            x = layer(ACTIVATIONS[activation](checkpoint_name(x, _HIDDEN)) if position else x)
-        return x
+    def run(x: T) -> T:
+        x = jax.tree.map(bound_input, x)
+        for layer in layers[:-1]:
+            inputs, x = sum(map(len, jax.tree.leaves(x))), layer(x)
+            if inputs > _MOST_RECOMPUTED:
+                x = checkpoint_name(x, _HIDDEN)
+            x = jax.tree.map(ACTIVATIONS[activation], x)
+        return layers[-1](x)
 
     # Recomputing an activation is cheaper than storing its intermediate arrays.
     policy = jax.checkpoint_policies.save_only_these_names(_HIDDEN)

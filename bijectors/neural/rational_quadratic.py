@@ -63,11 +63,13 @@ def _add(terms: Iterable[Array]) -> Array:
 def _find_bin(share: Array, sizes: Array, inverse: bool) -> _Bin:
     """The bin of a point that is `share` of the interval from its middle.
 
-    Masked sums over single rows compile to vector code, which gathers and chains of `where` do not.
+    Masked sums of single rows compile to vector code, and their derivatives need no scatter.
     """
     bins, rows = (len(sizes) + 1) // 3, list(sizes)
     widths, heights, slopes = rows[:bins], rows[bins : 2 * bins], rows[2 * bins :]
-    *knots, total = itertools.accumulate(heights if inverse else widths)
+    source = heights if inverse else widths
+    # Totals are summed backwards, as XLA would store each partial sum they shared with the knots.
+    knots, total = itertools.accumulate(source[:-1]), _add(source[::-1])
     zero, half, one = (jnp.full_like(share, value) for value in (0, 0.5, 1))
     # The first n odd numbers sum to n². XLA computes a root once, but a plain count in each user.
     odd = [
@@ -75,12 +77,15 @@ def _find_bin(share: Array, sizes: Array, inverse: bool) -> _Bin:
     ]
     number = jax.lax.round(jnp.sqrt(_add([zero, *odd])), jax.lax.RoundingMethod.TO_NEAREST_EVEN)
 
+    chosen = [jax.lax.select(number == k, one, zero) for k in range(bins)]
+    signs = [jax.lax.select(number > k, half, -half) for k in range(bins)]
+
     def pick(options: list[Array]) -> Array:
-        return _add(jnp.where(number == k, option, 0) for k, option in enumerate(options))
+        return _add(map(operator.mul, options, chosen))
 
     def side(parts: list[Array]) -> _Side:
-        start = _add(part * jnp.where(number > k, half, -half) for k, part in enumerate(parts))
-        return _Side(start, pick(parts), _add(parts))
+        start = _add(map(operator.mul, parts, signs))
+        return _Side(start, pick(parts), _add(parts[::-1]))
 
     return _Bin(number, side(widths), side(heights), pick([one, *slopes]), pick([*slopes, one]))
 

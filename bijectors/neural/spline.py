@@ -1,5 +1,6 @@
 """The monotone rational-quadratic spline."""
 
+import functools
 import math
 import numbers
 from typing import Self
@@ -60,16 +61,12 @@ class RationalQuadraticSpline(Bijector):
 
     def _sizes(self, ndims: int) -> Array:
         """The parameters as `rational_quadratic` takes them, with `ndims` axes after the first."""
-        least = 8 * jnp.finfo(self.widths.dtype).eps
         batch = (1,) * (ndims - len(self.batch_shape)) + self.batch_shape
-        # Dividing by the largest changes nothing, but keeps products of sizes in range.
         parts = [
-            jnp.maximum(p / jax.lax.stop_gradient(p.max(-1, keepdims=True)), least)
-            for p in (self.widths, self.heights)
+            jnp.broadcast_to(part, batch + part.shape[-1:])
+            for part in (self.widths, self.heights, self.slopes)
         ]
-        parts.append(jnp.clip(self.slopes, least, 1 / least))
-        parts = [jnp.broadcast_to(part, batch + part.shape[-1:]) for part in parts]
-        return jnp.moveaxis(jnp.concatenate(parts, -1), -1, 0)
+        return jnp.moveaxis(_in_range(*parts), -1, 0)
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return rational_quadratic(x, self._sizes(x.ndim), self.bound, False)
@@ -79,3 +76,11 @@ class RationalQuadraticSpline(Bijector):
 
     def _increasing(self, condition: Array | None) -> bool:
         return True
+
+
+@functools.partial(jax.checkpoint, prevent_cse=False)
+def _in_range(widths: Array, heights: Array, slopes: Array) -> Array:
+    """The parameters end to end, scaled and limited so that products of them stay finite."""
+    least = 8 * jnp.finfo(widths.dtype).eps
+    shares = [p / jax.lax.stop_gradient(p.max(-1, keepdims=True)) for p in (widths, heights)]
+    return jnp.clip(jnp.concatenate([*shares, slopes], -1), least, 1 / least)

@@ -58,7 +58,7 @@ def _without_last(layer: Sequential) -> Bijector:
 
 def _check_alike(first: Bijector, layer: Bijector, position: int) -> None:
     advice = "Use Sequential for layers that differ."
-    if jax.tree.structure(layer) != jax.tree.structure(first):
+    if len({jax.tree.structure(layer), jax.tree.structure(first)}) > 1:
         raise ValueError(
             f"Scan: layers[{position}] differs from layers[0] in its class or in a static field, "
             f"such as a mask or an activation. {advice}"

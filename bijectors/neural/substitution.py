@@ -3,11 +3,15 @@
 A unit of degree j is final once features 0 to j - 1 are known. So step j computes the units of
 degree j and the parameters of feature j, and nothing else. As in a blocked triangular solve, steps
 are grouped: one large product brings in all earlier groups, and a step reads only its own group.
+
+Degrees differ in their numbers of units, but a loop needs one shape, so each group and each step
+takes a window of fixed size. A unit that a window covers too early gets a wrong value, which the
+mask hides until the unit's own step replaces it. One that is covered again gets the same value.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,20 +26,30 @@ from bijectors.neural.template import transform
 _STEPS_PER_GROUP = 8
 
 
-def _slots(degrees: np.ndarray, steps: int) -> np.ndarray:
-    """A table whose row j lists the units of degree j, padded with an index past the last."""
-    counts = np.bincount(degrees, minlength=steps)
-    table = np.full((steps, counts.max()), len(degrees))
-    table[np.arange(table.shape[1]) < counts[:, None]] = np.argsort(degrees, kind="stable")
-    return table
+class _Windows(NamedTuple):
+    """Which of a layer's units each group and each step covers."""
+
+    group_starts: np.ndarray
+    group_size: int
+    step_starts: np.ndarray  # Within the group's window.
+    step_size: int
 
 
-def _take(array: Array, indices: np.ndarray, axis: int) -> Array:
-    return jnp.take(array, indices, axis, mode="fill", fill_value=0)
+def _windows(degrees: np.ndarray, schedule: np.ndarray) -> _Windows:
+    """Windows over sorted `degrees`, in which step s of group g covers degree `schedule[g, s]`."""
+    starts, ends = np.searchsorted(degrees, schedule), np.searchsorted(degrees, schedule + 1)
+    group_size, step_size = (ends[:, -1] - starts[:, 0]).max(), (ends - starts).max()
+    group_starts = np.minimum(starts[:, 0], len(degrees) - group_size)
+    step_starts = np.minimum(starts - group_starts[:, None], group_size - step_size)
+    return _Windows(group_starts, int(group_size), step_starts, int(step_size))
 
 
-def _put(rows: Array, block: Array, position: Array) -> Array:
-    return jax.lax.dynamic_update_slice_in_dim(rows, block, position * len(block), 0)
+def _get(array: Array, start: Array, size: int, axis: int = 0) -> Array:
+    return jax.lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
+
+
+def _put(rows: Array, block: Array, start: Array) -> Array:
+    return jax.lax.dynamic_update_slice_in_dim(rows, block, start, 0, allow_negative_indices=False)
 
 
 def substitute(
@@ -57,49 +71,56 @@ def substitute(
     features, batch = len(x), x.shape[1:]
     groups = math.ceil(features / _STEPS_PER_GROUP)
     steps = math.ceil(features / groups)
-
-    def zeros(rows: int) -> Array:
-        return jnp.broadcast_to(jnp.zeros_like(x[0]), (rows, *batch))  # Sharded as the batch is.
-
-    # Arrange every weight as (group, step, unit of that step, unit of the layer before).
-    sources = _slots(np.arange(features), groups * steps)
-    weights, own_weights, biases = [], [], []
-    for layer in layers:
-        slots = _slots(layer.degrees, groups * steps)
-        rows = slots.reshape(groups, steps, slots.shape[1])
-        weight = _take(layer.weight, rows, 0)
-        if not weights:
-            context_weights, weight = jnp.split(weight, [weight.shape[-1] - features], -1)
-        weights.append(_take(weight, sources.ravel(), -1))
-        blocks = jnp.split(weights[-1], groups, -1)
-        own_weights.append(jnp.stack([block[group] for group, block in enumerate(blocks)]))
-        biases.append(_take(layer.bias, rows, 0))
-        sources = slots
+    # The last group goes back over a few features if the groups do not come out even.
+    firsts = np.minimum(steps * np.arange(groups), features - steps)
+    schedule = firsts[:, None] + np.arange(steps)
+    windows = [_windows(layers[0].input_degrees, schedule + 1)]  # Step j finds input j + 1.
+    windows += [_windows(layer.degrees, schedule) for layer in layers]
+    weights = [layer.weight for layer in layers]
 
     def step(units: list[Array], inputs: Any) -> tuple[list[Array], tuple[Array, Array]]:
-        position, weights, starts, x = inputs
+        starts, hidden, weight, outputs, x = inputs
         units = list(units)
-        for depth, (weight, start) in enumerate(zip(weights, starts, strict=True)):
-            outputs = start + matmul(weight, units[depth])
-            if depth + 1 < len(units):
-                block = ACTIVATIONS[activation](outputs)
-                units[depth + 1] = _put(units[depth + 1], block, position)
-        y, log_det = transform(template, outputs, x)
-        units[0] = _put(units[0], bound_input(y)[None], position)
+        for depth, (block, earlier) in enumerate(hidden, 1):
+            rows = starts[depth], windows[depth].step_size
+            total = _get(earlier, *rows) + matmul(_get(block, *rows), units[depth - 1])
+            units[depth] = _put(units[depth], ACTIVATIONS[activation](total), starts[depth])
+        y, log_det = transform(template, outputs + matmul(weight, units[-1]), x)
+        units[0] = _put(units[0], bound_input(y)[None], starts[0])
         return units, (y, log_det)
 
     def group(known: list[Array], inputs: Any) -> tuple[list[Array], tuple[Array, Array]]:
-        position, weights, own_weights, biases, context_weights, x = inputs
-        starts = [column(bias, x) for bias in biases]
-        if groups > 1:
-            starts = [s + matmul(w, h) for s, w, h in zip(starts, weights, known, strict=True)]
-        starts[0] += sum(matmul(context_weights, condition) for condition in context)
-        units = [zeros(weight.shape[-1]) for weight in own_weights]
-        units, results = jax.lax.scan(step, units, (jnp.arange(steps), own_weights, starts, x))
-        return [_put(h, new, position) for h, new in zip(known, units, strict=True)], results
+        starts, step_starts, x = inputs
+        units, parts = [], []
+        for depth, layer in enumerate(layers):
+            source, rows = windows[depth], (starts[depth + 1], windows[depth + 1].group_size)
+            weight = _get(weights[depth], *rows)
+            earlier = column(_get(layer.bias, *rows), x)
+            if source.group_starts.any():
+                before = jnp.arange(weight.shape[1]) < starts[depth]
+                earlier += matmul(jnp.where(before, weight, 0), known[depth])
+            parts.append((_get(weight, starts[depth], source.group_size, 1), earlier))
+            units.append(_get(known[depth], starts[depth], source.group_size))
+        *hidden, last = parts
+        by_step = [part.reshape(steps, len(part) // steps, *part.shape[1:]) for part in last]
+        units, results = jax.lax.scan(
+            lambda units, now: step(units, (now[0], hidden, *now[1:])),
+            units,
+            (step_starts, *by_step, x),
+        )
+        return [_put(known[i], new, starts[i]) for i, new in enumerate(units)], results
 
-    padded = jnp.concatenate([x, zeros(groups * steps - features)]).reshape(groups, steps, *batch)
-    inputs = jnp.arange(groups), weights, own_weights, biases, context_weights, padded
-    _, results = jax.lax.scan(group, [zeros(weight.shape[-1]) for weight in weights], inputs)
-    y, log_det = (result.reshape(groups * steps, *batch)[:features] for result in results)
+    zero = jnp.zeros_like(x[0])  # Sharded as the batch is.
+    known = [jnp.concatenate([*map(bound_input, context), jnp.zeros_like(x)])]
+    known += [jnp.broadcast_to(zero, (len(layer.bias), *batch)) for layer in layers[:-1]]
+    whole = (groups - 1) * steps
+    inputs = (
+        np.stack([window.group_starts for window in windows], -1),
+        np.stack([window.step_starts for window in windows], -1),
+        jnp.concatenate([x[:whole], x[-steps:]]).reshape(groups, steps, *batch),
+    )
+    y, log_det = (
+        jnp.concatenate([rows[:-1].reshape(whole, *batch)[: firsts[-1]], rows[-1]])
+        for rows in jax.lax.scan(group, known, inputs)[1]
+    )
     return y, log_det

@@ -117,7 +117,7 @@ def _split(outputs: Array, counts: list[int]) -> list[Array]:
 @functools.partial(jax.checkpoint, static_argnums=3, prevent_cse=False)
 def _affine(template: Affine, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:
     """The result of `offset`, without taking the logarithm of an exponential."""
-    shift, log_factor = outputs
+    shift, log_factor = (part.squeeze(0) for part in jnp.split(outputs, 2))
     shift = template.shift + soft_clip(shift, _LIMITS["shift"])
     log_factor = soft_clip(log_factor, _DEFAULT_LIMIT)
     log_det = jnp.log(jnp.abs(template.scale)) + log_factor
@@ -145,8 +145,8 @@ def _rescale_tangent(sizes: Array, result: Array, d_sizes: Array, d_outputs: Arr
     least, factor = 1 / _SPLINE_FACTOR, result * (1 / sizes)
     gone = jnp.where(factor < 1, 1 - factor, factor - 1)
     left = jnp.maximum(jnp.where(factor < 1, factor - least, 1 - factor * least), 1e-12)
-    slope = left * jnp.sqrt(left * (left + 2 * gone)) * (sizes / (1 - least))
-    return result * (d_sizes / sizes) + slope * d_outputs
+    rate = left * jnp.sqrt(left * (left + 2 * gone)) / (factor * (1 - least))
+    return result * (d_sizes / sizes + rate * d_outputs)
 
 
 @_rescale.defjvp

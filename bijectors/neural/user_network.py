@@ -10,7 +10,7 @@ from jax import Array
 
 from bijectors.arrays import is_traced
 from bijectors.core import Module, Param, param, require, static
-from bijectors.neural.networks import column
+from bijectors.neural.networks import bound_input, column
 
 _GATE_RATE = 10.0  # At Adam's usual step of 1e-3, the gate opens in 100 steps and not 1,000.
 
@@ -112,7 +112,7 @@ class UserNetwork(Module):
         apply: Callable[[Array], Array] = self._one
         for _ in x.shape[1:]:
             apply = jax.vmap(apply, -1, -1)
-        return _GATE_RATE * column(self.gate, x) * apply(x).astype(x.dtype)
+        return _GATE_RATE * column(self.gate, x) * apply(bound_input(x)).astype(x.dtype)
 
     def _validate(self) -> None:
         if self.skeleton is not None:

@@ -1,19 +1,17 @@
 """A bijector on time series, set at each step by a recurrent network."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from bijectors.arrays import Shape
-from bijectors.core import Bijector, Call, require, static
-from bijectors.elementwise import Affine
+from bijectors.core import Bijector, Call, require
+from bijectors.core.sizes import check_size
 from bijectors.neural import MaskedAutoregressive
-from bijectors.neural.layer import NeuralBijector, Units
-from bijectors.neural.networks import Dense, check_size, soft_clip
-from bijectors.neural.template import check_template, count_parameters, transform
+from bijectors.neural.layer import NeuralBijector
+from bijectors.neural.networks import Dense, soft_clip
+from bijectors.neural.template import count_parameters, transform
 from bijectors.recurrent.cells import CELLS, Cell, State
 
 
@@ -63,10 +61,7 @@ class Recurrent(NeuralBijector):
 
     cell: Cell
     readout: Dense
-    transformer: Bijector
     within_step: MaskedAutoregressive | None
-    condition_units: Units | None
-    features: int = static()
 
     def __init__(
         self,
@@ -78,18 +73,12 @@ class Recurrent(NeuralBijector):
         hidden_size: int = 32,
         condition_features: int | None = None,
     ) -> None:
-        transformer = Affine() if transformer is None else transformer
-        units = None
-        if condition_features is not None:
-            check_size("Recurrent", "condition_features", condition_features)
-            units = Units(np.zeros(condition_features), np.ones(condition_features))
-        self._assign(transformer=transformer, condition_units=units, features=features)
-        self._check_settings()
+        self._set_shared(features, transformer, condition_features)
         check_size("Recurrent", "hidden_size", hidden_size)
         if not isinstance(cell, str) or cell not in CELLS:
             raise ValueError(f"Recurrent: cell must be one of {list(CELLS)}, got {cell!r}.")
         cell_key, readout_key, step_key = jax.random.split(key, 3)
-        outputs = count_parameters(transformer) * features
+        outputs = count_parameters(self.transformer) * features
         within_step = None
         if features > 1:
             width = max(hidden_size, 4 * features)
@@ -105,10 +94,6 @@ class Recurrent(NeuralBijector):
     @property
     def event_ndims_in(self) -> int:
         return 2
-
-    @property
-    def condition_shape(self) -> Shape | None:
-        return None if self.condition_units is None else self.condition_units.center.shape[-1:]
 
     @property
     def _event_shape(self) -> tuple[int | None, ...]:
@@ -132,16 +117,8 @@ class Recurrent(NeuralBijector):
     def _direct(self) -> int:
         return self.features + sum(self.condition_shape or ()) + 1
 
-    def _check_settings(self) -> None:
-        check_size("Recurrent", "features", self.features)
-        if (units := self.condition_units) is not None:
-            require(self, "condition_units", units, Units)
-            if units.center.ndim != 1 or units.center.shape != units.scale.shape:
-                raise ValueError("Recurrent: condition_units must hold two vectors of one length.")
-        check_template("Recurrent", self.transformer)
-
     def _validate(self) -> None:
-        self._check_settings()
+        super()._validate()
         require(self, "cell", self.cell, Cell)
         require(self, "readout", self.readout, Dense)
         hidden, outputs = self.cell.hidden_size, count_parameters(self.transformer) * self.features
@@ -179,9 +156,7 @@ class Recurrent(NeuralBijector):
                 f"Recurrent: the series has {series.shape[-2]} steps, but the condition has "
                 f"{condition.shape[-2]}. Pass one row of covariates for each step."
             )
-        standard = (condition - units.center) / units.scale
-        # Adding zeros gives the condition the batch shape and the sharding of the series.
-        return jnp.moveaxis(standard + jnp.zeros_like(series[..., :1]), -2, 0)
+        return jnp.moveaxis(units.standardize(condition, series), -2, 0)
 
     def _step(self, x: Array, h: Array, direct: Array, inverse: bool) -> tuple[Array, Array]:
         """Map steps whose state `h` is known. Any axes may come before the features."""
@@ -210,7 +185,7 @@ class Recurrent(NeuralBijector):
     def _generate(self, memory: Memory, x: Array, condition: Array | None) -> tuple[Array, Array]:
         """The series that follows `memory` given the noise `x`, and its log-det at each step."""
 
-        def advance(memory: Memory, now: tuple[Array, Array]) -> tuple[Memory, tuple[Array, Array]]:
+        def advance(memory: Memory, now: Any) -> tuple[Memory, Any]:
             noise, covariates = now
             projected = self.cell.project(_cell_inputs(memory.previous, covariates))
             state = self.cell.step(memory.state, projected)

@@ -1,5 +1,6 @@
 """The sinh-arcsinh normal distribution."""
 
+import math
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param, static
 from bijectors.math import hyperbolic, sinh_arcsinh
+from bijectors.math.elementary import largest, side
 from distributions.distribution import Distribution
 from distributions.families.normal import (
     HALF_LOG_TWO_PI,
@@ -20,8 +22,6 @@ from distributions.families.normal import (
     normal_log_prob,
     normal_quantile,
 )
-
-__all__ = ["SinhArcsinhNormal"]
 
 # The density of asinh(z) falls double-exponentially, so the trapezoid rule on it converges
 # geometrically, and it stays differentiable where the moments' Bessel functions would not be.
@@ -73,11 +73,14 @@ class SinhArcsinhNormal(Distribution):
 
     def _to_normal(self, value: Array) -> Array:
         a = hyperbolic.scaled_asinh(value - self.loc, self._spread())
-        return hyperbolic.sinh(a / self.tailweight - self.skewness)
+        v = a / self.tailweight - self.skewness
+        # Beyond this the square of the result overflows, and a tail's derivative would be 0 * inf.
+        bound = math.log(largest(v)) / 2 + 2
+        return hyperbolic.sinh(jnp.where(jnp.abs(v) > bound, side(v) * bound, v))
 
     def _log_prob(self, value: Array, condition: None) -> Array:
         return sinh_arcsinh.normal_log_density(
-            value - self.loc, self._spread(), self.skewness, self.tailweight
+            value, self.loc, self._spread(), self.skewness, self.tailweight
         )
 
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
@@ -120,10 +123,13 @@ class SinhArcsinhNormal(Distribution):
 
     def _stddev(self) -> Array:
         root, odd, even = self._weighted_terms()
+        # In units of the largest term, because the squares overflow long before their root.
+        unit = jax.lax.stop_gradient(odd.max(-1))
+        odd, even = odd / unit[..., None], even / unit[..., None]
         centred = even - root * (root * even).sum(-1, keepdims=True)
         u = self.tailweight * self.skewness
         variance = (odd**2).sum(-1) + hyperbolic.tanh(u) ** 2 * (centred**2).sum(-1)
-        return hyperbolic.scaled_cosh(u, self._spread() * jnp.sqrt(variance), 1.0)
+        return hyperbolic.scaled_cosh(u, self._spread() * unit * jnp.sqrt(variance), 1.0)
 
     def _variance(self) -> Array:
         return self._stddev() ** 2
@@ -132,4 +138,5 @@ class SinhArcsinhNormal(Distribution):
         t, s = self.tailweight, self.skewness
         u = t[..., None] * (jnp.asarray(_NODES, t.dtype) + s[..., None])
         log_cosh = (jnp.asarray(np.exp(_LOG_WEIGHTS), t.dtype) * hyperbolic.log_cosh(u)).sum(-1)
-        return log_cosh + jnp.log(self._spread() * t) + (0.5 + HALF_LOG_TWO_PI - _MEAN_LOG_COSH)
+        log_factor = jnp.log(self._spread()) + jnp.log(t)
+        return log_cosh + log_factor + (0.5 + HALF_LOG_TWO_PI - _MEAN_LOG_COSH)

@@ -102,7 +102,7 @@ class StudentT(Symmetric):
         return jnp.where(jnp.isnan(z), -jnp.inf, z)  # Beyond the largest float.
 
     def _mean(self) -> Array:
-        return jnp.where(self.df > 1, self.loc, jnp.nan)
+        return jnp.where(self.df > 1, super()._mean(), jnp.nan)
 
     def _standard_variance(self) -> Array:
         df = jnp.where(self.df > 2, self.df, 3)

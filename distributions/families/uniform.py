@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from bijectors.arrays import Shape, is_traced, select
-from bijectors.constraints import Constraint, Interval
+from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Param, param
 from distributions.distribution import Distribution
 

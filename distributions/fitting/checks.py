@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bijectors.constraints import Constraint, Interval
-from bijectors.constraints.base import is_real
+from bijectors.constraints.base import Constraint, Interval, is_real
 from distributions.fitting.data import Rows
 
 

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bijectors import unconstrain
-from bijectors.constraints import Interval, nonzero, positive
+from bijectors.constraints import nonzero, positive
+from bijectors.constraints.base import Interval
 from bijectors.neural.layer import with_condition_units
 from bijectors.parameters import parameters
 from distributions.distribution import Distribution

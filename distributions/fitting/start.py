@@ -15,8 +15,6 @@ from distributions.fitting.units import chain, location_scales
 from distributions.independent import Independent
 from distributions.transformed import Transformed
 
-__all__ = ["Sample", "start", "start_step", "started"]
-
 
 def started(
     model: Distribution, sample: Sample, rule: Rule, free: Collection[str]

@@ -1,6 +1,6 @@
 """A NumPyro autoguide built on a flow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -21,6 +21,7 @@ from bijectors.constraints.base import is_real
 from distributions.families import StandardNormal
 from distributions.flows import autoregressive_flow
 from distributions.multivariate_normal import MultivariateNormal
+from distributions.numpyro.distribution import FlowDistribution
 from distributions.numpyro.transform import to_transform
 from distributions.transformed import Transformed
 from distributions.variational.placement import find_placement
@@ -36,11 +37,25 @@ def _default_flow(key: Array, features: int) -> Transformed:
     )
 
 
+class _PathDerivative(FlowDistribution):
+    """A flow whose draws are scored with its parameters held fixed, as in `negative_elbo`."""
+
+    def sample_with_intermediates(
+        self, key: Any, sample_shape: Sequence[int] = ()
+    ) -> tuple[Array, list[Array]]:
+        return self.sample(key, sample_shape), []
+
+    def log_prob(self, value: Any, intermediates: list[Array] | None = None) -> Array:
+        return jax.lax.stop_gradient(self.dist).log_prob(value)
+
+
 class AutoFlow(AutoContinuous):
     """A guide that is one flow over all of a model's latent sites, for `SVI` and `NeuTraReparam`.
 
     `SVI.init` places the flow on the posterior as `fit_variational` does, so one step size suits
     any units. Under `jit` or `vmap` it cannot, and the flow starts at `init_loc_fn` with scale 1.
+    Gradients are path derivatives, whose noise vanishes as the guide nears the posterior, so one
+    particle and `Adam(0.005)` are enough. Use no weight decay: the placement is a parameter too.
 
     Args:
         model: A NumPyro model whose latent variables are continuous and not subsampled.
@@ -90,6 +105,15 @@ class AutoFlow(AutoContinuous):
             )
         return self._assemble(params[f"{self.prefix}_flow"])
 
+    def quantiles(self, params: dict[str, Any], quantiles: Any) -> dict[str, Array]:
+        """Each site's marginal quantiles along a new first axis, from 10,000 fixed draws."""
+        draws = self.sample_posterior(jax.random.key(0), params, sample_shape=(10_000,))
+        return {name: jnp.quantile(x, jnp.asarray(quantiles), axis=0) for name, x in draws.items()}
+
+    def median(self, params: dict[str, Any]) -> dict[str, Array]:
+        """Each site's marginal medians. Those of a simplex, say, need not lie on the simplex."""
+        return self.quantiles(params, 0.5)
+
     def get_base_dist(self) -> dist.Distribution:
         """The standard normal that the flow transforms."""
         return dist.Normal(jnp.zeros(self.latent_dim), 1.0).to_event(1)
@@ -100,7 +124,7 @@ class AutoFlow(AutoContinuous):
 
     def _get_posterior(self) -> dist.Distribution:
         flow = self._assemble(numpyro.param(f"{self.prefix}_flow", self._initial_params))
-        return dist.TransformedDistribution(self.get_base_dist(), to_transform(flow.bijector))
+        return _PathDerivative(flow, None)
 
     def _setup_prototype(self, *args: Any, **kwargs: Any) -> None:
         super()._setup_prototype(*args, **kwargs)
@@ -130,12 +154,22 @@ class AutoFlow(AutoContinuous):
             loc, scale = choose_frame(frame_key, normal, find_placement(normal), target)[1]
         frame = (jnp.asarray(part, self._init_latent.dtype) for part in (loc, scale))
         raw = unconstrain(self.flow(flow_key, self.latent_dim))[0]
+        raw = {path: value / self._pace(path) for path, value in raw.items()}
         return {"raw": raw, **dict(zip(("loc", "scale"), frame, strict=True))}
+
+    def _pace(self, path: str) -> float:
+        """How far a parameter of the flow moves for a unit step of the optimiser.
+
+        Adam moves all numbers about equally, and the steps along a row of a matrix add up. At the
+        step sizes that suit NumPyro's Gaussian guides, an unscaled network diverges.
+        """
+        in_matrix = path.endswith((".weight", ".matrix"))
+        return 4 / max(32, self.latent_dim) if in_matrix else 0.3
 
     def _assemble(self, params: dict[str, Any]) -> Transformed:
         # The frame is among the parameters only so that they alone describe the guide.
         loc, scale = jax.lax.stop_gradient((params["loc"], params["scale"]))
-        flow = self._build(params["raw"])
+        flow = self._build({path: x * self._pace(path) for path, x in params["raw"].items()})
         frame = TriangularLinear(scale), Affine(shift=loc)
         return Transformed(flow.base, Sequential([flow.bijector, *frame]))
 

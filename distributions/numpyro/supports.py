@@ -7,8 +7,7 @@ from jax import Array
 from numpyro.distributions import constraints as theirs
 
 from bijectors import constraints
-from bijectors.constraints import Constraint, Interval
-from bijectors.constraints.base import is_real
+from bijectors.constraints.base import Constraint, Interval, is_real
 
 _STRUCTURED = {
     type(constraints.simplex): theirs.simplex,

@@ -13,7 +13,7 @@ def subplots(*shape: int, **options: Any) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
-        raise ImportError('Plots need Matplotlib: pip install "bijectors[plot]".') from error
+        raise ImportError("Plots need Matplotlib: pip install matplotlib.") from error
     return plt.subplots(*shape, layout="constrained", **options)[1]
 
 

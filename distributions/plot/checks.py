@@ -12,8 +12,9 @@ import numpy as np
 from distributions.distribution import Distribution
 from distributions.plot.canvas import DATA, MODEL, label, subplots
 from distributions.plot.comparison import Comparison
-from distributions.table.frames import Name, listing
+from distributions.table.cells import Name
 from distributions.table.rounding import rounding_step
+from distributions.table.wording import listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -219,4 +220,5 @@ def _thin(rows: np.ndarray, count: int) -> np.ndarray:
 
 
 def _scatter(ax: Axes, points: np.ndarray, color: str) -> None:
-    ax.scatter(*points.T, s=7 if len(points) < 600 else 3, color=color, alpha=0.6, linewidths=0)
+    size = 7 if len(points) < 600 else 3
+    ax.scatter(points[:, 0], points[:, 1], s=size, color=color, alpha=0.6, linewidths=0)

@@ -8,9 +8,11 @@ import jax
 import numpy as np
 
 from distributions.distribution import Distribution
+from distributions.table.cells import Name
 from distributions.table.checks import require_numbers
 from distributions.table.density import TableDensity
-from distributions.table.frames import Frame, Name, listing
+from distributions.table.frames import Frame, as_names
+from distributions.table.wording import listing
 
 DRAWS = 20_000
 
@@ -35,8 +37,7 @@ class Comparison:
         self._key = jax.random.key(0) if key is None else key
         self._frame = None if data is None else Frame(data)
         self._all = self._name_columns()
-        chosen = self._all if columns is None else columns
-        self.names = [chosen] if isinstance(chosen, str | int) else list(chosen)
+        self.names = self._all if columns is None else as_names(columns)
         if unknown := [name for name in self.names if name not in self._all]:
             raise ValueError(f"The model is over {listing(self._all)}, not {listing(unknown)}.")
         self.labels = [name if isinstance(name, str) else f"x[{name}]" for name in self.names]
@@ -130,8 +131,7 @@ class Comparison:
 
 def _matrix(frame: Frame, names: list[Name]) -> np.ndarray:
     columns = frame.read(names)
-    for name, cells in columns.items():
-        require_numbers(name, cells, "Choose numeric ones with columns=.")
+    require_numbers(columns, "Choose numeric ones with columns=.")
     matrix = np.column_stack([cells.values for cells in columns.values()])
     matrix = matrix[np.isfinite(matrix).all(axis=1)]
     if not len(matrix):

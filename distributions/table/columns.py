@@ -1,20 +1,21 @@
-"""What is remembered of each column, to map it to the model's units and back in float64."""
+"""What is remembered of a modelled column, to map it to the model's units and back in float64."""
 
 import math
-from collections.abc import Sequence
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distributions.table.checks import require_numbers, require_variation
-from distributions.table.frames import Cells, Name, listing, plural, where
+from distributions.table.cells import Cells, Name
 from distributions.table.rounding import rounding_step, whole_unit
+from distributions.table.wording import plural
 
-MAX_CATEGORIES = 1000
 # In units of a column's scale. Float32 cannot square a value much past the first.
-_MAX_OUTLIER = 1e12
+MAX_OUTLIER = 1e12
 # Measured from a bound further off than this, the data would lose their digits in float32.
 _FAR_BOUND = 1e3
+# So many rows at a column's least or greatest value are no accident.
+_WALL_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Modelled:
     # Samples are rounded to `origin` plus a multiple of `unit`, unless that is 0.
     unit: float = 0.0
     origin: float = 0.0
+    # Such samples also stay within these. A smooth density leaks past a value that many rows
+    # reach and none passes, such as a count of 0; `log_prob` keeps the leak, to stay finite there.
+    least: float = -math.inf
+    most: float = math.inf
     boolean: bool = False
 
     def __post_init__(self) -> None:
@@ -43,7 +48,7 @@ class Modelled:
             np.isfinite([self.center, self.origin, *widths]).all()
             and min(widths) >= 0
             and self.scale > 0
-            and self.low < self.high
+            and max(self.low, self.least) < min(self.high, self.most)
             and self.edges[0] < self.edges[1]
         ):
             raise ValueError(f"Column {self.name!r} has inconsistent units or bounds: {self}.")
@@ -53,9 +58,10 @@ class Modelled:
         cls, name: Name, cells: Cells, bounds: tuple[float, float], dequantize: bool
     ) -> "Modelled":
         """Describe a column from its complete rows."""
-        x, boolean = cells.values, cells.holds == "booleans"
+        boolean = cells.holds == "booleans"
         low, high = (0.0, 1.0) if boolean else bounds
-        center, scale = _center_and_scale(name, x)
+        x = _snapped(cells.values, low, high)
+        center, scale = center_and_scale(x)
         step = rounding_step(x, scale) if dequantize else 0.0
 
         def cell(bound: float) -> float:
@@ -68,7 +74,13 @@ class Modelled:
                 center = bound  # values that crowd against it keep their digits in float32
         unit = whole_unit(x) if dequantize else 0.0
         column = cls(name, center, scale, low, high, step, cell(low), cell(high), boolean=boolean)
-        return replace(column, unit=unit, origin=float(x[0] % unit)) if unit else column
+        if not unit:
+            return column
+        least, most = (
+            float(end) if np.sum(x == end) >= _WALL_ROWS else default
+            for end, default in [(x.min(), -math.inf), (x.max(), math.inf)]
+        )
+        return replace(column, unit=unit, origin=float(x[0] % unit), least=least, most=most)
 
     @property
     def edges(self) -> tuple[float, float]:
@@ -81,7 +93,8 @@ class Modelled:
 
     def encode(self, x: np.ndarray, position: np.ndarray | float = 0.5) -> np.ndarray:
         """Standardise, placing each value at `position`, from 0 to 1, within its cell."""
-        offset = self.step * (position - 0.5)
+        x = _snapped(x, self.low, self.high)
+        offset: np.ndarray | float = self.step * (position - 0.5)
         if self.low_cell:
             offset = np.where(x == self.low, self.step / 2 - self.low_cell * position, offset)
         if self.high_cell:
@@ -96,6 +109,7 @@ class Modelled:
 
     def log_det(self, x: np.ndarray) -> np.ndarray:
         """What turns a log-density at `encode(x)` into one in the column's own units."""
+        x = _snapped(x, self.low, self.high)
         log_det = np.where((x < self.low) | (x > self.high), -np.inf, -math.log(self.scale))
         for bound, cell in [(self.low, self.low_cell), (self.high, self.high_cell)]:
             if cell:
@@ -112,125 +126,64 @@ class Modelled:
         high = self.high if self.high_cell else np.nextafter(self.high, -np.inf)
         if not self.unit:
             return np.clip(x, low, high)
-        first = math.ceil(max(low, -(2**53))) - int(self.origin)
-        last = math.floor(min(high, 2**53)) - int(self.origin)
+        first = math.ceil(max(low, self.least, -(2**53))) - int(self.origin)
+        last = math.floor(min(high, self.most, 2**53)) - int(self.origin)
         index = np.rint((x - self.origin) / self.unit)
         index = np.clip(index, -(-first // self.unit), last // self.unit)
         return (self.origin + self.unit * index).astype(np.int64)
 
 
-@dataclass(frozen=True)
-class GivenNumber:
-    """A numeric column to condition on."""
-
-    name: Name
-    center: float
-    scale: float
-    # A heavy-tailed column goes through asinh, or a network could not tell its large values apart.
-    squash: bool
-    whole: bool
-
-    def __post_init__(self) -> None:
-        if not (math.isfinite(self.center) and 0 < self.scale < math.inf):
-            raise ValueError(f"Column {self.name!r} has inconsistent units: {self}.")
-
-    @classmethod
-    def measure(cls, name: Name, cells: Cells) -> "GivenNumber":
-        x = cells.values
-        center, scale = _center_and_scale(name, x)
-        squash = bool(np.quantile(np.abs(x - center), 0.99) > 6 * scale)
-        return cls(name, center, scale, squash, whole_unit(x) > 0)
-
-    @property
-    def width(self) -> int:
-        return 1
-
-    def encode(self, cells: Cells) -> np.ndarray:
-        require_numbers(self.name, cells, "It held numbers when the density was fitted.")
-        z = (cells.values[:, None] - self.center) / self.scale
-        return np.arcsinh(z) if self.squash else np.clip(z, -_MAX_OUTLIER, _MAX_OUTLIER)
-
-    def echo(self, cells: Cells) -> np.ndarray:
-        """The column as it appears in a sample."""
-        x = cells.values
-        whole = self.whole and (np.abs(x) < 2**53).all() and (x == np.rint(x)).all()
-        return x.astype(np.int64) if whole else x
-
-
-@dataclass(frozen=True)
-class GivenCategory:
-    """A column of labels to condition on, one-hot encoded."""
-
-    name: Name
-    categories: tuple[str | bool | int | float, ...]
-
-    def __post_init__(self) -> None:
-        if not all(isinstance(label, str | int | float) for label in self.categories):
-            raise ValueError(f"The categories of column {self.name!r} must be text or numbers.")
-        if not 0 < len(set(self.categories)) == self.width <= MAX_CATEGORIES:
-            raise ValueError(
-                f"Column {self.name!r} has {self.width:,} categories, but there must be 1 to "
-                f"{MAX_CATEGORIES:,} distinct ones. Merge the rare ones or leave it out."
-            )
-
-    @classmethod
-    def measure(cls, name: Name, cells: Cells) -> "GivenCategory":
-        values = cells.values.astype(bool) if cells.holds == "booleans" else cells.values
-        require_variation(name, values)
-        labels = sorted(set(values.tolist()), key=lambda label: (isinstance(label, str), label))
-        return cls(name, tuple(labels))
-
-    @property
-    def width(self) -> int:
-        return len(self.categories)
-
-    def encode(self, cells: Cells) -> np.ndarray:
-        return self._codes(cells)[:, None] == np.arange(self.width)
-
-    def echo(self, cells: Cells) -> np.ndarray:
-        """The column as it appears in a sample."""
-        mixed = len(set(map(type, self.categories))) > 1
-        return np.array(self.categories, object if mixed else None)[self._codes(cells)]
-
-    def _codes(self, cells: Cells) -> np.ndarray:
-        lookup = {label: code for code, label in enumerate(self.categories)}
-        codes = np.array([lookup.get(label, -1) for label in cells.values.tolist()], int)
-        if (unseen := (codes < 0) & ~cells.missing).any():
-            labels = dict.fromkeys(cells.values[unseen].tolist())
-            raise ValueError(
-                f"Column {self.name!r} holds {listing(labels)} ({where(unseen)}), which the fit "
-                f"never saw. Its categories are {listing(self.categories)}."
-            )
-        return codes
-
-
-Given = GivenNumber | GivenCategory
-
-
-def measure_given(name: Name, cells: Cells) -> Given:
-    """Describe a column to condition on from its complete rows."""
-    return (GivenNumber if cells.holds == "numbers" else GivenCategory).measure(name, cells)
-
-
-def encode_given(given: Sequence[Given], cells: dict[Name, Cells]) -> np.ndarray | None:
-    """The condition of each row; `None` if nothing is given."""
-    parts = [column.encode(cells[column.name]) for column in given]
-    return np.concatenate(parts, axis=1, dtype=np.float32) if parts else None
-
-
-def require_in_range(column: Modelled | GivenNumber, x: np.ndarray, kept: np.ndarray) -> None:
-    """Raise for a value that is too far out to be data, such as a code for "missing"."""
-    if (far := kept & (np.abs(x - column.center) > _MAX_OUTLIER * column.scale)).any():
-        raise ValueError(
-            f"Column {column.name!r} has {plural(int(far.sum()), 'value')} ({where(far)}) over "
-            f"{_MAX_OUTLIER:.0e} times its usual spread from the rest, such as {x[far][0]:g}. "
-            "If that stands for a missing value, replace it with NaN; otherwise take logarithms."
-        )
-
-
-def _center_and_scale(name: Name, x: np.ndarray) -> tuple[float, float]:
+def center_and_scale(x: np.ndarray) -> tuple[float, float]:
     """The median and a standard deviation that outliers do not move."""
-    require_variation(name, x)
     lower, center, upper = np.quantile(x, [0.25, 0.5, 0.75])
     scale = (upper - lower) / 1.349 or np.median(np.abs(x[x != center] - center))
     return float(center), float(scale)
+
+
+def require_in_range(
+    name: Name, cells: Cells, kept: np.ndarray, center: float, scale: float
+) -> None:
+    """Raise for a value that is too far out to be data, such as a code for "missing"."""
+    if (far := kept & (np.abs(cells.values - center) > MAX_OUTLIER * scale)).any():
+        raise ValueError(
+            f"Column {name!r} has {plural(int(far.sum()), 'value')} ({cells.where(far)}) over "
+            f"{MAX_OUTLIER:.0e} times its usual spread from the rest, such as "
+            f"{cells.values[far][0]:g}. If that stands for a missing value, replace it with NaN; "
+            "otherwise take logarithms."
+        )
+
+
+def require_support(name: Name, cells: Cells, kept: np.ndarray, low: float, high: float) -> None:
+    """Raise for a value beyond a bound."""
+    x = _snapped(cells.values, low, high)
+    if (outside := kept & ((x < low) | (x > high))).any():
+        raise ValueError(
+            f"Column {name!r} has {plural(int(outside.sum()), 'value')} ({cells.where(outside)}) "
+            f"outside its support from {low} to {high}, such as {x[outside][0]}. "
+            "Correct those rows or widen the support."
+        )
+
+
+def warn_of_point_mass(column: Modelled, x: np.ndarray) -> None:
+    """Warn of a value that many rows share at one end of a column, if it is not a bound."""
+    if column.step > column.scale / 10:
+        return
+    for end, cell, support in [
+        (x.min(), column.low_cell, "greater_than"),
+        (x.max(), column.high_cell, "less_than"),
+    ]:
+        if not cell and (count := int(np.sum(x == end))) >= max(_WALL_ROWS, len(x) / 5):
+            warnings.warn(
+                f"Column {column.name!r} is exactly {end} in {count:,} of {len(x):,} rows, where "
+                "the density will grow a spike. If that value is a limit, pass "
+                f"supports={{{column.name!r}: constraints.{support}({end})}}.",
+                stacklevel=3,
+            )
+
+
+def _snapped(x: np.ndarray, *bounds: float) -> np.ndarray:
+    """A float32 column holds a bound of 0.3 as 0.30000001, which has to count as on it."""
+    for bound in bounds:
+        if math.isfinite(bound) and not float(bound).is_integer():
+            x = np.where(x == float(np.float32(bound)), bound, x)
+    return x

@@ -1,6 +1,5 @@
 """A fitted density that speaks in a table's own columns and units."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -11,9 +10,12 @@ import numpy as np
 from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
 from distributions.table import state
-from distributions.table.checks import incomplete_rows, require_numbers
-from distributions.table.columns import Given, Modelled, encode_given
-from distributions.table.frames import Cells, Frame, Name, build, listing
+from distributions.table.cells import Cells, Name
+from distributions.table.checks import incomplete_rows, require_key, require_numbers
+from distributions.table.columns import Modelled
+from distributions.table.frames import Frame, build
+from distributions.table.given import Given, encode_given
+from distributions.table.wording import listing
 
 # Rows go through the model in blocks of one size: that bounds memory and compiles only once.
 _BLOCK = 1024
@@ -69,7 +71,8 @@ class TableDensity:
 
         Args:
             table: A table of any kind with the modelled and the given columns, in any order.
-                Other columns are ignored. An array must have just the fitted columns, in order.
+                Other columns are ignored, and in a dict a single value serves for every row.
+                An array must have just the fitted columns, in order.
             missing: `"nan"` scores a row with a missing or infinite value as NaN.
         """
         if missing not in ("raise", "nan"):
@@ -96,8 +99,9 @@ class TableDensity:
             given: The values to condition on: a table, or a dict such as `{"species": "Gentoo"}`.
                 A single value serves for every row.
         """
-        if n is not None and operator.index(n) < 0:
-            raise ValueError(f"n must not be negative, got {n}.")
+        require_key(key, "sample")
+        if n is not None and not (isinstance(n, int | np.integer) and n >= 0):
+            raise ValueError(f"n must be an integer of 0 or more, got {n!r}.")
         index, cells = self._read_given(given)
         incomplete_rows(cells, "Fill in or remove those rows.")
         condition = encode_given(self._given, cells)
@@ -127,9 +131,9 @@ class TableDensity:
     def _read(self, table: Any) -> dict[Name, Cells]:
         frame = Frame(table)
         frame.label(self._order)
-        cells = frame.read(self._order)
-        for name in self.columns:
-            require_numbers(name, cells[name], "It held numbers when the density was fitted.")
+        cells = frame.read(self._order, scalars=True)
+        modelled = {name: cells[name] for name in self.columns}
+        require_numbers(modelled, "It held numbers when the density was fitted.")
         return cells
 
     def _read_given(self, given: Any) -> tuple[Any, dict[Name, Cells]]:
@@ -142,6 +146,13 @@ class TableDensity:
             raise ValueError(f"Pass given= with values for {listing(self.given)}.")
         frame = Frame(given)
         frame.label(self.given, self._order)
+        # A whole table may be passed for its given columns, but a part of one is a request.
+        asked = [name for name in self.columns if name in frame.names]
+        if frame.kind == "dict" and 0 < len(asked) < len(self.columns):
+            raise ValueError(
+                f"This density models {listing(asked)}, and can be conditioned only on "
+                f"{listing(self.given)}. Fit another with given={[*self.given, *asked]}."
+            )
         return frame.index, frame.read(self.given, scalars=True)
 
     def _encode(self, cells: dict[Name, Cells]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The model behind a table density: flows, a Gaussian and a heavy-tailed floor, mixed."""
+"""The model behind a table density: flows, Gaussians and a heavy-tailed floor, mixed."""
 
 import math
 import warnings
@@ -14,6 +14,7 @@ from distributions.fitting.loop import Trained
 from distributions.fitting.result import ConvergenceWarning, FitResult
 from distributions.independent import Independent
 from distributions.mixture import Mixture
+from distributions.table.clusters import Clusters
 from distributions.table.columns import Modelled
 from distributions.table.flow import Rows, train_flow
 from distributions.table.marginals import fit_marginals, onto_supports
@@ -35,7 +36,7 @@ class Options:
     """The arguments of `fit_density` that set the size of the model and of the training."""
 
     members: int
-    hidden: tuple[int, ...] | None
+    hidden: Sequence[int] | None
     steps: int
     progress: bool
 
@@ -67,9 +68,9 @@ def fit_ensemble(
     log_units = sum(math.log(column.scale) for column in columns)
     offset = log_units - (support_log_det + log_det)[ordinary].mean()
 
-    base, in_order = StandardNormal((features,)), np.arange(features)
+    base = StandardNormal((features,))
     held_out = min(rows // (5 if rows < 500 else 10), _VALIDATION_ROWS)
-    flows, records, advantages = [], [], []
+    flows, records, contests = [], [], []
     for member in range(options.members):
         validation, training = np.split(np.roll(np.arange(rows), -member * held_out), [held_out])
         summary = training[:_SUMMARY_ROWS]
@@ -85,21 +86,23 @@ def fit_ensemble(
         )
         flows.append(Transformed(base, Sequential([layers, Regression(*start)])))
         records.append((record, offset + start.log_det))
-        rival = LeastSquares.fit(free[summary], given[summary], in_order)
-        advantage = rival.log_prob(free[validation], given[validation]) - (
-            scores - start.log_det + log_det[validation]
-        )
-        advantages.append(advantage[ordinary[validation]])
+        summary = summary[ordinary[summary]]
+        rivals = Clusters.fit(free[summary], given[summary])
+        contest = [
+            scores - start.log_det + log_det[validation],
+            *rivals.log_probs(free[validation], given[validation]),
+        ]
+        contests.append(np.compress(ordinary[validation], contest, axis=1))
         if record.interrupted:
             break
 
-    gaussian = LeastSquares.fit(free[:_SUMMARY_ROWS], given[:_SUMMARY_ROWS], in_order)
-    share = _gaussian_share(np.concatenate(advantages))
+    shares = _best_shares(np.concatenate(contests, axis=1)) * (1 - _FLOOR_WEIGHT)
+    summary = np.flatnonzero(ordinary)[:_SUMMARY_ROWS]
     mixture = Mixture(
-        [(1 - share) * (1 - _FLOOR_WEIGHT), share * (1 - _FLOOR_WEIGHT), _FLOOR_WEIGHT],
+        [shares[0], shares[1:].sum(), _FLOOR_WEIGHT],
         [
             Transformed(Mixture(np.full(len(flows), 1 / len(flows)), flows), marginals),
-            Transformed(base, Regression(*gaussian)),
+            Clusters.fit(free[summary], given[summary]).blend(shares[1:]),
             Independent(StudentT(4.0, np.zeros(features), 1.0)),
         ],
     )
@@ -110,16 +113,18 @@ def _whitened(start: LeastSquares, values: np.ndarray, given: np.ndarray) -> Row
     return start.whiten(values, given), given if given.shape[1] else None
 
 
-def _gaussian_share(advantages: np.ndarray) -> float:
-    """The Gaussian's best weight, from its log-density minus the flows' on validation rows.
+def _best_shares(log_probs: np.ndarray) -> np.ndarray:
+    """The best weights for models (first axis), from their log-densities at validation rows.
 
-    It matters in small tables, and where columns are tied by a nearly exact linear relation,
-    which the separate transforms of the columns would bend.
+    The Gaussians matter in small tables, and where columns are tied by a nearly exact linear
+    relation, which the separate transforms of the columns would bend.
     """
-    odds, share = np.exp(np.clip(advantages, -50, 50)), 0.5
-    for _ in range(100):  # Expectation-maximisation.
-        share = float(np.mean(share * odds / (share * odds + 1 - share)))
-    return min(max(share, 1e-6), 0.99)
+    odds = np.exp(np.maximum(log_probs - log_probs.max(0), -50))
+    shares = np.full(len(odds), 1 / len(odds))
+    for _ in range(100):  # Expectation-maximisation, with a hundredth of a row for each model.
+        shares = shares * (odds / (shares @ odds)).sum(1) + 0.01
+        shares /= shares.sum()
+    return shares
 
 
 def _result(model: Distribution, records: list[tuple[Trained, float]], steps: int) -> FitResult:

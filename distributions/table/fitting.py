@@ -9,26 +9,27 @@ import jax
 import numpy as np
 
 from bijectors import constraints
-from distributions.table.checks import incomplete_rows, require_numbers
+from bijectors.constraints.base import Interval
+from distributions.table import checks
+from distributions.table.cells import Cells, Name
 from distributions.table.columns import (
-    GivenNumber,
     Modelled,
-    encode_given,
-    measure_given,
     require_in_range,
+    require_support,
+    warn_of_point_mass,
 )
 from distributions.table.density import TableDensity
 from distributions.table.ensemble import Options, fit_ensemble
-from distributions.table.frames import Cells, Frame, Name, listing, plain, plural, where
-
-_MIN_ROWS = 20
+from distributions.table.frames import Frame, as_names
+from distributions.table.given import GivenNumber, encode_given, measure_given
+from distributions.table.wording import listing, plain, plural
 
 
 def fit_density(
     key: jax.Array,
     table: Any,
     *,
-    given: Name | Sequence[Name] = (),
+    given: Name | Sequence[Name] | None = (),
     supports: Mapping[Name, constraints.Constraint] | None = None,
     missing: Literal["raise", "drop"] = "raise",
     dequantize: bool = True,
@@ -41,7 +42,8 @@ def fit_density(
 
     Each column is standardised in float64 and made roughly normal by a sinh-arcsinh transform.
     An ensemble of autoregressive flows, each stopped early on its own validation rows, then
-    learns how the columns depend on each other and on the `given` ones.
+    learns how the columns depend on each other and on the `given` ones. Gaussian mixtures and a
+    heavy-tailed floor are mixed in, for small tables and for outliers.
 
     Args:
         key: A JAX random key.
@@ -63,32 +65,39 @@ def fit_density(
         density.sample(jax.random.key(1), 100, given={"species": "Gentoo"})
         ```
     """
+    checks.require_key(key, "fit_density")
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", got {missing!r}.')
-    options = Options(members, None if hidden is None else tuple(hidden), steps, progress)
-    frame = Frame(table)
-    given = [plain(name) for name in ([given] if isinstance(given, str | int) else given)]
-    bounds = {name: _bounds(name, support) for name, support in (supports or {}).items()}
+    if isinstance(given, Mapping):
+        raise TypeError(
+            f"given takes column names, as in given={list(given)}; sample takes values."
+        )
+    options = Options(members, hidden, steps, progress)
+    frame, given, bounds = Frame(table), as_names(() if given is None else given), _bounds(supports)
     names = _names_to_model(frame.names, given, list(bounds))
     raw = frame.read(frame.names)
-    for name, column in raw.items():
-        if name in names or column.holds in ("dates", "objects"):
-            require_numbers(name, column)
+    checks.require_some_values(raw)
+    checks.require_numbers(
+        {n: c for n, c in raw.items() if n in names or c.holds in ("dates", "objects")}
+    )
 
     advice = 'Pass missing="drop" to leave those rows out.' if missing == "raise" else None
-    kept = ~incomplete_rows(raw, advice)
+    kept = ~checks.incomplete_rows(raw, advice)
     cells = raw if kept.all() else _drop(raw, kept)
     rows = int(kept.sum())
-    _require_rows(rows, len(raw))
+    checks.require_rows(rows, len(raw))
+    checks.require_variation(cells)
     for name, (low, high) in bounds.items():
-        _require_support(name, raw[name].values, kept, low, high)
+        require_support(name, raw[name], kept, low, high)
     unbounded = (-math.inf, math.inf)
     modelled = [Modelled.measure(n, cells[n], bounds.get(n, unbounded), dequantize) for n in names]
     conditions = [measure_given(name, cells[name]) for name in given]
-    for described in (*modelled, *conditions):
-        if isinstance(described, Modelled | GivenNumber):
-            require_in_range(described, raw[described.name].values, kept)
-    _require_rows(rows, len(names) + sum(column.width for column in conditions))
+    for column in (*modelled, *conditions):
+        if isinstance(column, Modelled | GivenNumber):
+            require_in_range(column.name, raw[column.name], kept, column.center, column.scale)
+    checks.require_rows(rows, len(names) + sum(column.width for column in conditions))
+    for column in modelled if dequantize else ():
+        warn_of_point_mass(column, cells[column.name].values)
 
     rng = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), "uint32")))
     values = np.empty((rows, len(names)), jax.dtypes.canonicalize_dtype(float))
@@ -99,8 +108,8 @@ def fit_density(
 
 
 def _names_to_model(names: list[Any], given: list[Name], bounded: list[Name]) -> list[Name]:
-    if odd := [name for name in names if not isinstance(name, str | int)]:
-        raise ValueError(f"Column names must be strings or integers. Rename {listing(odd)}.")
+    if odd := [name for name in names if not isinstance(name, Name) or name != name]:
+        raise ValueError(f"Column names must be strings or numbers. Rename {listing(odd)}.")
     for argument, wanted in [("given", given), ("supports", bounded)]:
         if absent := [name for name in wanted if name not in names]:
             raise ValueError(
@@ -115,38 +124,28 @@ def _names_to_model(names: list[Any], given: list[Name], bounded: list[Name]) ->
     return [name for name in names if name not in given]
 
 
-def _bounds(name: Name, support: Any) -> tuple[float, float]:
-    if not hasattr(support, "low") or np.ndim(support.low) or np.ndim(support.high):
-        raise ValueError(
-            f"The support of column {name!r} must be a range of numbers, such as "
-            f"constraints.positive or constraints.interval(0, 1); got {support!r}."
+def _bounds(supports: Any) -> dict[Name, tuple[float, float]]:
+    if not isinstance(supports, Mapping | None):
+        raise TypeError(
+            f'supports must be a dict such as {{"mass": constraints.positive}}, got {supports!r}.'
         )
-    return float(support.low), float(support.high)
+    bounds = {}
+    for name, support in (supports or {}).items():
+        if not isinstance(support, Interval) or np.ndim(support.low) or np.ndim(support.high):
+            raise ValueError(
+                f"The support of column {name!r} must be a range of numbers, such as "
+                f"constraints.positive or constraints.interval(0, 1); got {support!r}."
+            )
+        bounds[plain(name)] = float(support.low), float(support.high)
+    return bounds
 
 
 def _drop(columns: dict[Name, Cells], kept: np.ndarray) -> dict[Name, Cells]:
-    culprits = [name for name in columns if incomplete_rows({name: columns[name]}, None).any()]
+    culprits = [n for n, cells in columns.items() if checks.incomplete_rows({n: cells}, None).any()]
+    place = columns[culprits[0]].where(~kept)
     warnings.warn(
-        f"Dropped {int((~kept).sum()):,} of {plural(len(kept), 'row')} ({where(~kept)}) for "
+        f"Dropped {int((~kept).sum()):,} of {plural(len(kept), 'row')} ({place}) for "
         f"missing or infinite values in {listing(culprits)}.",
         stacklevel=3,
     )
     return {name: cells.take(kept) for name, cells in columns.items()}
-
-
-def _require_rows(rows: int, width: int) -> None:
-    if rows < (needed := max(_MIN_ROWS, 2 * width)):
-        raise ValueError(
-            f"Too few rows: the table has {plural(rows, 'complete row')}, and at least {needed} "
-            f"are needed ({_MIN_ROWS}, and two for each column and each given category). "
-            "Add rows, use fewer columns, or fit a family such as Normal with fit."
-        )
-
-
-def _require_support(name: Name, x: np.ndarray, kept: np.ndarray, low: float, high: float) -> None:
-    if (outside := kept & ((x < low) | (x > high))).any():
-        raise ValueError(
-            f"Column {name!r} has {plural(int(outside.sum()), 'value')} ({where(outside)}) "
-            f"outside its support from {low:g} to {high:g}, such as {x[outside][0]}. "
-            "Correct those rows or widen the support."
-        )

@@ -1,6 +1,6 @@
 """One flow of a table's ensemble, and how it is trained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -28,7 +28,7 @@ def train_flow(
     rng: np.random.Generator,
     training: Rows,
     validation: Rows,
-    hidden: tuple[int, ...] | None,
+    hidden: Sequence[int] | None,
     steps: int,
     progress: bool,
     label: str,
@@ -69,7 +69,7 @@ def train_flow(
     return _built(trained.params, build).bijector, scores(trained.params), trained
 
 
-def _layers(key: Array, features: int, hidden: tuple[int, ...], given: int | None) -> Bijector:
+def _layers(key: Array, features: int, hidden: Sequence[int], given: int | None) -> Bijector:
     """Affine layers on the data's side straighten the dependence; a spline then shapes modes."""
     keys = jax.random.split(key, 3)
     options: dict[str, Any] = {"hidden": hidden, "activation": "relu", "condition_features": given}

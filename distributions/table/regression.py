@@ -1,6 +1,5 @@
 """The linear-Gaussian model that each of a table's flows starts from."""
 
-import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -84,7 +83,3 @@ class LeastSquares(NamedTuple):
         """The inverse map, in the dtype of `y` so that a large table is not widened."""
         shift, slope, inverse = (a.astype(y.dtype) for a in (*self[:2], np.linalg.inv(self.matrix)))
         return (y - shift - condition @ slope.T) @ inverse.T
-
-    def log_prob(self, y: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        z = self.whiten(y.astype(np.float64), condition)
-        return -0.5 * (z**2 + math.log(2 * math.pi)).sum(1) - self.log_det

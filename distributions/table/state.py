@@ -7,8 +7,10 @@ import numpy as np
 
 from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
-from distributions.table.columns import Given, GivenCategory, GivenNumber, Modelled
-from distributions.table.frames import KINDS, Name
+from distributions.table.cells import Name
+from distributions.table.columns import Modelled
+from distributions.table.frames import KINDS
+from distributions.table.given import Given, GivenCategory, GivenNumber
 
 Parts = tuple[FitResult, tuple[Modelled, ...], tuple[Given, ...], tuple[Name, ...], str]
 

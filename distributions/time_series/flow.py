@@ -12,7 +12,7 @@ from bijectors import Affine, Bijector, Recurrent, Sequential, SinhArcsinh, Tria
 from bijectors.arrays import Numbers, Shape, as_float, is_traced
 from bijectors.core import Call, require
 from bijectors.core.conditions import as_condition
-from bijectors.neural.networks import check_size
+from bijectors.core.sizes import check_size
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal, normal_log_prob
 from distributions.transformed import Transformed

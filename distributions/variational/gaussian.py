@@ -4,6 +4,7 @@ The linear algebra is NumPy float64 on the host, and works in the coordinates th
 approximation whitens. So it copes with any units, and needs only the target's first derivatives.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 BATCH = 32
 _NEWTON_STEPS = 100
 _REFINE_STEPS = 300
+_LEAPS = 10
 # Each Newton step costs 2d gradients and a d by d eigendecomposition.
 _MAX_LAPLACE_SIZE = 1000
 _DIFFERENCE = 0.1
@@ -31,6 +33,9 @@ class Gaussian(NamedTuple):
 
     def pull_gradients(self, gradients: np.ndarray) -> np.ndarray:
         return gradients * self.scale if self.scale.ndim == 1 else gradients @ self.scale
+
+    def spread(self) -> np.ndarray:
+        return np.linalg.norm(self.scale.reshape(self.loc.size, -1), axis=1)
 
     def log_det(self) -> float:
         if self.scale.ndim == 1:
@@ -55,10 +60,11 @@ def best_start(
         candidates = [given]
         if given.loc.size <= _MAX_LAPLACE_SIZE:
             candidates += _laplace(evaluate, given, noise[:BATCH])
-        candidates += [_refine(evaluate, candidate, rng) for candidate in candidates]
-        candidates = [restrict(candidate) for candidate in candidates]
-        scores = [_score(evaluate, candidate, noise) for candidate in candidates]
-    return candidates[np.argmax(scores)] if np.isfinite(max(scores)) else None
+        refined = [_refine(evaluate, candidate, rng) for candidate in candidates]
+        score = functools.partial(_score, evaluate, noise=noise)
+        candidates += _pursue(evaluate, max(refined, key=score), score, rng)
+        best = max(map(restrict, candidates + refined), key=score)
+        return best if np.isfinite(score(best)) else None
 
 
 def _score(evaluate: Evaluate, gaussian: Gaussian, noise: np.ndarray) -> float:
@@ -117,10 +123,39 @@ def _newton_path(evaluate: Evaluate, start: Gaussian) -> Iterator[Gaussian]:
             return
 
 
-def _refine(evaluate: Evaluate, start: Gaussian, rng: np.random.Generator) -> Gaussian:
-    """Ascend a Gaussian's ELBO by bounded natural-gradient steps."""
+def _pursue(
+    evaluate: Evaluate,
+    start: Gaussian,
+    score: Callable[[Gaussian], float],
+    rng: np.random.Generator,
+) -> Iterator[Gaussian]:
+    """Refine until the location stops drifting, with growing leaps along the drift.
+
+    In the neck of a funnel, a group's scale can rise only as fast as its members spread, and they
+    only as fast as it rises. Gradient steps alone take thousands of rounds to get out.
+    """
+    current, stride = start, 8.0
+    for _ in range(_LEAPS if np.isfinite(score(start)) else 0):
+        before, current = current, _refine(evaluate, current, rng)
+        yield current
+        drift = current.loc - before.loc
+        drift[np.abs(drift) < current.spread() / 2] = 0
+        if not drift.any():
+            return
+        leap = _refine(evaluate, current._replace(loc=current.loc + stride * drift), rng, hold=100)
+        if score(leap) > score(current):
+            current, stride = leap, 2 * stride
+            yield current
+        else:
+            stride /= 4
+
+
+def _refine(
+    evaluate: Evaluate, start: Gaussian, rng: np.random.Generator, hold: int = 0
+) -> Gaussian:
+    """Ascend the ELBO by bounded natural-gradient steps, after `hold` that move only the scale."""
     current, pairs = start, BATCH // 2
-    for rate in np.geomspace(0.4, 0.02, _REFINE_STEPS):
+    for step, rate in enumerate([0.4] * hold + list(np.geomspace(0.4, 0.02, _REFINE_STEPS))):
         half = rng.standard_normal((pairs, start.loc.size))
         noise = np.vstack([half, -half])
         gradients = current.pull_gradients(evaluate(current.push(noise))[1]) + noise
@@ -136,7 +171,8 @@ def _refine(evaluate: Evaluate, start: Gaussian, rng: np.random.Generator) -> Ga
             shear = rate * min(1.0, pairs / start.loc.size) / 4
             scale = scale + shear * (scale @ odd.T) @ half / pairs
         stretch = np.exp(rate / 2 * (odd * half).mean(axis=0))
-        current = Gaussian(current.push(rate * even.mean(axis=0)), scale * stretch)
+        loc = current.loc if step < hold else current.push(rate * even.mean(axis=0))
+        current = Gaussian(loc, scale * stretch)
     if current.scale.ndim == 1:
         return current
     return Gaussian(current.loc, _triangular(current.scale))
@@ -148,7 +184,7 @@ def _bounded(gradients: np.ndarray) -> np.ndarray:
 
 def _triangular(scale: np.ndarray) -> np.ndarray:
     """The Cholesky factor of `scale @ scale.T`, without squaring its condition number."""
-    lower = np.linalg.qr(scale.T, mode="r").T
+    lower = np.transpose(np.linalg.qr(scale.T, mode="r"))
     return lower * np.where(np.diag(lower) < 0, -1.0, 1.0)
 
 

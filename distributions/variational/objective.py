@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
@@ -18,39 +19,39 @@ from distributions.variational.target import Target
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Problem:
+class Objective:
     """What the loss needs besides the parameters. `loc`, `scale` and `log_det` are the frame's."""
 
     build: Callable[[dict[str, Array]], Distribution]
     placement: Placement
     target: Target
-    loc: Array
-    scale: Array
-    log_det: Array
+    loc: Array | np.ndarray
+    scale: Array | np.ndarray
+    log_det: Array | np.ndarray
     samples: int = dataclasses.field(metadata={"static": True})
 
 
-def negative_elbo(raw: dict[str, Array], problem: Problem, batch: None, key: Array) -> Array:
+def negative_elbo(raw: dict[str, Array], objective: Objective, batch: None, key: Array) -> Array:
     """`mean(log q(x) - log p(x))` over fresh draws, with the parameters of `log q` held fixed.
 
     The term left out has mean zero, and without it the gradient's variance vanishes as q nears p.
 
     Roeder, Wu and Duvenaud (2017), "Sticking the Landing".
     """
-    inner, outer = problem.placement.split(problem.build(raw))
-    z = inner.sample(key, problem.samples)
-    points = problem.loc + apply_scale(problem.scale, z.reshape(problem.samples, -1))
-    log_p = problem.target.pulled_back(outer, points.reshape(z.shape)) + problem.log_det
+    inner, outer = objective.placement.split(objective.build(raw))
+    z = inner.sample(key, objective.samples)
+    points = objective.loc + _apply_scale(objective.scale, z.reshape(objective.samples, -1))
+    log_p = objective.target.pulled_back(outer, points.reshape(z.shape)) + objective.log_det
     losses = total(stop_gradient(inner).log_prob(z)) - log_p
     if holds_mixture(inner):
         # The choice of a component has no path derivative, so weights get the score function's.
         score = total(_only_weights_live(inner).log_prob(stop_gradient(z)))
-        baseline = (losses.sum() - losses) / max(problem.samples - 1, 1)
+        baseline = (losses.sum() - losses) / max(objective.samples - 1, 1)
         losses += stop_gradient(losses - baseline) * (score - stop_gradient(score))
     return losses.mean()
 
 
-def apply_scale(scale: Array, z: Array) -> Array:
+def _apply_scale(scale: Array | np.ndarray, z: Array) -> Array:
     """`scale @ z` for each vector `z`, where a vector `scale` stands for a diagonal matrix."""
     return z * scale if scale.ndim == 1 else jnp.matmul(z, scale.T, precision="highest")
 

@@ -6,7 +6,8 @@ target. Every trained number is then of order 1, and the frame is folded back in
 """
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+import math
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import jax
@@ -16,10 +17,10 @@ import numpy as np
 from bijectors import Affine, Bijector, Sequential, TriangularLinear
 from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
-from bijectors.parameters import parameters
 from distributions.distribution import Distribution
+from distributions.fitting.fields import values_of, with_values
+from distributions.fitting.units import LocationScale, chain, location_scales
 from distributions.independent import Independent
-from distributions.multivariate_normal import MultivariateNormal
 from distributions.transformed import Transformed
 from distributions.variational.gaussian import Gaussian
 
@@ -49,17 +50,16 @@ class Placement:
 
     def read(self, model: Distribution) -> Gaussian:
         """The map that the layer computes."""
-        leaves = {path: leaf for path, leaf, _ in parameters(model)}
-        size = int(np.prod(self.shape))
-        loc = np.asarray(leaves[self.loc], float).ravel() if self.loc else np.zeros(size)
-        scale = np.asarray(leaves[self.scale], float).ravel() if self.scale else np.ones(size)
+        values, size = values_of(model), math.prod(self.shape)
+        loc = values[self.loc].ravel() if self.loc else np.zeros(size)
+        scale = values[self.scale].ravel() if self.scale else np.ones(size)
         if self.matrix:
-            scale = scale[:, None] * np.tril(np.asarray(leaves[self.matrix], float))
+            scale = scale[:, None] * np.tril(values[self.matrix])
         return Gaussian(loc, scale)
 
     def reset(self, model: Distribution) -> Distribution:
         """The model with the layer at the identity."""
-        size = int(np.prod(self.shape))
+        size = math.prod(self.shape)
         return self._write(
             model, np.zeros(size), np.ones(size), np.eye(size) if self.matrix else None
         )
@@ -82,12 +82,9 @@ class Placement:
         return self._write(model, loc, scale, matrix / scale[:, None])
 
     def _write(self, model: Distribution, loc: Any, scale: Any, matrix: Any) -> Distribution:
-        values: Mapping[str | None, Any] = {self.loc: loc, self.scale: scale, self.matrix: matrix}
-        leaves = [
-            jnp.asarray(values[path].reshape(leaf.shape), leaf.dtype) if path in values else leaf
-            for path, leaf, _ in parameters(model)
-        ]
-        return jax.tree.unflatten(jax.tree.structure(model), leaves)
+        loc, scale = loc.reshape(self.shape), scale.reshape(self.shape)
+        values = {self.loc: loc, self.scale: scale, self.matrix: matrix}
+        return with_values(model, {path: value for path, value in values.items() if path})
 
 
 def find_placement(model: Distribution, frozen: Collection[str] = ()) -> Placement:
@@ -116,28 +113,23 @@ def find_placement(model: Distribution, frozen: Collection[str] = ()) -> Placeme
 
 
 def _fields(part: Distribution | Bijector) -> dict[str, str]:
+    """The names of a part's own location and scale, by their roles."""
     if isinstance(part, Affine):
         return {"loc": "shift", "scale": "scale"}
-    if isinstance(part, MultivariateNormal):
-        return {"loc": "loc", "matrix": "scale_tril"}
-    # A user's own class may mean anything by these names.
-    ours = type(part).__module__.startswith("distributions.families")
-    if ours and {"loc", "scale"} <= set(part._params):
-        return {"loc": "loc", "scale": "scale"}
+    match location_scales(part) if isinstance(part, Distribution) else []:
+        case [LocationScale(loc, scale, triangular)] if "." not in loc:
+            return {"loc": loc, "matrix" if triangular else "scale": scale}
     return {}
 
 
-def _parts(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def _parts(model: Distribution, path: str = "") -> Iterator[tuple[str, Any]]:
     """The innermost distribution, and then each bijector in turn, with their paths."""
-    if isinstance(node, Independent | Transformed):
-        yield from _parts(node.base, path + "base.")
-        if isinstance(node, Transformed):
-            yield from _parts(node.bijector, path + "bijector.")
-    elif isinstance(node, Sequential):
-        for position, member in enumerate(node.bijectors):
-            yield from _parts(member, f"{path}bijectors.{position}.")
-    else:
-        yield path, node
+    if not isinstance(model, Independent | Transformed):
+        yield path, model
+        return
+    yield from _parts(model.base, path + "base.")
+    if isinstance(model, Transformed):
+        yield from ((f"{name}.", step) for name, step in chain(model.bijector, path + "bijector"))
 
 
 def _split(model: Distribution, cut: int) -> tuple[Distribution, Bijector]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import compute_dtype, last_axes
+from bijectors.arrays import last_axes
 from distributions.distribution import Distribution
 from distributions.fitting.loop import seed_of
 from distributions.variational.gaussian import Gaussian, best_start
@@ -40,9 +40,7 @@ def choose_frame(
     """The model with its location and scale at the identity, and the best frame to follow it."""
     given, model = placement.read(model), placement.reset(model)
     inner, outer = placement.split(model)
-    evaluate = functools.partial(
-        target.evaluate, outer, placement.shape, compute_dtype(model.dtype)
-    )
+    evaluate = functools.partial(target.evaluate, outer)
     noise_key, search_key = jax.random.split(key)
     noise = draw(inner, noise_key)[0]
     if placement.loc:

@@ -28,6 +28,8 @@ class Target:
 
     digest: str
     log_density: Callable[[Array], Array] = dataclasses.field(hash=False)
+    shape: Shape
+    dtype: np.dtype
 
     @classmethod
     def trace(
@@ -49,19 +51,17 @@ class Target:
             digest.update(
                 np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
             )
-        return cls(digest.hexdigest(), log_density)
+        return cls(digest.hexdigest(), log_density, shape, np.dtype(dtype))
 
     def pulled_back(self, outer: Bijector, points: Array) -> Array:
         """The log-density of each of `points`, whose images under `outer` follow the target."""
         events, log_det = outer.forward_and_log_det(points, event_ndims=points.ndim - 1)
         return jax.vmap(self.log_density)(events) + log_det
 
-    def evaluate(
-        self, outer: Bijector, shape: Shape, dtype: DTypeLike, points: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, outer: Bijector, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`pulled_back` and its gradient in float64, at any number of flattened points."""
-        count = len(points)
-        padded = np.resize(points.astype(dtype), (math.ceil(count / BATCH), BATCH, *shape))
+        count, shape = len(points), outer.inverse_event_shape(self.shape)
+        padded = np.resize(points.astype(self.dtype), (math.ceil(count / BATCH), BATCH, *shape))
         batches = jax.device_get([_value_and_grad(self, outer, batch) for batch in padded])
         values, gradients = (np.concatenate(part)[:count] for part in zip(*batches, strict=True))
         return values.astype(np.float64), gradients.astype(np.float64).reshape(points.shape)

@@ -66,6 +66,8 @@ def test_columns_are_matched_by_name(density):
     shuffled = {"note": ["a", None, "c", "d", "e"], "size": test["size"], "time": test["time"]}
     for table in (pl.DataFrame(shuffled), pa.table(shuffled), pd.DataFrame(test).to_numpy()):
         np.testing.assert_array_equal(density.log_prob(table), expected)
+    assert density.log_prob(pd.DataFrame(test).iloc[2]) == expected[2]
+    assert density.log_prob(test | {"size": test["size"][2]})[2] == expected[2]
     assert density.log_prob(pd.DataFrame(test)[:0]).shape == (0,)
     with pytest.raises(ValueError, match="lacks 1 column: 'size'"):
         density.log_prob({"time": test["time"]})
@@ -121,6 +123,22 @@ def test_a_hundred_rows_do_not_overfit():
     train, test = np.split(rng.normal(size=(2100, 5)) @ rng.normal(size=(5, 5)), [100])
     gaussian = stats.multivariate_normal(train.mean(0), np.cov(train.T)).logpdf(test)
     assert fit(train).log_prob(test).mean() > gaussian.mean() - 0.05
+
+
+def test_clusters_are_found_in_a_hundred_rows():
+    rng = np.random.default_rng(0)
+    centers = 4 * rng.normal(size=(3, 5))
+    train, test = np.split(centers[rng.integers(3, size=2100)] + rng.normal(size=(2100, 5)), [100])
+    truth = np.log(np.mean([stats.multivariate_normal(c).pdf(test) for c in centers], 0))
+    assert np.mean(truth - fit(train).log_prob(test)) < 0.5
+
+
+def test_modes_far_apart_keep_their_width():
+    rng = np.random.default_rng(0)
+    noise, far = rng.normal(size=(3000, 2)), rng.random(3000) < 0.2
+    table = noise + np.outer(far, [0, 1000])
+    truth = stats.norm.logpdf(noise).sum(1) + np.log(np.where(far, 0.2, 0.8))
+    assert np.mean(truth[1000:] - fit(table[:1000]).log_prob(table[1000:])) < 0.1
 
 
 def test_whole_numbers_grow_no_spikes_and_are_sampled_whole():
@@ -194,6 +212,8 @@ def test_bounds_are_accepted_and_what_is_beyond_them_is_impossible(conditional):
         (1, {"kind": "rye", "wet": True, "area": "big"}, "'area' holds text"),
         (1, {"kind": "rye", "wet": True, "area": None}, "'area' has 1 missing value"),
         (1, {"kind": "rye"}, "lacks 2 columns: 'wet', 'area'"),
+        (1, {"kind": "rye", "wet": True, "area": 3, "rain": 0}, "models 'rain'"),
+        (1e3, farm(1), "n must be an integer"),
         (1, None, "Pass given="),
         (3, farm(2), "given has 2 rows but n is 3"),
     ],

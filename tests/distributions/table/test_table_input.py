@@ -12,8 +12,9 @@ import pytest
 
 from bijectors import constraints
 from distributions import fit_density
-from distributions.table.columns import Modelled
+from distributions.table.columns import Modelled, require_support, warn_of_point_mass
 from distributions.table.frames import Frame, build
+from distributions.table.given import measure_given
 from distributions.table.rounding import rounding_step
 
 RNG = np.random.default_rng(0)
@@ -36,7 +37,7 @@ def put(values, **at):
 @pytest.mark.parametrize(
     ("mass", "options", "message"),
     [
-        (put(Y, r3=None, r271=None), {}, r"'mass' has 2 missing values \(rows 3, 271\).*drop"),
+        (put(Y, r3=None, r271=None), {}, r"'mass' has 2 missing values \(rows 3, 271\).\n.*drop"),
         (put(Y, r3=np.nan), {}, r"'mass' has 1 missing value \(row 3\)"),
         (put(range(300), r8=None), {}, r"'mass' has 1 missing value \(row 8\)"),
         (put("ab" * 150, r5=None), {"given": "mass"}, r"'mass' has 1 missing value \(row 5\)"),
@@ -44,7 +45,13 @@ def put(values, **at):
         (put(Y, r9=1e30), {}, r"'mass' has 1 value \(row 9\).*1e\+30"),
         ([2.5] * 300, {}, "'mass' is constant"),
         (["a"] * 300, {"given": "mass"}, "'mass' is constant"),
-        (put(map(str, Y), r4="n/a"), {}, r"'mass' holds text \(such as 'n/a', in row 4\).*given="),
+        (
+            put(map(str, Y), r4="n/a"),
+            {},
+            r"'mass' holds text \(such as 'n/a', in row 4\).*\n.*given=",
+        ),
+        (list(map(str, Y)), {}, "'mass' holds digits kept as text"),
+        ([None] * 300, {"missing": "drop"}, "Every value is missing in 'mass'"),
         ([datetime.datetime(2020, 1, 1 + i % 9) for i in range(300)], {}, "'mass' holds dates"),
         ([f"id{i}" for i in range(300)], {"given": "mass"}, "Too few rows.*category"),
         (
@@ -74,6 +81,16 @@ def test_a_bad_column_is_named(make, mass, options, message):
         (np.ma.masked_equal(np.c_[X, Y], Y[2]), {}, r"Column 1 has 1 missing value \(row 2\)"),
         ({"x": pd.array(put(range(300), r1=pd.NA), "Int64")}, {}, r"missing value \(row 1\)"),
         (pd.DataFrame({"x": pd.Categorical([1, 2] * 150)}), {}, "'x' holds categories"),
+        ({"x": put(X, r2=pd.NA)}, {}, r"'x' has 1 missing value \(row 2\)"),
+        ({"x": pd.Series(put(X, r2=np.nan), range(5, 305))}, {}, r"missing value \(index 7\)"),
+        ({"x": pd.Series(put(X, r2=np.nan), [0] * 300)}, {}, r"missing value \(row 2\)"),
+        ({"x": pd.Series(X), "y": pd.Series(Y).sort_values()}, {}, "different indexes"),
+        ({"a": ["u"] * 300, "x": X, "b": ["v"] * 300}, {}, r"given=\['a', 'b'\]"),
+        ({"a": [1] * 300, "x": X, "b": [2] * 300}, {}, "'a' is constant.*\n.*'b' is constant"),
+        ({"x": pd.Series(pd.period_range("2020", periods=300))}, {}, "'x' holds dates"),
+        ({("a", "b"): X}, {}, r"Rename \('a', 'b'\)"),
+        ({0.5: X, 1.5: Y[:9]}, {"given": np.float64(0.5)}, "Column 1.5 has 9 rows"),
+        (np.c_[X, Y], {"given": np.int64(2)}, "given names 2, but"),
         ({"x": X}, {"given": "z"}, "given names 'z'"),
         ({"x": X}, {"supports": {"z": constraints.positive}}, "supports names 'z'"),
         ({"x": X}, {"supports": {"x": "positive"}}, "must be a range"),
@@ -84,6 +101,20 @@ def test_a_bad_column_is_named(make, mass, options, message):
 def test_a_bad_table_or_argument_is_explained(table, options, message):
     with pytest.raises(ValueError, match=message):
         fit(table, **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fit_density(0, {"x": X}), "takes a random key"),
+        (lambda: fit_density({"x": X}, jax.random.key(0)), "takes a random key"),
+        (lambda: fit({"x": X, "y": Y}, given={"y": 1}), r"as in given=\['y'\]"),
+        (lambda: fit({"x": X}, supports=constraints.positive), "must be a dict"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_explained(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()
 
 
 def test_errors_count_rows_as_the_user_does_after_a_drop():
@@ -103,6 +134,7 @@ def test_errors_count_rows_as_the_user_does_after_a_drop():
         pl.DataFrame({"x": [Decimal(1), Decimal(2), Decimal(3)]}),
         pl.LazyFrame({"x": [1, 2, 3], "ignored": [[1], [], [2]]}),
         pa.table({"x": pa.chunked_array([[1], [2, 3]])}),
+        pa.record_batch({"x": [1, 2, 3], "ignored": [4, 5, 6]}),
         {"x": jax.numpy.arange(1, 4)},
         np.rec.fromarrays([[1, 2, 3]], names="x"),
     ],
@@ -161,3 +193,45 @@ def test_draws_are_rounded_to_the_grid_and_reach_a_bound_only_if_the_data_do(val
     column = Modelled.measure("x", cells, (0.0, np.inf), True)
     draws = (np.array([-3, 0.4, 5.4, 9.4]) - column.center) / column.scale
     assert column.decode(draws).tolist() == expected
+
+
+def measured(values, bounds=(-np.inf, np.inf)):
+    return Modelled.measure("x", Frame({"x": values}).read(["x"])["x"], bounds, True)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"), [([0, 1] * 10, [0, 1]), ([0] * 10 + [1, 2, 3], [0, 9])]
+)
+def test_whole_draws_stop_at_a_value_that_many_rows_reach_and_none_passes(values, expected):
+    column, x = measured(values), np.array([-3.0, 9.0])
+    assert column.decode((x - column.center) / column.scale).tolist() == expected
+    assert np.isfinite(column.log_det(x)).all()
+
+
+@pytest.mark.parametrize("make", LIBRARIES)
+def test_integers_beyond_the_exact_floats_are_read(make):
+    assert Frame(make({"x": [2**60 + 1, 5]})).read(["x"])["x"].values.tolist() == [2.0**60, 5]
+
+
+def test_float32_values_lie_on_a_bound_that_float32_cannot_hold():
+    single = np.clip(X, 0.1, 0.3).astype(np.float32)  # Both round up.
+    cells = Frame({"x": single}).read(["x"])["x"]
+    require_support("x", cells, np.ones(300, bool), 0.1, 0.3)
+    column, exact = measured(single, (0.1, 0.3)), measured(np.clip(X, 0.1, 0.3), (0.1, 0.3))
+    np.testing.assert_allclose(column.log_det(cells.values), exact.log_det(np.clip(X, 0.1, 0.3)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_point_mass_that_is_no_bound_warns():
+    rain, counts = np.maximum(X, 0), RNG.poisson(0.5, 300)
+    with pytest.warns(UserWarning, match=r"'x' is exactly 0.0 .*greater_than\(0.0\)"):
+        warn_of_point_mass(measured(rain), rain)
+    warn_of_point_mass(measured(rain, (0.0, np.inf)), rain)
+    warn_of_point_mass(measured(counts), counts)
+
+
+def test_intervals_of_pandas_cut_are_categories():
+    bins = pd.Series(pd.cut([1, 7, 2], [0, 5, 10]))
+    column = measure_given("x", Frame({"x": bins}).read(["x"])["x"])
+    cells = Frame({"x": [pd.Interval(5, 10), "(0, 5]"]}).read(["x"])["x"]
+    assert column.encode(cells).tolist() == [[False, True], [True, False]]

@@ -17,7 +17,7 @@ from distributions import (
     coupling_flow,
     fit_variational,
 )
-from distributions.variational.objective import Problem, negative_elbo
+from distributions.variational.objective import Objective, negative_elbo
 from distributions.variational.placement import Placement
 from distributions.variational.target import Target
 
@@ -108,8 +108,8 @@ def test_the_weights_of_a_mixture_are_learnt():
 def test_every_draw_has_a_zero_gradient_at_the_optimum():
     raw, build = unconstrain(Normal(1.0, 2.0))
     target = Target.trace(lambda x: norm.logpdf(x, 1.0, 2.0), (), np.float32)
-    problem = Problem(build, Placement(()), target, np.zeros(1), np.ones(1), 0.0, 1)
-    gradients = jax.jit(jax.grad(negative_elbo))(raw, problem, None, KEY)
+    objective = Objective(build, Placement(()), target, np.zeros(1), np.ones(1), 0.0, 1)
+    gradients = jax.jit(jax.grad(negative_elbo))(raw, objective, None, KEY)
     np.testing.assert_allclose(list(gradients.values()), 0, atol=1e-6)
 
 

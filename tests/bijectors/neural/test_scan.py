@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import bijectors as b
 import distributions as d
-from tests.neural.helpers import assert_trees_close, key, moved, noise
+from tests.bijectors.neural.helpers import assert_trees_close, key, moved, noise
 
 
 def layers():

@@ -10,7 +10,7 @@ from flax import nnx
 import bijectors as b
 import distributions as d
 from bijectors.neural.networks import Dense
-from tests.neural.helpers import assert_trees_close, key, moved, noise
+from tests.bijectors.neural.helpers import assert_trees_close, key, moved, noise
 
 
 def equinox_network(key, n_in, n_out):

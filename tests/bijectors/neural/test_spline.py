@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bijectors import RationalQuadraticSpline as Spline
-from tests.neural.helpers import assert_finite, assert_trees_close, noise
+from tests.bijectors.neural.helpers import assert_finite, assert_trees_close, noise
 
 PARAMETERS = [1.0, 3.0, 2.0], [2.5, 0.5, 1.0], [0.3, 4.0]
 BOUND = 3.0

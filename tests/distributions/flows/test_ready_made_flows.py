@@ -9,7 +9,7 @@ from scipy import stats
 
 import bijectors as b
 import distributions as d
-from tests.neural.helpers import TRANSFORMERS, assert_finite, key, moved, noise
+from tests.bijectors.neural.helpers import TRANSFORMERS, assert_finite, key, moved, noise
 
 inverse_autoregressive_flow = functools.partial(d.autoregressive_flow, fast="sample")
 pytestmark = pytest.mark.filterwarnings("ignore::distributions.ConvergenceWarning")

@@ -7,7 +7,14 @@ from numpy.testing import assert_allclose
 import bijectors as b
 from bijectors.neural import template
 from bijectors.neural.networks import ACTIVATIONS, bound_input
-from tests.neural.helpers import TRANSFORMERS, assert_finite, assert_trees_close, key, moved, noise
+from tests.bijectors.neural.helpers import (
+    TRANSFORMERS,
+    assert_finite,
+    assert_trees_close,
+    key,
+    moved,
+    noise,
+)
 
 # Features, hidden widths and the condition's length, so that each layer meets each kind of shape.
 SHAPES = {

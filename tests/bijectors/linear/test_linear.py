@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import bijectors as b
 import distributions as d
-from tests.neural.helpers import key, noise
+from tests.bijectors.neural.helpers import key, noise
 
 
 def test_rearrangements_match_numpy():
