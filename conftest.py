@@ -25,6 +25,14 @@ def pytest_configure(config):
         raise pytest.UsageError("--accelerator: JAX finds no GPU or TPU.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a file's tests on one worker, where they share fixtures and compiled functions."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group") and "end_to_end" not in item.path.parts:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):
@@ -38,11 +46,3 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the reference data is not beside the checkout")
     return folder
-
-
-@pytest.fixture
-def quick_compilation():
-    """For tests whose time is all compilation, and which are not about rounding."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)

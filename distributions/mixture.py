@@ -167,7 +167,7 @@ class Mixture(Distribution):
         return jnp.where(self._over_event(chosen), draws, 0).sum(len(shape))
 
     def _log_tail(self, value: Array, upper: Any, condition: Array | None) -> Array:
-        sides = self._copies(jnp.broadcast_to(upper, value.shape))
+        sides = self._copies(upper | jnp.zeros_like(value, bool))  # Sharded as `value` is.
 
         def mix(log: bool, sides: Array) -> Array:
             each = self._each(

@@ -10,8 +10,8 @@ from jax.typing import DTypeLike
 from bijectors import constraints
 from bijectors.arrays import Shape
 from bijectors.core import Param, param
+from bijectors.math import gaussian
 from distributions.distribution import Distribution
-from distributions.families.normal import HALF_LOG_TWO_PI, normal_log_prob
 
 
 class MultivariateNormal(Distribution):
@@ -56,7 +56,7 @@ class MultivariateNormal(Distribution):
         # Overflow in the product can give inf - inf, where the density has long been zero.
         defined = jnp.isfinite(scale).all((-2, -1)) & jnp.isfinite(self.loc).all(-1)
         z = jnp.where(jnp.isnan(z) & defined[..., None], jnp.inf, z)
-        return normal_log_prob(z).sum(-1) - self._log_det()
+        return gaussian.log_density(z).sum(-1) - self._log_det()
 
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return self._sample_and_log_prob(key, shape, dtype, condition)[0]
@@ -66,7 +66,7 @@ class MultivariateNormal(Distribution):
     ) -> tuple[Array, Array]:
         z = jax.random.normal(key, shape + self.event_shape, dtype)
         value = self.loc + _times(jnp.tril(self.scale_tril), z)
-        return value, normal_log_prob(z).sum(-1) - self._log_det()
+        return value, gaussian.log_density(z).sum(-1) - self._log_det()
 
     def _mean(self) -> Array:
         return self.loc
@@ -80,7 +80,7 @@ class MultivariateNormal(Distribution):
         return unit * jnp.linalg.norm(scale / unit[..., None], axis=-1)
 
     def _entropy(self) -> Array:
-        return self.event_shape[0] * (0.5 + HALF_LOG_TWO_PI) + self._log_det()
+        return self.event_shape[0] * (0.5 + gaussian.HALF_LOG_TWO_PI) + self._log_det()
 
     def _log_det(self) -> Array:
         on_diagonal = np.eye(self.event_shape[0], dtype=bool)

@@ -10,8 +10,8 @@ from bijectors.constraints import Constraint, positive
 from bijectors.constraints.manifolds import hyperboloid
 from bijectors.core import Param, param
 from bijectors.hyperbolic import LorentzExpMap
+from bijectors.math import gaussian
 from distributions.distribution import Distribution
-from distributions.families.normal import normal_log_prob
 
 
 class WrappedNormal(Distribution):
@@ -59,7 +59,7 @@ class WrappedNormal(Distribution):
         return LorentzExpMap._unchecked({"origin": self.loc})
 
     def _tangent_log_prob(self, z: Array) -> Array:
-        return jnp.sum(normal_log_prob(z) - jnp.log(self.scale), axis=-1)
+        return jnp.sum(gaussian.log_density(z) - jnp.log(self.scale), axis=-1)
 
     def _log_prob(self, value: Array, condition: None) -> Array:
         tangent, log_det = self._wrap._inverse_and_log_det(value, None)

@@ -15,6 +15,7 @@ from bijectors.math.elementary import (
     Real,
     divide,
     double,
+    either,
     in_units,
     largest,
     log1p,
@@ -34,8 +35,8 @@ def _exponentials(u: Array) -> tuple[Array, Array, Array]:
     """`(root, boost, decay)`, with `root² * boost = exp|u|` and `decay = exp(-|u|)`."""
     # The root alone would overflow just short of where cosh(u) / hypot(x) does.
     far = jnp.abs(u) > 1.5 * math.log(largest(u))
-    root = jnp.exp(jnp.abs(u) / 2 - jnp.where(far, 4.0, 0.0))
-    return root, jnp.where(far, math.exp(8.0), 1.0), (1 / root) ** 2
+    root = jnp.exp(jnp.abs(u) / 2 - either(far, 4.0, 0.0, u))
+    return root, either(far, math.exp(8.0), 1.0, u), (1 / root) ** 2
 
 
 def _small_sinh(u: Array) -> Array:
@@ -154,7 +155,7 @@ def asinh(x: Array) -> Array:
 def log_hypot(x: Array) -> Array:
     """`log(sqrt(1 + x²))`, which neither rounds to 0 near 0 nor overflows."""
     huge = jnp.abs(x) > HUGE
-    return log1p(jnp.where(huge, jnp.abs(x), x * x)) * jnp.where(huge, 1.0, 0.5)
+    return log1p(jnp.where(huge, jnp.abs(x), x * x)) * either(huge, 1.0, 0.5, x)
 
 
 def _log_hypot_partials(_: Array, x: Array) -> tuple[Array]:

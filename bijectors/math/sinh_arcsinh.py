@@ -19,6 +19,7 @@ from jax import Array
 from bijectors.math.elementary import (
     Real,
     divide,
+    either,
     expm1,
     in_units,
     known_exp,
@@ -71,7 +72,7 @@ def _magnifier(w: Array) -> Pair:
     Both maps are linear there, so the two may stand on either side of a sinh or an asinh.
     """
     tiny = jnp.abs(w) < 2.0**-80
-    return jnp.where(tiny, 2.0**30, 1.0), jnp.where(tiny, 2.0**-30, 1.0)
+    return either(tiny, 2.0**30, 1.0, w), either(tiny, 2.0**-30, 1.0, w)
 
 
 def _log_cosh_ratio(u: Array, sinh_u: Array, a: Array, sinh_a: Array) -> Array:

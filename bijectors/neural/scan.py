@@ -197,7 +197,9 @@ def _step(layer: Bijector, orders: Array | None, x: Array, call: Call) -> Mapped
 def _run(scan: Scan, x: Array, condition: Array | None, inverse: bool, strict: bool) -> Mapped:
     def body(result: Mapped, entry: Any) -> tuple[Mapped, None]:
         layer, orders = entry
-        return result.then(_step(layer, orders, result.value, Call(inverse, condition, strict))), None
+        return result.then(
+            _step(layer, orders, result.value, Call(inverse, condition, strict))
+        ), None
 
     if scan.memory == "checkpoint" or (scan.memory == "auto" and scan.depth > _DEEPEST_STORED):
         body = jax.checkpoint(body, prevent_cse=False)

@@ -7,26 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy import special
 from jax.typing import DTypeLike
 
 from bijectors.arrays import Shape, last_axes, select
 from bijectors.core import static
+from bijectors.math import gaussian
 from distributions.distribution import Distribution, as_shape
 from distributions.families.location_scale import Symmetric
 from distributions.families.reflection import reflected_log_cdf
-
-HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
-
-
-def normal_log_prob(z: Array) -> Array:
-    """The standard normal's log-density."""
-    return -0.5 * z * z - HALF_LOG_TWO_PI
-
-
-def normal_cdf(z: Array) -> Array:
-    """The standard normal's distribution function."""
-    return 0.5 * special.erfc(-z * math.sqrt(0.5))
 
 
 def _left_log_cdf(z: Array) -> Array:
@@ -36,18 +24,13 @@ def _left_log_cdf(z: Array) -> Array:
     hazard = distance
     for k in range(12, 0, -1):
         hazard = distance + k / hazard
-    near = jnp.log(normal_cdf(jnp.where(far, 0, z)))
-    return jnp.where(far, normal_log_prob(distance) - jnp.log(hazard), near)
+    near = jnp.log(gaussian.cdf(jnp.where(far, 0, z)))
+    return jnp.where(far, gaussian.log_density(distance) - jnp.log(hazard), near)
 
 
 def normal_log_cdf(z: Array) -> Array:
-    """Its logarithm, right in both tails."""
-    return reflected_log_cdf(normal_cdf, _left_log_cdf, z)
-
-
-def normal_quantile(p: Array) -> Array:
-    """Its inverse."""
-    return special.ndtri(p)
+    """The logarithm of the standard normal's distribution function, right in both tails."""
+    return reflected_log_cdf(gaussian.cdf, _left_log_cdf, z)
 
 
 class Normal(Symmetric):
@@ -59,25 +42,25 @@ class Normal(Symmetric):
     """
 
     def _standard_log_prob(self, z: Array) -> Array:
-        return normal_log_prob(z)
+        return gaussian.log_density(z)
 
     def _standard_sample(self, key: Array, shape: Shape, dtype: DTypeLike) -> Array:
         return jax.random.normal(key, shape, dtype)
 
     def _left_cdf(self, z: Array) -> Array:
-        return normal_cdf(z)
+        return gaussian.cdf(z)
 
     def _left_log_cdf(self, z: Array) -> Array:
         return _left_log_cdf(z)
 
     def _left_quantile(self, p: Array) -> Array:
-        return normal_quantile(p)
+        return gaussian.quantile(p)
 
     def _standard_variance(self) -> float:
         return 1.0
 
     def _standard_entropy(self) -> float:
-        return 0.5 + HALF_LOG_TWO_PI
+        return 0.5 + gaussian.HALF_LOG_TWO_PI
 
 
 class StandardNormal(Distribution):
@@ -99,19 +82,19 @@ class StandardNormal(Distribution):
         self._assign(event_shape=as_shape(self.event_shape, "StandardNormal: event_shape"))
 
     def _log_prob(self, value: Array, condition: None) -> Array:
-        return normal_log_prob(value).sum(last_axes(len(self.event_shape)))
+        return gaussian.log_density(value).sum(last_axes(len(self.event_shape)))
 
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return jax.random.normal(key, shape + self.event_shape, dtype)
 
     def _tail(self, value: Array, upper: Any, condition: None) -> Array:
-        return normal_cdf(select(upper, -value, value))
+        return gaussian.cdf(select(upper, -value, value))
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
         return normal_log_cdf(select(upper, -value, value))
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
-        return jnp.where(upper, -1, 1) * normal_quantile(p)
+        return jnp.where(upper, -1, 1) * gaussian.quantile(p)
 
     def _mean(self) -> float:
         return 0.0
@@ -120,4 +103,4 @@ class StandardNormal(Distribution):
         return 1.0
 
     def _entropy(self) -> float:
-        return math.prod(self.event_shape) * (0.5 + HALF_LOG_TWO_PI)
+        return math.prod(self.event_shape) * (0.5 + gaussian.HALF_LOG_TWO_PI)

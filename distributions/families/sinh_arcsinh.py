@@ -12,22 +12,16 @@ from jax.typing import DTypeLike
 from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param, static
-from bijectors.math import hyperbolic, sinh_arcsinh
+from bijectors.math import gaussian, hyperbolic, sinh_arcsinh
 from bijectors.math.elementary import largest, side
 from distributions.distribution import Distribution
-from distributions.families.normal import (
-    HALF_LOG_TWO_PI,
-    normal_cdf,
-    normal_log_cdf,
-    normal_log_prob,
-    normal_quantile,
-)
+from distributions.families.normal import normal_log_cdf
 
 # The density of asinh(z) falls double-exponentially, so the trapezoid rule on it converges
 # geometrically, and it stays differentiable where the moments' Bessel functions would not be.
 _STEP = 1 / 32
 _NODES = _STEP * np.arange(-112, 113)
-_LOG_WEIGHTS = np.log(_STEP * np.cosh(_NODES)) - np.sinh(_NODES) ** 2 / 2 - HALF_LOG_TWO_PI
+_LOG_WEIGHTS = np.log(_STEP * np.cosh(_NODES)) - np.sinh(_NODES) ** 2 / 2 - gaussian.HALF_LOG_TWO_PI
 _MEAN_LOG_COSH = float(np.exp(_LOG_WEIGHTS) @ np.log(np.cosh(_NODES)))
 
 
@@ -91,18 +85,18 @@ class SinhArcsinhNormal(Distribution):
     ) -> tuple[Array, Array]:
         z = jax.random.normal(key, shape, dtype)
         value, log_det = self._from_normal(z)
-        return value, normal_log_prob(z) - log_det
+        return value, gaussian.log_density(z) - log_det
 
     def _tail(self, value: Array, upper: Any, condition: None) -> Array:
         z = self._to_normal(value)
-        return normal_cdf(select(upper, -z, z))
+        return gaussian.cdf(select(upper, -z, z))
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
         z = self._to_normal(value)
         return normal_log_cdf(select(upper, -z, z))
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
-        z = normal_quantile(p)
+        z = gaussian.quantile(p)
         return self._from_normal(select(upper, -z, z))[0]
 
     # With a = asinh(z), t = tailweight and s = skewness, the sinh splits into two uncorrelated
@@ -139,4 +133,4 @@ class SinhArcsinhNormal(Distribution):
         u = t[..., None] * (jnp.asarray(_NODES, t.dtype) + s[..., None])
         log_cosh = (jnp.asarray(np.exp(_LOG_WEIGHTS), t.dtype) * hyperbolic.log_cosh(u)).sum(-1)
         log_factor = jnp.log(self._spread()) + jnp.log(t)
-        return log_cosh + log_factor + (0.5 + HALF_LOG_TWO_PI - _MEAN_LOG_COSH)
+        return log_cosh + log_factor + (0.5 + gaussian.HALF_LOG_TWO_PI - _MEAN_LOG_COSH)

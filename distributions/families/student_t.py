@@ -15,9 +15,9 @@ from jax.typing import DTypeLike
 from bijectors import constraints
 from bijectors.arrays import Numbers, Shape
 from bijectors.core import Param, param
+from bijectors.math import gaussian
 from bijectors.math.roots import solve, value_and_slope
 from distributions.families.location_scale import Symmetric
-from distributions.families.normal import HALF_LOG_TWO_PI
 
 # log Γ(a + ½) - log Γ(a) - ½ log a, in odd powers of 1 / a.
 _GAMMA_RATIO_SERIES = (691 / 180224, -31 / 18432, 17 / 14336, -1 / 640, 1 / 192, -1 / 8)
@@ -36,7 +36,7 @@ def _log_peak(df: Array) -> Array:
     inverse = 1 / (a + shift)
     series = inverse * jnp.polyval(jnp.asarray(_GAMMA_RATIO_SERIES, a.dtype), inverse**2)
     steps = jnp.log1p(0.5 / (a[..., None] + np.arange(shift, dtype=a.dtype))).sum(-1)
-    return series + 0.5 * jnp.log1p(shift / a) - steps - HALF_LOG_TWO_PI
+    return series + 0.5 * jnp.log1p(shift / a) - steps - gaussian.HALF_LOG_TWO_PI
 
 
 def _log_kernel(z: Array, df: Array) -> Array:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bijectors.arrays import is_traced
@@ -33,7 +34,10 @@ class Encoder:
         if type(value) is dict and all(type(key) is str for key in value):
             return {"dict": self._entries(value, path)}
         if isinstance(value, Module):
-            return self._class(type(value)) | {"fields": self._entries(value._fields(), path)}
+            # After `jax.device_get`, parameters are NumPy arrays.
+            params = {name: jnp.asarray(getattr(value, name)) for name in value._params}
+            fields = self._entries(value._fields() | params, path)
+            return self._class(type(value)) | {"fields": fields}
         if isinstance(value, TableDensity):
             return {"table": self._entries(value._state(), path)}
         if isinstance(value, Interval):

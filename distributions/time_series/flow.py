@@ -13,8 +13,9 @@ from bijectors.arrays import Numbers, Shape, as_float, is_traced
 from bijectors.core import Call, require
 from bijectors.core.conditions import as_condition
 from bijectors.core.sizes import check_size
+from bijectors.math import gaussian
 from distributions.distribution import _prepared, as_shape
-from distributions.families.normal import StandardNormal, normal_log_prob
+from distributions.families.normal import StandardNormal
 from distributions.transformed import Transformed
 
 
@@ -163,7 +164,7 @@ def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -
     finite = jnp.isfinite(series)
     y, units_log_det, _ = flow._units._apply(jnp.where(finite, series, 0), Call(True))
     x, log_det, _ = flow._recurrent._observe(y, condition)
-    base = normal_log_prob(x).sum(-1)
+    base = gaussian.log_density(x).sum(-1)
     possible = ~_from_first(~finite.all(-1)) & (base != -jnp.inf)
     score = jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
     undefined = jnp.isnan(series).any(-1)

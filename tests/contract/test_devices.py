@@ -1,11 +1,14 @@
 """Every object lowers for accelerators, which takes no accelerator to check."""
 
 import re
+import subprocess
+import sys
 
 import jax
+import numpy as np
 
 from bijectors import Bijector
-from tests.contract.catalog import over, total
+from tests.contract.catalog import all_cases, over, total
 
 
 @over()
@@ -33,3 +36,19 @@ def test_float32_input_is_not_widened_with_x64_on(case):
         code = jax.jit(total).lower(*arguments).as_text()
     # Python scalars enter as float64 constants; no array may be one.
     assert not re.search(r"tensor<4x(\d+x)*f64>", code)
+
+
+def test_an_exported_sampler_runs_with_jax_alone(tmp_path):
+    flow = all_cases()["Transformed-autoregressive_flow"].model
+    sampler = jax.jit(lambda seed: flow.sample(jax.random.key(seed), 5))
+    exported = jax.export.export(sampler, platforms=("cpu", "cuda", "tpu"))(np.int32(0))
+    (tmp_path / "sampler").write_bytes(exported.serialize())
+    script = """
+import sys
+sys.modules.update(bijectors=None, distributions=None, optax=None)  # Importing them now raises.
+import jax, numpy as np
+sampler = jax.export.deserialize(bytearray(open("sampler", "rb").read()))
+np.save("draws.npy", sampler.call(np.int32(7)))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "draws.npy"), sampler(7), rtol=1e-4, atol=1e-5)

@@ -18,6 +18,8 @@ def test_comes_back_bit_for_bit(case, tmp_path):
         return
     save(path, case.model)
     loaded = load(path)
+    save(path, jax.device_get(case.model))
+    assert jax.tree.all(jax.tree.map(np.array_equal, load(path), loaded))
     assert jax.tree.structure(loaded) == jax.tree.structure(case.model)
     for new, old in zip(jax.tree.leaves(loaded), jax.tree.leaves(case.model), strict=True):
         assert (new.shape, new.dtype) == (old.shape, old.dtype)

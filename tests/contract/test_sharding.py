@@ -30,6 +30,20 @@ def test_results_and_gradients_keep_explicit_axes(case):
 
 
 @over(lambda cls: issubclass(cls, Distribution))
+def test_tails_and_quantiles_keep_explicit_axes(case):
+    if case.model.event_shape:
+        pytest.skip("only scalar events have tails")
+    model, x = split_rows(case, AxisType.Explicit)
+
+    def check(model, x):
+        for result in (model.log_cdf(x), model.quantile(model.sf(x))):
+            assert jax.typeof(result).sharding.spec[0] == "rows"
+
+    with jax.set_mesh(x.sharding.mesh):
+        jax.jit(check).trace(model, x)
+
+
+@over(lambda cls: issubclass(cls, Distribution))
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
 def test_log_prob_needs_no_communication(case, axis_type):
     model, x = split_rows(case, axis_type)

@@ -73,6 +73,7 @@ def test_corner_matches_samples_to_data_by_name():
     np.testing.assert_allclose([samples, data], [[11, 21], [10, 20]], atol=0.15)
 
 
+@pytest.mark.slow
 def test_a_conditional_table_density_in_its_own_units():
     group = np.tile(["a", "b"], 250)
     table = pd.DataFrame({"group": group, "y": 1e6 + TABLE["z"] + 8 * (group == "b")})

@@ -32,7 +32,7 @@ print(sorted({"matplotlib", "numpyro", "pandas", "polars", "pyarrow"} & set(sys.
     assert run(sys.executable, "-c", script, cwd=ROOT, env=environment).strip() == "[]"
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_quick_start_from_an_installed_copy(source, tmp_path):
     requirement = f"git+{ROOT.as_uri()}"

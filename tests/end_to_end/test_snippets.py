@@ -13,7 +13,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 def pages():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
         if BLOCK.search(page.read_text()):
-            marks = [] if page.name == "README.md" else [pytest.mark.examples]
+            marks = [] if page.name == "README.md" else [pytest.mark.slow]
             yield pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
 
 

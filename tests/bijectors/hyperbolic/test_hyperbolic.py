@@ -155,6 +155,7 @@ def test_bad_arguments_raise(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_fitting_finds_a_distant_centre_and_stays_on_the_manifold():
     true = WrappedNormal(lift([30.0, -40.0]), [0.3, 0.9])
     data = true.sample(jax.random.key(0), 2000)

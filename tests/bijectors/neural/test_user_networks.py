@@ -28,6 +28,7 @@ class FlaxNetwork(nnx.Module):
 
 
 @pytest.mark.parametrize("make", [equinox_network, FlaxNetwork])
+@pytest.mark.slow
 def test_a_users_network_starts_as_the_identity_and_is_fitted(make):
     layer = b.Coupling(key(), 2, conditioner=make)
     assert all(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(layer))

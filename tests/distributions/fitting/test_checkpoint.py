@@ -33,6 +33,7 @@ def steps_in(path):
     return len(safetensors.numpy.load_file(path)["position.losses"]) if path.exists() else 0
 
 
+@pytest.mark.slow
 def test_resumes_after_a_kill_to_the_same_model(tmp_path, monkeypatch, pytestconfig):
     path = tmp_path / "runs" / "fit.safetensors"
     with subprocess.Popen([sys.executable, "-c", VICTIM, path], cwd=pytestconfig.rootpath) as job:

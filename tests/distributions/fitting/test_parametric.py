@@ -166,6 +166,7 @@ def test_multivariate_normal_in_float64(x64):
 @pytest.mark.parametrize(
     "components", [Normal(np.zeros(2), np.ones(2)), [Normal(), Normal()]], ids=["batch", "list"]
 )
+@pytest.mark.slow
 def test_identical_components_find_their_clusters(components):
     left, right = 1e4 + 3 * Z[:42], 1.1e4 + Z[42:]  # So far apart that each is fitted alone.
     result = fit(KEY, Mixture([0.5, 0.5], components), np.append(right, left))

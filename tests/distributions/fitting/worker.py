@@ -45,6 +45,7 @@ def main(address, rank, folder):
             return str(error)
 
     batched = {"batch_size": 1000, "validation_fraction": 0.1}
+    stream = (part[:1000] for _ in range(18 - 10 * rank))
     exact = run(part)
     run(part, steps=5, checkpoint=folder / "checkpoint", **batched)
     report = {
@@ -52,9 +53,7 @@ def main(address, rank, folder):
         "error": float(exact.standard_errors()["loc"]),
         "minibatch": summary(run(part, **batched)),
         "resumed": summary(run(part, checkpoint=folder / "checkpoint", **batched)),
-        "stream": summary(
-            run((part[:1000] for _ in range(18 - 10 * rank)), steps=99, batch_size=4000)
-        ),
+        "stream": summary(run(stream, steps=99, batch_size=4000, validation_fraction=0)),
         "bad data": failure([1, 2, 3, np.nan if rank else 4]),
         "keys differ": failure(part, rank),
     }

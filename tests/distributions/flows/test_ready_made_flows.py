@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::distributions.ConvergenceWarnin
         (inverse_autoregressive_flow, "affine"),
     ],
 )
+@pytest.mark.slow
 def test_a_flow_fitted_in_odd_units_beats_a_gaussian_and_integrates_to_one(make, name):
     z, center, scale = noise(1000, 2), np.array([500.0, -0.02]), np.array([30.0, 1e-3])
     data = center + scale * np.stack([z[:, 0], 0.5 * z[:, 0] ** 2 + 0.5 * z[:, 1]], -1)

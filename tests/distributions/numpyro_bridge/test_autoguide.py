@@ -51,16 +51,19 @@ def assert_is_the_posterior(draws):
         assert stats.kstest(first, truth.cdf).statistic < 0.05, name
 
 
+@pytest.mark.slow
 def test_svi_finds_the_posterior_in_any_units(fitted):
     guide, params = fitted
     assert_is_the_posterior(guide.sample_posterior(KEY, params, sample_shape=(3000,)))
 
 
+@pytest.mark.slow
 def test_the_parameters_alone_describe_the_guide(fitted):
     fresh = AutoFlow(model, flow=SMALL)
     assert_is_the_posterior(Predictive(fresh, params=fitted[1], num_samples=3000)(KEY, COUNTS))
 
 
+@pytest.mark.slow
 def test_neutra_samples_the_posterior(fitted):
     kernel = NUTS(NeuTraReparam(*fitted).reparam(model))
     mcmc = MCMC(kernel, num_warmup=200, num_samples=3000, progress_bar=False)

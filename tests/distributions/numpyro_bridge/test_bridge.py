@@ -68,6 +68,7 @@ def assert_follows(draws, truth):
     assert stats.kstest(draws, truth.cdf).statistic < 0.04
 
 
+@pytest.mark.slow
 def test_bounded_priors_under_nuts_are_exact_and_never_diverge():
     def model():
         numpyro.sample("log_normal", to_distribution(Transformed(Normal(), Exp())))

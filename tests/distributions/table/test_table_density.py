@@ -50,11 +50,11 @@ def test_it_integrates_to_one(density):
 
 
 def test_samples_follow_the_data_and_keep_their_digits(density):
-    draws = density.sample(KEY, 3000)
+    draws = density.sample(KEY, 30_000)
     assert isinstance(draws, pd.DataFrame)
     assert list(draws) == ["time", "size"]
     x = (draws["time"] - 1.7e9) / 10
-    assert x.nunique() > 2990
+    assert x[:3000].nunique() > 2990
     assert stats.kstest(x, "norm").statistic < 0.05
     assert stats.kstest(2 * (1e3 * draws["size"] - x**2), "norm").statistic < 0.07
     assert density.sample(KEY, 0).shape == (0, 2)
@@ -103,10 +103,10 @@ def test_an_outlier_in_training_does_not_spoil_the_fit():
 
 def test_units_and_the_kind_of_table_do_not_matter(density):
     table, test = (pd.DataFrame(banana(rows, seed)[0]) for rows, seed in [(1000, 0), (1000, 1)])
-    shift, factor = np.array([1.7e9, 0]), np.array([1e-4, 1e9])
-    other = fit((table.to_numpy() - shift) * factor)
-    scores = other.log_prob((test.to_numpy() - shift) * factor) + np.log(factor).sum()
-    assert np.abs(scores - density.log_prob(test)).mean() < 0.02
+    factor = np.array([2.0**-40, 2.0**30])  # Exact, as training magnifies a change in the last bit.
+    other = fit(table.to_numpy() * factor)
+    scores = other.log_prob(test.to_numpy() * factor) + np.log(factor).sum()
+    np.testing.assert_allclose(scores, density.log_prob(test), atol=1e-5)
     assert isinstance(other.sample(KEY, 3), np.ndarray)
 
 
@@ -118,6 +118,7 @@ def test_a_nearly_exact_linear_relation_scores_as_a_gaussian_does():
     assert fit(train).log_prob(test).mean() > gaussian.mean() - 0.01
 
 
+@pytest.mark.slow
 def test_a_hundred_rows_do_not_overfit():
     rng = np.random.default_rng(0)
     train, test = np.split(rng.normal(size=(2100, 5)) @ rng.normal(size=(5, 5)), [100])
@@ -125,6 +126,7 @@ def test_a_hundred_rows_do_not_overfit():
     assert fit(train).log_prob(test).mean() > gaussian.mean() - 0.05
 
 
+@pytest.mark.slow
 def test_clusters_are_found_in_a_hundred_rows():
     rng = np.random.default_rng(0)
     centers = 4 * rng.normal(size=(3, 5))

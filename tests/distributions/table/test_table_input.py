@@ -189,7 +189,7 @@ def test_rounding_is_recognised_from_the_values(values, step):
     [([0, 5, 10], [0, 0, 5, 10]), ([5, 10, 15], [5, 5, 5, 10]), ([1, 3, 5], [1, 1, 5, 9])],
 )
 def test_draws_are_rounded_to_the_grid_and_reach_a_bound_only_if_the_data_do(values, expected):
-    cells = Frame({"x": values * 10}).read(["x"])["x"]
+    cells = Frame({"x": values * 5}).read(["x"])["x"]
     column = Modelled.measure("x", cells, (0.0, np.inf), True)
     draws = (np.array([-3, 0.4, 5.4, 9.4]) - column.center) / column.scale
     assert column.decode(draws).tolist() == expected

@@ -15,6 +15,7 @@ def flow():
     return TimeSeriesFlow(KEY, 1, length=10, hidden_size=4, condition_features=1)
 
 
+@pytest.mark.slow
 def test_a_long_series_in_any_units_reaches_the_true_likelihood(flow):
     noise, covariate = np.random.default_rng(0).normal(size=(2, 3000, 1))
     scale = np.exp(covariate / 2)

@@ -34,6 +34,7 @@ def narrow(x):
 
 
 @heavy_tails_expected
+@pytest.mark.slow
 def test_eight_schools_with_the_defaults():
     effects = np.array([28.0, 8.0, -3.0, 7.0, -1.0, 1.0, 18.0, 12.0])
     errors = np.array([15.0, 10.0, 16.0, 11.0, 9.0, 11.0, 10.0, 18.0])

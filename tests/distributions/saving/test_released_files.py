@@ -1,0 +1,55 @@
+"""Files that a release wrote keep opening, and keep their meaning."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from distributions import load, save
+from distributions.saving.schema import VERSION, library_classes
+from tests.distributions.saving.editing import read
+from tests.distributions.saving.specimens import FOLDER, OwnNetwork, outputs, table
+
+FILES = sorted(FOLDER.glob("*/*.safetensors"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_gives_the_recorded_outputs(path):
+    record = json.loads(path.with_suffix(".json").read_text())
+    found = outputs(load(path, classes=[OwnNetwork]), record["x"], record["condition"])
+    for result, expected in zip(found, record["outputs"], strict=True):
+        assert np.isfinite(expected).all()
+        np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_every_class_has_a_file():
+    present = FOLDER.glob(f"version_{VERSION}/*.safetensors")
+    text = "".join(read(path)[0]["architecture"] for path in present)
+    assert set(library_classes()) - set(re.findall(r'"class":"(\w+)"', text)) == {"Lambda"}
+
+
+@pytest.mark.slow
+def test_a_new_process_gets_the_same_bits(tmp_path):
+    names = ["Transformed-coupling_flow", "TableDensity"]
+    flow, density = (load(FOLDER / "version_1" / f"{name}.safetensors") for name in names)
+    save(tmp_path / "flow", flow)
+    save(tmp_path / "density", density)
+    np.savez(tmp_path / "rows.npz", **table())
+    script = """
+import sys, jax, numpy as np
+from distributions import load
+jax.config.update("jax_platforms", sys.argv[2])
+flow, density = (load(f"{sys.argv[1]}/{name}") for name in ("flow", "density"))
+rows = dict(np.load(f"{sys.argv[1]}/rows.npz"))
+np.savez(f"{sys.argv[1]}/out.npz", flow.sample(jax.random.key(1), 5), density.log_prob(rows))
+"""
+    command = [sys.executable, "-c", script, tmp_path, jax.config.jax_platforms or ""]
+    subprocess.run(command, cwd=Path(__file__).parents[3], check=True)
+    draws, scores = np.load(tmp_path / "out.npz").values()
+    np.testing.assert_array_equal(draws, flow.sample(jax.random.key(1), 5))
+    np.testing.assert_array_equal(scores, density.log_prob(table()))
