@@ -41,7 +41,7 @@ print(f"held-out log-density: {score:.2f}; the true density scores about {truth:
 
 ticks = np.linspace(-3, 3, 150)
 grid = np.stack(np.meshgrid(ticks, ticks), axis=-1)
-figure, axes = plt.subplots(1, 3, figsize=(9, 3.3), sharey=True, layout="constrained")
+figure, axes = plt.subplots(1, 3, figsize=(9, 3.6), sharey=True, layout="constrained")
 for ax, angle in zip(axes, (10.0, 60.0, 110.0), strict=True):
     ax.pcolormesh(ticks, ticks, flow.prob(grid, condition=[angle]), cmap="Blues")
     ax.scatter(*simulate(np.full(150, angle)).T, s=3, color="tab:orange", label="true draws")

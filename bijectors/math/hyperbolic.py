@@ -155,7 +155,7 @@ def asinh(x: Array) -> Array:
 def log_hypot(x: Array) -> Array:
     """`log(sqrt(1 + x²))`, which neither rounds to 0 near 0 nor overflows."""
     huge = jnp.abs(x) > HUGE
-    return log1p(jnp.where(huge, jnp.abs(x), x * x)) * either(huge, 1.0, 0.5, x)
+    return log1p(jnp.where(huge, jnp.abs(x) - 1, x * x)) * either(huge, 1.0, 0.5, x)
 
 
 def _log_hypot_partials(_: Array, x: Array) -> tuple[Array]:

@@ -13,11 +13,12 @@ def parameter_sets(family, dtype, rng, random_sets):
     """The family's fixed sets and some random ones, less those that `dtype` cannot hold."""
     info = jnp.finfo(dtype)
     drawn = [family.draw(rng) for _ in range(random_sets if family.fixed[0] else 0)]
-    return [
+    rounded = [
         tuple(float(dtype(p)) for p in values)
         for values in (*family.fixed, *drawn)
         if all(p == 0 or float(info.tiny) < abs(p) < float(info.max) for p in values)
     ]
+    return [values for values in rounded if len(set(family.codomain(*values))) == 2]
 
 
 def inputs(family, direction, parameters, dtype, rng, size):
@@ -44,13 +45,14 @@ def inputs(family, direction, parameters, dtype, rng, size):
     kinds = [
         lambda: spaced(tiny, top),
         lambda: spaced(1e-4, 1e4),
+        lambda: spaced(eps, 1 / eps),  # Where formulas hand over to their limits.
         lambda: rng.uniform(-3, 3),
         lambda: rng.uniform(-1.1, 1.1) * math.log(top),
         lambda: rng.choice([spaced(top / 100, top), spaced(tiny, 100 * tiny)]),
         lambda: giving(rng.choice([spaced(top / 100, top), spaced(tiny, 100 * tiny)])),
         lambda: rng.choice([*ends, giving(0.0), 1.0, 0.5]) * (1 + spaced(eps / 2, 1)),
     ]
-    fixed = [0.0, top, -top, tiny, -tiny, 1.0, -1.0, giving(0.0), *ends]
+    fixed = [0.0, top, -top, tiny, -tiny, 1.0, -1.0, 1.5e9, giving(0.0), *ends]
     fixed += [np.nextafter(dtype(end), dtype(way)) for end in ends for way in (-top, top)]
     points = []
     while len(points) < size:
