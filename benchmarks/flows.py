@@ -87,8 +87,7 @@ def speed(workloads, peers):
             first = {name: seconds(call) for name, call in calls.items()}
             for name, call in calls.items():
                 assert all(np.isfinite(a).all() for a in jax.tree.leaves(call())), (name, job)
-            slowest = max(seconds(call) for call in calls.values())
-            best = best_times(calls, rounds=int(np.clip(2 / slowest, 3, 60)))
+            best = best_times(calls)
             rows.append([work, job, *compare(best, makers, 1e3, ".2f")])
             first.pop("Zuko", None)  # It compiles nothing.
             first_rows.append([work, job, *compare(first, makers, 1, ".2f")])

@@ -14,11 +14,19 @@ def seconds(job):
     return time.perf_counter() - start
 
 
+def _turn(job):
+    """The best time over a tenth of a second, as the last job's threads may spin for a while."""
+    times = [seconds(job)]
+    while sum(times) < 0.1:
+        times.append(seconds(job))
+    return min(times)
+
+
 def best_times(jobs, rounds=7):
     """The best time of each of `{name: callable}`, run in turns after one warm-up call."""
     for job in jobs.values():
         seconds(job)
-    times = [{name: seconds(job) for name, job in jobs.items()} for _ in range(rounds)]
+    times = [{name: _turn(job) for name, job in jobs.items()} for _ in range(rounds)]
     return {name: min(turn[name] for turn in times) for name in jobs}
 
 

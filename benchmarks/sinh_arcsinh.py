@@ -86,7 +86,7 @@ def temporary_megabytes(function, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=2_000_000)
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--compilations", type=int, default=3)
     options = parser.parse_args()
     args, functions = arguments(options.points), contenders()

@@ -28,6 +28,7 @@ from bijectors.arrays import (
 )
 from bijectors.constraints import Constraint, real
 from bijectors.core import Module
+from bijectors.core.arguments import check_key
 from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
 
 
@@ -71,6 +72,7 @@ class Distribution(Module):
         condition: Numbers | None = None,
     ) -> Array:
         """Draw samples. Each member of the batch, and each condition, gets its own noise."""
+        check_key("sample", key)
         return _draw(self, key, as_condition(condition), as_shape(sample_shape), False)
 
     def sample_and_log_prob(
@@ -81,6 +83,7 @@ class Distribution(Module):
         condition: Numbers | None = None,
     ) -> tuple[Array, Array]:
         """The draws of `sample` and their log-densities, without inverting any bijector."""
+        check_key("sample_and_log_prob", key)
         return _draw(self, key, as_condition(condition), as_shape(sample_shape), True)
 
     def log_prob(self, value: Numbers, *, condition: Numbers | None = None) -> Array:

@@ -8,7 +8,7 @@ from jax import Array
 from bijectors import constraints
 from bijectors.arrays import Numbers, Shape, as_real, is_traced
 from bijectors.core import Bijector, Param, param
-from bijectors.core.sizes import check_size
+from bijectors.core.arguments import check_size
 from bijectors.linear.triangles import invert_lower, invertible_lower_triangle
 
 

@@ -12,7 +12,7 @@ from jax import Array
 from bijectors import constraints
 from bijectors.arrays import Shape
 from bijectors.core import Bijector, Module, Param, param, require, static
-from bijectors.core.sizes import check_size
+from bijectors.core.arguments import check_size
 from bijectors.elementwise import Affine
 from bijectors.neural.networks import check_activation
 from bijectors.neural.template import check_template

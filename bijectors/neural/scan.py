@@ -13,8 +13,8 @@ from bijectors.arrays import Shape, check_event_shape, last_axes
 from bijectors.composite import Sequential
 from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import Bijector, Call, Composite, Indices, Mapped, require, static
+from bijectors.core.arguments import check_size
 from bijectors.core.module import members
-from bijectors.core.sizes import check_size
 from bijectors.linear import Permute
 from bijectors.neural.stacking import stack
 

@@ -12,7 +12,7 @@ from jax import Array
 
 from bijectors import constraints
 from bijectors.core import Bijector, Param, param, static
-from bijectors.core.sizes import check_size
+from bijectors.core.arguments import check_size
 from bijectors.neural.rational_quadratic import rational_quadratic
 
 

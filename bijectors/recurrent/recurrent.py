@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bijectors.core import Bijector, Call, require
-from bijectors.core.sizes import check_size
+from bijectors.core.arguments import check_size
 from bijectors.neural import MaskedAutoregressive
 from bijectors.neural.layer import NeuralBijector
 from bijectors.neural.networks import Dense, soft_clip

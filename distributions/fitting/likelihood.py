@@ -13,6 +13,7 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
+from bijectors.core.arguments import check_key, check_size
 from distributions.distribution import Distribution
 from distributions.fitting import lbfgs, plan
 from distributions.fitting.checkpoint import Checkpoint, digest
@@ -123,18 +124,19 @@ def fit(
 def _check_options(
     key: Any, model: Any, optimizer: Any, steps: Any, batch_size: Any, fraction: Any
 ) -> None:
+    if isinstance(model, type):
+        raise TypeError(f"fit: pass a model such as {model.__name__}(), not the class itself.")
     if not isinstance(model, Distribution):
         raise TypeError(
             f"fit(key, model, data): model must be a Distribution, got {type(model).__name__}. "
             "To fit a bijector, wrap it in Transformed(base, bijector)."
         )
-    if not isinstance(key, Array | np.ndarray):
-        raise TypeError(f"fit: key must be a random key such as jax.random.key(0), got {key!r}.")
+    check_key("fit", key)
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
         raise TypeError(f"fit: optimizer must be like optax.adam(1e-3), got {optimizer!r}.")
     for name, value in {"steps": steps, "batch_size": batch_size}.items():
-        if value is not None and not (isinstance(value, int | np.integer) and value > 0):
-            raise ValueError(f"fit: {name} must be a positive integer, got {value!r}.")
+        if value is not None:
+            check_size("fit", name, value)
     if fraction is not None and not 0 <= fraction < 1:
         raise ValueError(f"fit: validation_fraction must be in [0, 1), got {fraction!r}.")
 

@@ -20,7 +20,7 @@ from bijectors import (
     Sequential,
     TriangularLinear,
 )
-from bijectors.core.sizes import check_size
+from bijectors.core.arguments import check_key, check_size
 from bijectors.neural.template import check_template
 from distributions.distribution import Distribution
 from distributions.families import StandardNormal
@@ -137,6 +137,7 @@ def _flow(
     *,
     shuffle: bool,
 ) -> Transformed:
+    check_key(name, key)
     check_size(name, "features", features)
     check_size(name, "layers", depth)
     transformer = RationalQuadraticSpline.identity() if transformer is None else transformer

@@ -1,9 +1,7 @@
 """What can be wrong with a table, and how to say so."""
 
 from collections.abc import Mapping
-from typing import Any
 
-import jax
 import numpy as np
 
 from distributions.table.cells import Cells, Name
@@ -64,16 +62,6 @@ def require_rows(rows: int, width: int) -> None:
             f"Too few rows: the table has {plural(rows, 'complete row')}, and at least {needed} "
             f"are needed ({_MIN_ROWS}, and two for each column and each given category). "
             "Add rows, use fewer columns, or fit a family such as Normal with fit."
-        )
-
-
-def require_key(key: Any, call: str) -> None:
-    """Raise if the first argument of `call` is a seed, a count or a table."""
-    if not isinstance(key, jax.Array) or not (
-        key.dtype == np.uint32 or jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
-    ):
-        raise TypeError(
-            f"{call} takes a random key such as jax.random.key(0) first, got {type(key).__name__}."
         )
 
 

@@ -7,11 +7,12 @@ from typing import Any, Literal, Self
 import jax
 import numpy as np
 
+from bijectors.core.arguments import check_key
 from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
 from distributions.table import state
 from distributions.table.cells import Cells, Name
-from distributions.table.checks import incomplete_rows, require_key, require_numbers
+from distributions.table.checks import incomplete_rows, require_numbers
 from distributions.table.columns import Modelled
 from distributions.table.frames import Frame, build
 from distributions.table.given import Given, encode_given
@@ -99,7 +100,7 @@ class TableDensity:
             given: The values to condition on: a table, or a dict such as `{"species": "Gentoo"}`.
                 A single value serves for every row.
         """
-        require_key(key, "sample")
+        check_key("sample", key)
         if n is not None and not (isinstance(n, int | np.integer) and n >= 0):
             raise ValueError(f"n must be an integer of 0 or more, got {n!r}.")
         index, cells = self._read_given(given)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bijectors import Sequential
+from bijectors.core.arguments import check_size
 from distributions.distribution import Distribution
 from distributions.families import StandardNormal, StudentT
 from distributions.fitting.loop import Trained
@@ -41,9 +42,8 @@ class Options:
     progress: bool
 
     def __post_init__(self) -> None:
-        for name, value in [("members", self.members), ("steps", self.steps)]:
-            if not isinstance(value, int | np.integer) or value < 1:
-                raise ValueError(f"{name} must be a positive integer, got {value!r}.")
+        check_size("fit_density", "members", self.members)
+        check_size("fit_density", "steps", self.steps)
 
 
 def fit_ensemble(

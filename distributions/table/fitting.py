@@ -10,6 +10,7 @@ import numpy as np
 
 from bijectors import constraints
 from bijectors.constraints.base import Interval
+from bijectors.core.arguments import check_key
 from distributions.table import checks
 from distributions.table.cells import Cells, Name
 from distributions.table.columns import (
@@ -65,7 +66,7 @@ def fit_density(
         density.sample(jax.random.key(1), 100, given={"species": "Gentoo"})
         ```
     """
-    checks.require_key(key, "fit_density")
+    check_key("fit_density", key)
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", got {missing!r}.')
     if isinstance(given, Mapping):

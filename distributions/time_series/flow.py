@@ -11,8 +11,8 @@ from jax import Array
 from bijectors import Affine, Bijector, Recurrent, Sequential, SinhArcsinh, TriangularLinear
 from bijectors.arrays import Numbers, Shape, as_float, is_traced
 from bijectors.core import Call, require
+from bijectors.core.arguments import check_size
 from bijectors.core.conditions import as_condition
-from bijectors.core.sizes import check_size
 from bijectors.math import gaussian
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal

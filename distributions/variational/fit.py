@@ -10,7 +10,7 @@ from jax import Array
 
 from bijectors import unconstrain
 from bijectors.arrays import compute_dtype
-from bijectors.core.sizes import check_size
+from bijectors.core.arguments import check_key, check_size
 from bijectors.parameters import frozen_paths
 from distributions.distribution import Distribution
 from distributions.fitting.loop import Settings, adam, train
@@ -68,6 +68,7 @@ def fit_variational(
         (300.00, 0.020)
     """
     _check_model(model)
+    check_key("fit_variational", key)
     steps, samples = 10_000 if steps is None else steps, 64 if samples is None else samples
     check_size("fit_variational", "steps", steps)
     check_size("fit_variational", "samples", samples)

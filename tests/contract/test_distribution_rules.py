@@ -50,6 +50,8 @@ def test_sample_can_be_jitted_as_a_method_and_follows_the_parameters_dtype(case)
     jax.eval_shape(in_half, model)
     with pytest.raises(ValueError, match="sample_shape"):
         model.sample(KEY, -1, condition=condition)
+    with pytest.raises(TypeError, match="random key"):
+        model.sample(100, condition=condition)
 
 
 @distributions

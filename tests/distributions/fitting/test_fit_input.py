@@ -111,6 +111,7 @@ def test_refused(model, data, options, message):
         ((KEY, PAIR, NAMED.assign(a=pd.Timestamp(0))), {}, "column 'a' must hold real numbers"),
         ((KEY, Exp(), X), {}, "must be a Distribution"),
         ((0, Normal(), X), {}, "random key"),
+        ((KEY, Normal, X), {}, "not the class"),
         ((KEY, Normal(), X), {"optimizer": optax.adam}, "optimizer must be"),
         ((KEY, Normal(), X), {"mesh": jax.P("rows")}, "must be a jax.sharding.Mesh"),
     ],
