@@ -16,7 +16,7 @@ import numpy as np
 import bijectors as bj
 import distributions as dist
 from benchmarks.flow_peers import PEERS, jax_jobs, moved
-from benchmarks.harness import best_times, print_machine, print_table, seconds
+from benchmarks.harness import best_times, first_calls, print_machine, print_table
 
 JOBS = ("log_prob", "gradient", "sample")
 
@@ -83,8 +83,7 @@ def speed(workloads, peers):
         contenders = {name: jobs for name, make in makers.items() if (jobs := make(work))}
         for job in JOBS:
             calls = {name: jobs[job] for name, jobs in contenders.items()}
-            jax.clear_caches()
-            first = {name: seconds(call) for name, call in calls.items()}
+            first = first_calls(calls)
             for name, call in calls.items():
                 assert all(np.isfinite(a).all() for a in jax.tree.leaves(call())), (name, job)
             best = best_times(calls)
@@ -107,10 +106,7 @@ def depth(workloads, peers):
     for work in workloads:
         stacks = [ours(work._replace(layers=layers)) for layers in (5, 50)]
         for job in JOBS:
-            first = []
-            for jobs in stacks:
-                jax.clear_caches()
-                first.append(seconds(jobs[job]))
+            first = list(first_calls(dict(enumerate(jobs[job] for jobs in stacks))).values())
             rows.append([work, job, *(f"{t:.2f}" for t in first), f"{first[1] / first[0]:.1f}"])
     print_table(["workload", "first call", "5 layers, s", "50 layers, s", "growth"], rows)
 

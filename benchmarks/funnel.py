@@ -54,7 +54,7 @@ def summarise(bijector):
 def main():
     print_machine()
     flow = autoregressive_flow(
-        jax.random.key(0), FEATURES, layers=1, transformer=Affine(), hidden=(32,), fast="sample"
+        jax.random.key(0), FEATURES, layers=3, transformer=Affine(), hidden=(32,), fast="sample"
     )
     result = fit_variational(jax.random.key(1), flow, log_density, samples=SAMPLES, progress=False)
     print(

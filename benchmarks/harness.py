@@ -30,6 +30,15 @@ def best_times(jobs, rounds=7):
     return {name: min(turn[name] for turn in times) for name in jobs}
 
 
+def first_calls(jobs, rounds=2):
+    """The best time of each of `{name: callable}` when it has to compile."""
+    best = dict.fromkeys(jobs, float("inf"))
+    for name, job in list(jobs.items()) * rounds:
+        jax.clear_caches()
+        best[name] = min(best[name], seconds(job))
+    return best
+
+
 def print_table(header, rows):
     """Print a Markdown table."""
     for row in (header, ["---"] * len(header), *rows):

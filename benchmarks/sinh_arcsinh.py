@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from tensorflow_probability.substrates import jax as tfp
 
-from benchmarks.harness import best_times, print_machine, print_table, seconds
+from benchmarks.harness import best_times, first_calls, print_machine, print_table
 from bijectors import Affine, Sequential, SinhArcsinh
 from distributions import SinhArcsinhNormal, StandardNormal, Transformed
 
@@ -74,11 +74,6 @@ def check(results):
     np.testing.assert_allclose(results["ours"], results["composed"], rtol=1e-4, atol=1e-4)
 
 
-def first_call(call):
-    jax.clear_caches()
-    return seconds(call)
-
-
 def temporary_megabytes(function, args):
     return function.lower(*args).compile().memory_analysis().temp_size_in_bytes / 1e6
 
@@ -95,8 +90,7 @@ def main():
     speed, cost = [], []
     for job, target in TARGETS.items():
         calls = {name: partial(functions[name][job], *args) for name in names}
-        turns = [[first_call(call) for call in calls.values()] for _ in range(options.compilations)]
-        first = np.min(turns, axis=0)
+        first = first_calls(calls, options.compilations).values()
         check({name: np.asarray(call()) for name, call in calls.items()})
         times = best_times(calls, options.rounds)
         ratios = [f"{times['TFP'] / times[name]:.2f}" for name in names[1:]]

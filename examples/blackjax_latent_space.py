@@ -42,7 +42,7 @@ def sample(key, bijector):
 
 flow_key, fit_key, nuts_key = jax.random.split(jax.random.key(0), 3)
 flow = autoregressive_flow(
-    flow_key, features, layers=1, transformer=Affine(), hidden=(32,), fast="sample"
+    flow_key, features, layers=3, transformer=Affine(), hidden=(32,), fast="sample"
 )
 result = fit_variational(fit_key, flow, log_density, progress=False)
 print(f"ELBO {result.elbo:.3f} (at most 0), Pareto k {result.pareto_k:.2f}")

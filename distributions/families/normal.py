@@ -84,6 +84,13 @@ class StandardNormal(Distribution):
     def _log_prob(self, value: Array, condition: None) -> Array:
         return gaussian.log_density(value).sum(last_axes(len(self.event_shape)))
 
+    def _guarded_log_prob(self, value: Array, condition: Array | None) -> Array:
+        # A guard on each element fuses into the sum; one on each event takes two more passes.
+        finite = jnp.isfinite(value)
+        terms = jnp.where(finite, gaussian.log_density(jnp.where(finite, value, 0)), -jnp.inf)
+        total = terms.sum(last_axes(len(self.event_shape)))
+        return jnp.where(total > -jnp.inf, total, -jnp.inf)  # So that gradients are 0 there.
+
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return jax.random.normal(key, shape + self.event_shape, dtype)
 
