@@ -14,7 +14,7 @@ MODES = {np.float32: ("reverse", "forward over reverse"), np.float64: ("reverse"
 
 
 def assert_meets_standard(functions, family, direction, dtype, modes):
-    size = 24 if FAMILIES[family].fixed[0] else 64  # More inputs where there are no parameters.
+    size = 24 if FAMILIES[family].fixed[0] else 96  # More inputs where there are no parameters.
     sampled = measure.samples(family, direction, dtype, 2, size)
     with jax.enable_x64(dtype is np.float64):
         found = measure.checks(functions, sampled, modes)
