@@ -1,5 +1,6 @@
 """Fixtures shared by the tests and the docstring examples."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import jax
 import pytest
 
 jax.config.update("jax_num_cpu_devices", 4)  # For the tests of sharding.
+gc.set_threshold(100_000)  # Tracing makes many objects, and each collection walks all JAX's caches.
 
 
 def pytest_addoption(parser):

@@ -37,7 +37,7 @@ models = {
     "flow": Transformed(plane, Sequential([LorentzExpMap(apex), to_disc])),
 }
 
-ticks = np.linspace(-1, 1, 401)
+ticks = np.linspace(-1, 1, 101 if quick else 401)
 grid = np.stack(np.meshgrid(ticks, ticks), -1)
 figure, axes = plt.subplots(1, 3, figsize=(10.5, 3.8), layout="constrained")
 axes[0].scatter(*test.T, s=2, color="black")

@@ -36,9 +36,9 @@ def train(address, processes, rank, quick):
     part = np.column_stack([x, x**2 + 0.5 * noise])
 
     # The keys, the model and the options are the same in every process.
-    layers = 1 if quick else 3
+    layers, steps = (1, 100) if quick else (3, None)
     flow = autoregressive_flow(jax.random.key(0), 2, layers=layers, transformer=Affine())
-    result = fit(jax.random.key(1), flow, part, mesh=mesh)
+    result = fit(jax.random.key(1), flow, part, steps=steps, mesh=mesh)
 
     entropy = np.log(2 * np.pi * np.e * 0.5)
     print(
@@ -62,7 +62,7 @@ if __name__ == "__main__":
     parser.add_argument("--address", help="host:port of process 0")
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--rank", type=int)
-    parser.add_argument("--quick", action="store_true", help="a smaller flow")
+    parser.add_argument("--quick", action="store_true", help="train a smaller flow, briefly")
     arguments = parser.parse_args()
     if arguments.address:
         train(**vars(arguments))

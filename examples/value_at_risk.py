@@ -15,12 +15,12 @@ from scipy import stats
 from distributions import TimeSeriesFlow, fit
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="train briefly")
+parser.add_argument("--quick", action="store_true", help="train briefly, and draw fewer paths")
 quick = parser.parse_args().quick
 
 prices = arch.data.sp500.load()["Adj Close"]
 dates, returns = prices.index[1:], 100 * np.diff(np.log(prices.to_numpy()))[:, None]
-split, horizon = 4024, 60
+split, horizon, draws = 4024, 60, 200 if quick else 2000
 model_key, fit_key, forecast_key = jax.random.split(jax.random.key(0), 3)
 
 flow = TimeSeriesFlow(model_key, 1, length=250)
@@ -31,7 +31,7 @@ figure, (fan, risk) = plt.subplots(2, figsize=(9, 6.5), layout="constrained")
 
 # The fan: paths of the index that start a week after the sell-off of August 2015.
 today = dates.searchsorted("2015-09-01")
-paths = np.asarray(flow.forecast(forecast_key, returns[:today], horizon, 4000))[..., 0]
+paths = np.asarray(flow.forecast(forecast_key, returns[:today], horizon, 2 * draws))[..., 0]
 levels = prices.iloc[today] * np.exp(paths.cumsum(-1) / 100)
 for share, shade in ((0.98, "#deebf7"), (0.9, "#9ecae1"), (0.5, "#4292c6")):
     band = np.quantile(levels, [(1 - share) / 2, (1 + share) / 2], axis=0)
@@ -43,7 +43,7 @@ fan.legend(loc="lower left")
 # Value at risk: a quantile of each day's forecast, made from the 250 days before it.
 held_out = returns[split:, 0]
 recent = np.stack([returns[day - 250 : day] for day in range(split, len(returns))])
-tomorrow = np.asarray(flow.forecast(forecast_key, recent, 1, 2000))[..., 0, 0]
+tomorrow = np.asarray(flow.forecast(forecast_key, recent, 1, draws))[..., 0, 0]
 risk.plot(dates[split:], held_out, color="0.65", linewidth=0.6)
 for level, color in ((0.05, "tab:blue"), (0.01, "tab:red")):
     bound = np.quantile(tomorrow, level, axis=0)

@@ -109,6 +109,7 @@ def test_support_spans_the_components():
     assert Mixture([0.5, 0.5], [Normal(), Exponential()]).support == constraints.real
 
 
+@pytest.mark.slow
 def test_fit_separates_identical_components_in_any_units():
     rng = np.random.default_rng(0)
     data = np.concatenate([rng.normal(1000, 5, 300), rng.normal(1100, 20, 700)])

@@ -9,9 +9,11 @@ import pytest
 
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[2] / "examples"
+# test_installation.py runs the quick start.
+SCRIPTS = sorted(set(EXAMPLES.glob("*.py")) - {EXAMPLES / "quickstart.py"})
 
 
-@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_script(script, tmp_path):
     source = script.read_text()
     command = [sys.executable, script, *(["--quick"] if "--quick" in source else [])]

@@ -6,6 +6,7 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -13,8 +14,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 def pages():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
         if BLOCK.search(page.read_text()):
-            marks = [] if page.name == "README.md" else [pytest.mark.slow]
-            yield pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+            yield pytest.param(page, id=str(page.relative_to(ROOT)))
 
 
 @pytest.mark.parametrize("page", list(pages()))

@@ -45,6 +45,7 @@ def test_the_default_has_forward_mode_and_second_derivatives(depth, x64):
     assert_allclose(jax.jit(jax.hessian(stack.forward))(3.0), second, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_reversible_memory_does_not_grow_with_depth():
     layer = b.Coupling(key(), 4, hidden=(16,))
 

@@ -84,6 +84,7 @@ def test_a_second_fit_goes_on_from_the_first(result):
 
 
 @short
+@pytest.mark.slow
 def test_a_frozen_last_layer_is_not_started():
     last = fitted(freeze="bijector.bijectors.2", steps=20).model.bijector.bijectors[2]
     assert (last.shift.tolist(), last.scale.tolist()) == ([0, 0], [1, 1])

@@ -89,6 +89,7 @@ def test_shape_survives_a_mean_that_float32_cannot_resolve(best, data):
     np.testing.assert_allclose(natural(result.model)[2:], best[2:], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_composed_model_in_any_units(best):
     model = Transformed(StandardNormal(), Sequential([SinhArcsinh(), Affine(scale=-1.0)]))
     fitted = fit(KEY, model, 1e9 + 1e6 * X).model
@@ -154,6 +155,7 @@ def test_standard_errors_match_finite_differences(best):
     np.testing.assert_allclose(list(errors.values()), expected, rtol=5e-3)
 
 
+@pytest.mark.slow
 def test_multivariate_normal_in_float64(x64):
     x = np.column_stack([1e9 + Z, 1e-3 * (Z + X)])
     result = fit(KEY, MultivariateNormal(np.zeros(2), np.eye(2)), x)

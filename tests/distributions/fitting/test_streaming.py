@@ -37,6 +37,7 @@ def test_a_memory_map_gives_the_same_fit_as_its_array(tmp_path):
     np.testing.assert_array_equal(results[0].model.loc, results[1].model.loc)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_a_memory_map(tmp_path):
     peaks = []
     for rows in (1_100_000, 1_100_000, 4_400_000):  # The first call compiles.

@@ -41,6 +41,7 @@ def test_a_flow_fitted_in_odd_units_beats_a_gaussian_and_integrates_to_one(make,
     assert on_data.mean() > gaussian + 0.15
 
 
+@pytest.mark.slow
 def test_a_condition_may_be_in_any_units():
     z = noise(1000, 2)
     condition, data = 1000 + 50 * z[:, :1], z[:, :1] + 0.2 * z[:, 1:]

@@ -72,6 +72,7 @@ def test_neutra_samples_the_posterior(fitted):
     np.testing.assert_allclose(np.std(mcmc.get_samples()["auto_shared_latent"], 0), 1, atol=0.1)
 
 
+@pytest.mark.slow
 def test_the_guide_follows_a_support_that_moves():
     def moving():
         low = numpyro.sample("low", dist.Normal(0.0, 10.0))
@@ -89,6 +90,7 @@ def test_the_guide_follows_a_support_that_moves():
     assert 0 < offsets.min() < offsets.max() < 1
 
 
+@pytest.mark.slow
 def test_a_flow_of_the_wrong_kind_is_named():
     with pytest.raises(TypeError, match="function of a key"):
         AutoFlow(model, flow=Normal())

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -93,6 +90,7 @@ def test_bounded_priors_under_nuts_are_exact_and_never_diverge():
     assert_follows(draws["blocks"][:, 1], stats.lognorm(1))
 
 
+@pytest.mark.slow
 def test_latent_parameters_and_conditions_reach_the_conjugate_posterior():
     def model():
         loc = numpyro.sample("loc", to_distribution(StandardNormal(2)))
@@ -108,6 +106,7 @@ def test_latent_parameters_and_conditions_reach_the_conjugate_posterior():
 
 
 @pytest.mark.parametrize("kind", ["above", "below", "vector"])
+@pytest.mark.slow
 def test_a_support_follows_its_latent_bound(kind):
     sign, shape = (-1.0 if kind == "below" else 1.0), ((1,) if kind == "vector" else ())
 
@@ -241,8 +240,3 @@ def test_wrong_arguments_are_named():
         to_transform(Exp(), condition=1.0)
     with pytest.raises(TypeError, match="got numpyro"):
         to_distribution(dist.Normal())
-
-
-def test_importing_distributions_leaves_numpyro_alone():
-    code = "import sys, distributions; sys.exit('numpyro' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

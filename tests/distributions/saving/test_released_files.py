@@ -19,6 +19,7 @@ FILES = sorted(FOLDER.glob("*/*.safetensors"))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.slow
 def test_gives_the_recorded_outputs(path):
     record = json.loads(path.with_suffix(".json").read_text())
     found = outputs(load(path, classes=[OwnNetwork]), record["x"], record["condition"])

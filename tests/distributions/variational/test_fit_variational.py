@@ -90,6 +90,7 @@ def test_a_constrained_model_is_placed_before_its_constraint():
     assert result.model.base.loc == pytest.approx(np.log(50e-6) - 0.01, abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_model_may_change_the_event_shape():
     target = Transformed(Normal([2.0, -1.0], [0.1, 0.5]), StickBreaking())
     result = run(Transformed(Normal(np.zeros(2), np.ones(2)), StickBreaking()), target.log_prob)
@@ -99,6 +100,7 @@ def test_a_model_may_change_the_event_shape():
 
 
 @heavy_tails_expected
+@pytest.mark.slow
 def test_the_weights_of_a_mixture_are_learnt():
     target = Mixture([0.2, 0.8], Normal([-3.0, 3.0], 1.0))
     result = run(Mixture([0.5, 0.5], Normal([-2.0, 2.0], [1.0, 1.0])), target.log_prob)
@@ -121,6 +123,7 @@ def test_a_frozen_field_keeps_its_bits_and_the_rest_still_travels():
     assert result.model.loc == pytest.approx(300, abs=0.002)
 
 
+@pytest.mark.slow
 def test_a_fit_repeats_without_compiling_but_sees_new_data(caplog):
     data = np.full(5000, 3.0)
 
