@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from bijectors import Bijector
@@ -12,6 +13,7 @@ bijectors = over(lambda cls: issubclass(cls, Bijector))
 
 
 @bijectors
+@pytest.mark.slow
 def test_round_trip_jacobian_and_gradients(case):
     check_bijector(case.model, case.x, condition=case.condition)
 

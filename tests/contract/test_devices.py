@@ -6,12 +6,14 @@ import sys
 
 import jax
 import numpy as np
+import pytest
 
 from bijectors import Bijector
 from tests.contract.catalog import all_cases, over, total
 
 
 @over()
+@pytest.mark.slow
 def test_lowers_for_cuda_and_tpu(case):
     def loss(model, x, key):
         value = total(model, x, case.condition)
@@ -38,6 +40,7 @@ def test_float32_input_is_not_widened_with_x64_on(case):
     assert not re.search(r"tensor<4x(\d+x)*f64>", code)
 
 
+@pytest.mark.slow
 def test_an_exported_sampler_runs_with_jax_alone(tmp_path):
     flow = all_cases()["Transformed-autoregressive_flow"].model
     sampler = jax.jit(lambda seed: flow.sample(jax.random.key(seed), 5))

@@ -7,6 +7,8 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from distributions import Distribution
 from tests.contract.catalog import evaluate, over, total
 
+pytestmark = pytest.mark.slow
+
 
 def split_rows(case, axis_type):
     mesh = jax.make_mesh((4,), ("rows",), (axis_type,), devices=jax.devices("cpu"))

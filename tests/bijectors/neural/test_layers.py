@@ -109,6 +109,7 @@ def one_pass_per_feature(layer, x, condition):
 
 
 @pytest.mark.parametrize(("features", "hidden", "conditions"), [(19, (7, 45), 2), (4, (9,), None)])
+@pytest.mark.slow
 def test_sampling_and_its_gradient_match_one_pass_per_feature(features, hidden, conditions, x64):
     layer = b.MaskedAutoregressive(key(), features, hidden=hidden, condition_features=conditions)
     layer = moved(layer.replace(transformer=b.Affine(0.5, -1.5)), 0.2)

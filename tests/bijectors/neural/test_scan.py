@@ -10,6 +10,8 @@ import bijectors as b
 import distributions as d
 from tests.bijectors.neural.helpers import assert_trees_close, key, moved, noise
 
+pytestmark = pytest.mark.slow
+
 
 def layers():
     orders = [2, 0, 1], [0, 2, 1]
@@ -45,7 +47,6 @@ def test_the_default_has_forward_mode_and_second_derivatives(depth, x64):
     assert_allclose(jax.jit(jax.hessian(stack.forward))(3.0), second, rtol=1e-10)
 
 
-@pytest.mark.slow
 def test_reversible_memory_does_not_grow_with_depth():
     layer = b.Coupling(key(), 4, hidden=(16,))
 

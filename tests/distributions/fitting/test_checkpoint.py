@@ -14,7 +14,7 @@ from distributions import Normal, fit
 from distributions.fitting import loop
 from tests.distributions.fitting.small_flow import CONDITION, DATA, assert_same, fitted, flow
 
-pytestmark = pytest.mark.filterwarnings("ignore:fit. not converged")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:fit. not converged")]
 
 # Writes after every round, slowly enough to be killed in the middle of the fit.
 VICTIM = """
@@ -33,7 +33,6 @@ def steps_in(path):
     return len(safetensors.numpy.load_file(path)["position.losses"]) if path.exists() else 0
 
 
-@pytest.mark.slow
 def test_resumes_after_a_kill_to_the_same_model(tmp_path, monkeypatch, pytestconfig):
     path = tmp_path / "runs" / "fit.safetensors"
     with subprocess.Popen([sys.executable, "-c", VICTIM, path], cwd=pytestconfig.rootpath) as job:

@@ -16,7 +16,7 @@ from distributions.fitting import loop
 from tests.distributions.fitting.small_flow import DATA, fitted
 from tests.distributions.fitting.worker import PARTS
 
-pytestmark = pytest.mark.filterwarnings("ignore:fit. not converged")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:fit. not converged")]
 
 meshes = pytest.mark.parametrize(
     ("shape", "kind"),
@@ -30,7 +30,6 @@ def make_mesh(shape, kind):
 
 
 @meshes
-@pytest.mark.slow
 def test_minibatches_match_one_device(shape, kind, monkeypatch):
     options = {
         "steps": 50,
@@ -64,7 +63,6 @@ def test_lbfgs_on_rows_that_do_not_divide(shape, kind):
     assert result.standard_errors()["loc"] == pytest.approx(x.std() / np.sqrt(62), rel=1e-4)
 
 
-@pytest.mark.slow
 def test_two_processes(tmp_path, pytestconfig):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -10,6 +10,7 @@ import pytest
 from distributions import ConvergenceWarning, Normal, fit
 from distributions.fitting.source import read
 
+pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
 MODEL = Normal(np.zeros(4), np.ones(4))
 OPTIONS = {"batch_size": 256, "validation_fraction": 0.1, "progress": False}
@@ -37,7 +38,6 @@ def test_a_memory_map_gives_the_same_fit_as_its_array(tmp_path):
     np.testing.assert_array_equal(results[0].model.loc, results[1].model.loc)
 
 
-@pytest.mark.slow
 def test_memory_does_not_grow_with_a_memory_map(tmp_path):
     peaks = []
     for rows in (1_100_000, 1_100_000, 4_400_000):  # The first call compiles.

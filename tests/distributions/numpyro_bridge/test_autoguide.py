@@ -14,6 +14,7 @@ from bijectors import Affine
 from distributions import Independent, Normal, Uniform, autoregressive_flow
 from distributions.numpyro import AutoFlow, to_distribution
 
+pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
 SMALL = functools.partial(
     autoregressive_flow, layers=1, hidden=(8,), transformer=Affine(), fast="sample"
@@ -51,19 +52,16 @@ def assert_is_the_posterior(draws):
         assert stats.kstest(first, truth.cdf).statistic < 0.05, name
 
 
-@pytest.mark.slow
 def test_svi_finds_the_posterior_in_any_units(fitted):
     guide, params = fitted
     assert_is_the_posterior(guide.sample_posterior(KEY, params, sample_shape=(3000,)))
 
 
-@pytest.mark.slow
 def test_the_parameters_alone_describe_the_guide(fitted):
     fresh = AutoFlow(model, flow=SMALL)
     assert_is_the_posterior(Predictive(fresh, params=fitted[1], num_samples=3000)(KEY, COUNTS))
 
 
-@pytest.mark.slow
 def test_neutra_samples_the_posterior(fitted):
     kernel = NUTS(NeuTraReparam(*fitted).reparam(model))
     mcmc = MCMC(kernel, num_warmup=200, num_samples=3000, progress_bar=False)
@@ -72,7 +70,6 @@ def test_neutra_samples_the_posterior(fitted):
     np.testing.assert_allclose(np.std(mcmc.get_samples()["auto_shared_latent"], 0), 1, atol=0.1)
 
 
-@pytest.mark.slow
 def test_the_guide_follows_a_support_that_moves():
     def moving():
         low = numpyro.sample("low", dist.Normal(0.0, 10.0))
@@ -90,7 +87,6 @@ def test_the_guide_follows_a_support_that_moves():
     assert 0 < offsets.min() < offsets.max() < 1
 
 
-@pytest.mark.slow
 def test_a_flow_of_the_wrong_kind_is_named():
     with pytest.raises(TypeError, match="function of a key"):
         AutoFlow(model, flow=Normal())

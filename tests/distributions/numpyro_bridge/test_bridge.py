@@ -186,6 +186,7 @@ def test_it_works_inside_numpyros_scan():
     ],
     ids=["batch", "box", "simplices", "correlation", "positive_ordered", "hyperboloid"],
 )
+@pytest.mark.slow
 def test_numpyro_maps_the_reals_into_the_exact_support(ours):
     @jax.jit
     def run(theirs):

@@ -12,6 +12,7 @@ from distributions import Distribution, TableDensity, load
 from tests.distributions.saving.editing import read, write
 from tests.distributions.saving.specimens import FOLDER, OwnNetwork
 
+pytestmark = pytest.mark.slow
 FILES = sorted(FOLDER.glob("version_1/*.safetensors"))
 ODD_VALUES = [None, True, -1, 0, 2, 10**12, 0.5, "", "gelu", [], [0], [[]], {}, {"float": "nan"}]
 

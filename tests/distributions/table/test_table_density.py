@@ -46,7 +46,6 @@ def test_it_integrates_to_one(density):
     assert prob.sum() * (120 / 149) * (30e-3 / 199) == pytest.approx(1, abs=5e-3)
 
 
-@pytest.mark.slow
 def test_samples_follow_the_data_and_keep_their_digits(density):
     draws = density.sample(KEY, 30_000)
     assert isinstance(draws, pd.DataFrame)
