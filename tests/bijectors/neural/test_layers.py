@@ -38,6 +38,7 @@ def build(cls, name):
 
 @layer_classes
 @pytest.mark.parametrize("name", TRANSFORMERS)
+@pytest.mark.slow
 def test_log_det_round_trip_and_dependence(cls, name, x64):
     @jax.jit
     @lambda f: jax.vmap(f, (None, 0, 0))

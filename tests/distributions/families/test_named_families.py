@@ -45,6 +45,7 @@ def test_matches_scipy(make, truth):
 
 
 @families
+@pytest.mark.slow
 def test_samples_follow_the_distribution(make, truth):
     draws, log_prob = make().sample_and_log_prob(jax.random.key(0), 20_000)
     assert stats.kstest(draws, truth.cdf).pvalue > 0.01
@@ -96,6 +97,7 @@ def test_normal_log_cdf_and_its_gradient_in_the_far_tails(x64, dtype, rtol):
     assert_allclose(slope, [float(mpmath.npdf(t) / mpmath.ncdf(t)) for t in points], rtol=rtol)
 
 
+@pytest.mark.slow
 def test_samples_are_reparameterised():
     def second_moment(df):
         return (StudentT(df).sample(jax.random.key(0), 100_000) ** 2).mean()

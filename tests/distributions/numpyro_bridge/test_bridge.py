@@ -217,6 +217,7 @@ def test_moments_and_quantiles_pass_through():
     assert not to_distribution(Mixture([0.5, 0.5], Normal([0.0, 1.0]))).has_rsample
 
 
+@pytest.mark.slow
 def test_a_transform_has_its_batch_its_direction_and_its_condition():
     mirrored = to_transform(Sequential([Exp(), Affine(scale=[-1.0, -2.0])]))
     theirs = dist.TransformedDistribution(dist.Normal(jnp.zeros(2)), mirrored)

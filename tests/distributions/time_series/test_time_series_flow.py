@@ -43,6 +43,7 @@ def test_changing_a_later_value_changes_no_earlier_score(flow, data, changed, va
         assert (after[3:] == -np.inf).all()
 
 
+@pytest.mark.slow
 def test_step_scores_follow_from_the_dense_jacobian(flow, data):
     series, condition = data
 

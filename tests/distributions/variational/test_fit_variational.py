@@ -57,6 +57,7 @@ def test_eight_schools_with_the_defaults(optimised):
 
 
 @pytest.mark.parametrize("kind", ["family", "layers"])
+@pytest.mark.slow
 def test_a_badly_scaled_regression_reaches_its_conjugate_posterior(kind):
     design = np.column_stack([np.ones(60), np.arange(3952.0, 4012.0)])
     y, prior = np.random.default_rng(0).normal(design @ [-70, 0.02]), np.array([100.0, 0.03])
