@@ -47,5 +47,7 @@ def test_quick_start_from_an_installed_copy(source, tmp_path):
     where = run(sys.executable, "-c", "import distributions as d; print(d.__file__)", **options)
     assert where.startswith(str(site))
     shutil.copy(ROOT / "examples" / "quickstart.py", tmp_path)
-    assert "tailweight" in run(sys.executable, "quickstart.py", **options)
+    printed = run(sys.executable, "quickstart.py", **options)
+    assert "tailweight" in printed
+    assert "nan" not in printed.lower().split()
     assert (tmp_path / "quickstart.png").exists()
