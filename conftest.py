@@ -41,16 +41,6 @@ def x64():
         yield
 
 
-@pytest.fixture
-def optimised():
-    """For a slow test that runs for longer than it compiles, where CI turns optimisations off."""
-    name = "jax_disable_most_optimizations"
-    before = jax.config.read(name)
-    jax.config.update(name, False)
-    yield
-    jax.config.update(name, before)
-
-
 @pytest.fixture(scope="session")
 def shared_data():
     """Public data sets that are not part of the project, if they lie beside the checkout."""

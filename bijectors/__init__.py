@@ -1,81 +1,44 @@
 """Invertible maps for JAX that are right over the whole float range."""
 
-from bijectors import constraints, math, testing
-from bijectors.composite import Blockwise, Inverse, Lambda, Sequential
-from bijectors.constrained import CorrCholesky, LowerCholesky, Ordered, StickBreaking
+# ruff: noqa
+from bijectors import constraints, math, networks, testing
 from bijectors.core import Bijector, Module, param, static
-from bijectors.elementwise import (
-    ELU,
-    SELU,
-    Affine,
-    Asinh,
-    BoxCox,
-    Exp,
-    Identity,
-    LambertW,
-    LeakyReLU,
-    NormalCDF,
-    Power,
-    Sigmoid,
-    Sinh,
-    SinhArcsinh,
-    Softplus,
-    Tanh,
-    YeoJohnson,
-)
-from bijectors.hyperbolic import LorentzExpMap, LorentzToPoincare
-from bijectors.linear import Householder, LULinear, Permute, Reshape, Reverse, TriangularLinear
-from bijectors.neural import Coupling, MaskedAutoregressive, RationalQuadraticSpline, Scan
 from bijectors.parameters import unconstrain
-from bijectors.recurrent import Recurrent
 from bijectors.supports import biject_to
+from bijectors import composite as _composite
+from bijectors.composite import *
+from bijectors import constrained as _constrained
+from bijectors.constrained import *
+from bijectors import elementwise as _elementwise
+from bijectors.elementwise import *
+from bijectors import hyperbolic as _hyperbolic
+from bijectors.hyperbolic import *
+from bijectors import linear as _linear
+from bijectors.linear import *
+from bijectors import neural as _neural
+from bijectors.neural import *
+from bijectors import recurrent as _recurrent
+from bijectors.recurrent import *
+from bijectors import new_layers as _new_layers
+from bijectors.new_layers import *
 
 __all__ = [
-    "ELU",
-    "SELU",
-    "Affine",
-    "Asinh",
     "Bijector",
-    "Blockwise",
-    "BoxCox",
-    "CorrCholesky",
-    "Coupling",
-    "Exp",
-    "Householder",
-    "Identity",
-    "Inverse",
-    "LULinear",
-    "Lambda",
-    "LambertW",
-    "LeakyReLU",
-    "LorentzExpMap",
-    "LorentzToPoincare",
-    "LowerCholesky",
-    "MaskedAutoregressive",
     "Module",
-    "NormalCDF",
-    "Ordered",
-    "Permute",
-    "Power",
-    "RationalQuadraticSpline",
-    "Recurrent",
-    "Reshape",
-    "Reverse",
-    "Scan",
-    "Sequential",
-    "Sigmoid",
-    "Sinh",
-    "SinhArcsinh",
-    "Softplus",
-    "StickBreaking",
-    "Tanh",
-    "TriangularLinear",
-    "YeoJohnson",
     "biject_to",
     "constraints",
     "math",
+    "networks",
     "param",
     "static",
     "testing",
     "unconstrain",
 ]
+__all__ += _composite.__all__
+__all__ += _constrained.__all__
+__all__ += _elementwise.__all__
+__all__ += _hyperbolic.__all__
+__all__ += _linear.__all__
+__all__ += _neural.__all__
+__all__ += _recurrent.__all__
+__all__ += _new_layers.__all__

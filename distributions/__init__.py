@@ -1,63 +1,36 @@
 """Distributions and normalizing flows for JAX, with fitting and saving."""
 
+# ruff: noqa
 import importlib as _importlib
 from types import ModuleType as _ModuleType
-
-from distributions import plot
 from distributions.distribution import Distribution
-from distributions.families import (
-    Exponential,
-    Laplace,
-    Logistic,
-    Normal,
-    SinhArcsinhNormal,
-    StandardNormal,
-    StudentT,
-    Uniform,
-)
-from distributions.fitting import ConvergenceWarning, FitResult, fit
-from distributions.flows import autoregressive_flow, coupling_flow
-from distributions.independent import Independent
-from distributions.mixture import Mixture
-from distributions.multivariate_normal import MultivariateNormal
-from distributions.saving import load, save
-from distributions.table import TableDensity, fit_density
-from distributions.time_series import TimeSeriesFlow
-from distributions.transformed import Transformed
-from distributions.variational import fit_variational
-from distributions.wrapped_normal import WrappedNormal
+from distributions import families as _families
+from distributions.families import *
+from distributions import composite as _composite
+from distributions.composite import *
+from distributions import flows as _flows
+from distributions.flows import *
+from distributions import fitting as _fitting
+from distributions.fitting import *
+from distributions import variational as _variational
+from distributions.variational import *
+from distributions import table as _table
+from distributions.table import *
+from distributions import saving as _saving
+from distributions.saving import *
 
-__all__ = [
-    "ConvergenceWarning",
-    "Distribution",
-    "Exponential",
-    "FitResult",
-    "Independent",
-    "Laplace",
-    "Logistic",
-    "Mixture",
-    "MultivariateNormal",
-    "Normal",
-    "SinhArcsinhNormal",
-    "StandardNormal",
-    "StudentT",
-    "TableDensity",
-    "TimeSeriesFlow",
-    "Transformed",
-    "Uniform",
-    "WrappedNormal",
-    "autoregressive_flow",
-    "coupling_flow",
-    "fit",
-    "fit_density",
-    "fit_variational",
-    "load",
-    "plot",
-    "save",
-]
+__all__ = ["Distribution", "plot", "testing"]
+__all__ += _families.__all__
+__all__ += _composite.__all__
+__all__ += _flows.__all__
+__all__ += _fitting.__all__
+__all__ += _variational.__all__
+__all__ += _table.__all__
+__all__ += _saving.__all__
+from distributions import plot, testing
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name == "numpyro":  # It imports NumPyro, which is an extra, so it waits until it is used.
-        return _importlib.import_module("distributions.numpyro")
+    if name in ("numpyro", "sklearn"):  # They import extras, so they wait until they are used.
+        return _importlib.import_module(f"distributions.{name}")
     raise AttributeError(f"module 'distributions' has no attribute {name!r}")

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from bijectors import internal
 from bijectors.arrays import (
     Numbers,
     Shape,
@@ -42,7 +43,7 @@ class Distribution(Module):
     @property
     def batch_shape(self) -> Shape:
         """The shape of the batch of distributions that the parameters describe."""
-        return self._param_batch_shape(scalar=not self.event_shape)
+        return internal.param_batch_shape(self, scalar=not self.event_shape)
 
     @property
     def event_shape(self) -> Shape:
@@ -62,7 +63,7 @@ class Distribution(Module):
     @property
     def support(self) -> Constraint:
         """The set outside which `log_prob` is `-inf`."""
-        return real._over(len(self.event_shape))
+        return internal.over_events(real, len(self.event_shape))
 
     def sample(
         self,
@@ -185,16 +186,18 @@ class Distribution(Module):
 
     def _guarded_log_prob(self, value: Array, condition: Array | None) -> Array:
         """`_log_prob` for any value: `-inf` outside the support, NaN included."""
-        value, inside = self.support._over(len(self.event_shape))._guard(value, strict=True)
+        value, inside = internal.guard(
+            internal.over_events(self.support, len(self.event_shape)), value, strict=True
+        )
         return jnp.where(inside, self._log_prob(value, condition), -jnp.inf)
 
     def _guarded_tail(self, value: Array, upper: Any, log: bool, condition: Array | None) -> Array:
         """`_tail` or `_log_tail` for any value but NaN."""
-        support = self.support._hull()
-        value, low, high = support._bounds_for(value)
+        support = internal.hull(self.support)
+        value, low, high = internal.bounds_for(support, value)
         inside = (value > low) & (value < high)
         safe = jnp.where(
-            inside, value, jax.lax.stop_gradient(cast(support._feasible(), value.dtype))
+            inside, value, jax.lax.stop_gradient(cast(internal.safe_point(support), value.dtype))
         )
         mass = (self._log_tail if log else self._tail)(safe, upper, condition)
         everything = select(upper, value <= low, value >= high)
@@ -230,7 +233,7 @@ def _prepared(
     batch, event = split_shape(value.shape, len(dist.event_shape))
     batch = broadcast_batches(dist, batch, dist.batch_shape, condition_batch_shape(dist, condition))
     if value.dtype != dtype:
-        value = dist.support._widened(value, dtype)
+        value = internal.widened(dist.support, value, dtype)
     return cast(dist, dtype), broadcast_to(value, batch + event), condition
 
 
@@ -279,7 +282,7 @@ def _probability(
 def _invert(dist: Distribution, probability: Array, condition: Array | None) -> Array:
     _require_scalar(dist)
     dist, p, condition = _prepared(dist, probability, condition)
-    inside, support = (p > 0) & (p < 1), dist.support._hull()
+    inside, support = (p > 0) & (p < 1), internal.hull(dist.support)
     value = dist._quantile(jnp.where(inside, p, 0.5), False, condition)
     end = jnp.where(p == 0, support.low, jnp.where(p == 1, support.high, jnp.nan))
     return jnp.where(inside, value, end).astype(probability.dtype)

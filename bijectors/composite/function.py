@@ -48,8 +48,11 @@ class Lambda(Bijector):
         domain: Constraint = real,
         codomain: Constraint = real,
     ) -> None:
-        self._assign(forward_function=forward, inverse_function=inverse, log_det_function=log_det)
-        self._assign(domain=domain, codomain=codomain)
+        self.forward_function = forward
+        self.inverse_function = inverse
+        self.log_det_function = log_det
+        self.domain = domain
+        self.codomain = codomain
 
     def _validate(self) -> None:
         for name in ("forward", "inverse", "log_det"):

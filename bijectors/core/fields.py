@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -23,12 +23,16 @@ else:
     Param = Array
 
 
+Role = Literal["location", "scale"]
+
+
 class ParamSpec(NamedTuple):
     """What `param` records about a field."""
 
     constraint: Constraint = real
     trainable: bool = True
     event_ndims: int | None = None
+    role: Role | None = None
 
 
 def param(
@@ -37,6 +41,7 @@ def param(
     default: Any = dataclasses.MISSING,
     trainable: bool = True,
     event_ndims: int | None = None,
+    role: Role | None = None,
 ) -> Any:
     """Declare a field that holds one float array, at its natural value.
 
@@ -48,8 +53,13 @@ def param(
         event_ndims: How many trailing axes make one parameter; the others are batch axes. By
             default the parameters of an elementwise bijector or a scalar distribution have only
             batch axes, and those of any other have none.
+        role: `"location"` or `"scale"`, if the class's draws or outputs are
+            `location + scale * z` for a `z` that depends on neither. Fitting then starts these
+            from the data and trains in standard units. A class has at most one of each.
     """
-    metadata = {"param": ParamSpec(constraint, trainable, event_ndims)}
+    if role not in (None, "location", "scale"):
+        raise ValueError(f'param: role must be "location", "scale" or None, got {role!r}.')
+    metadata = {"param": ParamSpec(constraint, trainable, event_ndims, role)}
     if type(default).__hash__ is None:  # dataclasses refuses lists and arrays as plain defaults.
         return dataclasses.field(default_factory=lambda: default, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)

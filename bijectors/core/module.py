@@ -1,6 +1,7 @@
 """`Module`: the frozen dataclass and pytree behind every bijector and distribution."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,13 +23,16 @@ from bijectors.core.fields import (
 )
 
 
-@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(param, static))
+# Not declared frozen, or type checkers would refuse assignments in `__init__`.
+@dataclass_transform(eq_default=False, field_specifiers=(param, static))
 class Module(abc.ABC):  # noqa: B024
     """A frozen dataclass that is a pytree, and whose leaves are all float arrays.
 
     Declare arrays with `param`, settings with `static`, and other modules, or tuples of them, with
     a plain annotation. Concrete arguments are checked when an instance is built, but not when JAX
     rebuilds one, because a gradient need not be a valid parameter. Instances hash by identity.
+
+    A class may write its own `__init__`, and assign to its fields there as usual.
 
     Examples:
         >>> from bijectors import constraints
@@ -43,15 +47,23 @@ class Module(abc.ABC):  # noqa: B024
     _static: ClassVar[tuple[str, ...]] = ()
     _params: ClassVar[Mapping[str, ParamSpec]] = {}
     _own_init: ClassVar[bool] = False
+    # A model that holds a network is fitted in minibatches, and stopped early.
+    _is_network: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls._own_init = cls._own_init or "__init__" in vars(cls)
+        documentation = cls.__doc__
         dataclasses.dataclass(frozen=True, eq=False, repr=False, init=not cls._own_init)(cls)
+        cls.__doc__ = documentation  # `dataclass` makes one up if there is none.
+        cls.__setattr__ = _set_field  # type: ignore[method-assign, assignment]
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         cls._static = tuple(f.name for f in fields if "static" in f.metadata)
         cls._dynamic = tuple(f.name for f in fields if "static" not in f.metadata)
         cls._params = {f.name: f.metadata["param"] for f in fields if "param" in f.metadata}
+        roles = [spec.role for spec in cls._params.values() if spec.role]
+        if len(roles) > len(set(roles)):
+            raise TypeError(f"{cls.__name__}: two fields have the same role.")
         if "__init__" in vars(cls):
             cls.__init__ = _then_check(cls.__init__)  # type: ignore[method-assign]
         jax.tree_util.register_pytree_with_keys(
@@ -63,7 +75,7 @@ class Module(abc.ABC):  # noqa: B024
         return self._from_fields(self._fields() | fields)
 
     def _assign(self, **fields: Any) -> None:
-        """Set fields from a custom `__init__`. They are converted and checked when it returns."""
+        """Set several fields from `__init__`, which programs of the first release do this way."""
         vars(self).update(fields)
 
     def _validate(self) -> None:  # noqa: B027
@@ -76,7 +88,8 @@ class Module(abc.ABC):  # noqa: B024
     def _from_fields(cls, fields: Mapping[str, Any]) -> Self:
         """A checked instance, built without `__init__`."""
         self = cls._unchecked(fields)
-        self._check()
+        with _building(self):
+            self._check()
         return self
 
     @classmethod
@@ -138,11 +151,44 @@ class Module(abc.ABC):  # noqa: B024
         return _bracket(f"{type(self).__name__}(", parts, ")")
 
 
+_under_construction: set[int] = set()
+
+
+@contextlib.contextmanager
+def _building(module: Module) -> Iterator[None]:
+    """Let the fields of `module` be assigned to."""
+    outermost = id(module) not in _under_construction
+    _under_construction.add(id(module))
+    try:
+        yield
+    finally:
+        if outermost:
+            _under_construction.discard(id(module))
+
+
+def _set_field(self: Module, name: str, value: Any) -> None:
+    owner = type(self).__name__
+    if id(self) not in _under_construction:
+        raise dataclasses.FrozenInstanceError(
+            f"{owner} is frozen, so {name} cannot be set. Use .replace({name}=...) for a copy."
+        )
+    if name not in self._dynamic + self._static:
+        raise AttributeError(
+            f"{owner} has no field {name}. Declare it in the class: as `{name}: Array = param()` "
+            "for an array, with static() for a setting, or with a plain annotation for a module."
+        )
+    vars(self)[name] = value
+
+
 def _then_check(init: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(init)
     def __init__(self: Module, *args: Any, **kwargs: Any) -> None:
-        init(self, *args, **kwargs)
-        if type(self).__init__ is __init__:  # Not yet, if this is a `super().__init__` call.
+        with _building(self):
+            init(self, *args, **kwargs)
+            if type(self).__init__ is not __init__:  # This is a `super().__init__` call.
+                return
+            if unset := [name for name in self._dynamic + self._static if not hasattr(self, name)]:
+                raise TypeError(f"{type(self).__name__}.__init__ did not set the fields {unset}.")
             self._check()
 
     return __init__

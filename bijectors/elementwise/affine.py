@@ -38,8 +38,8 @@ class Affine(Bijector):
         [7.0, -5.0]
     """
 
-    shift: Param = param(default=0.0)
-    scale: Param = param(constraints.nonzero, default=1.0)
+    shift: Param = param(default=0.0, role="location")
+    scale: Param = param(constraints.nonzero, default=1.0, role="scale")
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return self.shift + self.scale * x, jnp.log(jnp.abs(self.scale))

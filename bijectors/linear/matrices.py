@@ -43,7 +43,7 @@ class TriangularLinear(Linear):
         [2.0, 4.0]
     """
 
-    matrix: Param = param(invertible_lower_triangle)
+    matrix: Param = param(invertible_lower_triangle, role="scale")
 
     @property
     def _event_shape(self) -> Shape:
@@ -91,7 +91,9 @@ class LULinear(Linear):
         check_size("LULinear", "features", features)
         factors = jax.lax.linalg.lu(jax.random.orthogonal(key, features))[0]
         below = np.tril_indices(features, -1)
-        self._assign(lower=factors[below], upper=factors.T[below], diagonal=jnp.diag(factors))
+        self.lower = factors[below]
+        self.upper = factors.T[below]
+        self.diagonal = jnp.diag(factors)
 
     @property
     def _event_shape(self) -> Shape:
@@ -141,7 +143,7 @@ class Householder(Linear):
 
     def __init__(self, vectors: Numbers) -> None:
         rows = as_real(vectors, "Householder: vectors")
-        self._assign(vectors=rows[None] if rows.ndim == 1 else rows)
+        self.vectors = rows[None] if rows.ndim == 1 else rows
 
     @property
     def _event_shape(self) -> Shape:

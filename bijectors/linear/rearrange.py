@@ -39,7 +39,7 @@ class Permute(Rearrangement):
     permutation: Indices = static()
 
     def __init__(self, permutation: Numbers | Indices) -> None:
-        self._assign(permutation=permutation)
+        self.permutation = permutation
 
     @property
     def _event_shape(self) -> Shape:
@@ -57,7 +57,7 @@ class Permute(Rearrangement):
             raise ValueError(
                 f"Permute: permutation must hold each integer from 0 to n - 1 once, got {order}."
             )
-        self._assign(permutation=Indices(order))
+        self.permutation = Indices(order)
         super()._check()
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, float]:
@@ -95,7 +95,8 @@ class Reshape(Rearrangement):
 
     def __init__(self, in_shape: int | Sequence[int], out_shape: int | Sequence[int]) -> None:
         shapes = [(shape,) if np.ndim(shape) == 0 else shape for shape in (in_shape, out_shape)]
-        self._assign(in_shape=shapes[0], out_shape=shapes[1])
+        self.in_shape = shapes[0]
+        self.out_shape = shapes[1]
 
     @property
     def event_ndims_in(self) -> int:

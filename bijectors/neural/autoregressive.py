@@ -55,7 +55,7 @@ class MaskedAutoregressive(VectorLayer):
     ) -> None:
         hidden = self._start(features, transformer, hidden, activation, condition_features)
         n_in, n_out = self._network_sizes()
-        self._assign(conditioner=MLP(key, n_in, hidden, n_out, activation))
+        self.conditioner = MLP(key, n_in, hidden, n_out, activation)
 
     def _network_sizes(self) -> tuple[int, int]:
         n_in = self.features + (self.condition_features or 0)

@@ -58,7 +58,7 @@ class Coupling(VectorLayer):
         conditioner: Callable[[Array, int, int], Any] | None = None,
     ) -> None:
         hidden = self._start(features, transformer, hidden, activation, condition_features)
-        self._assign(mask=np.arange(features) < features // 2 if mask is None else mask)
+        self.mask = np.arange(features) < features // 2 if mask is None else mask
         self._settle_mask()
         n_in, n_out = self._network_sizes()
         if conditioner is None:
@@ -70,7 +70,7 @@ class Coupling(VectorLayer):
                 "Coupling: conditioner must be a function make(key, n_in, n_out) that returns a "
                 f"network, got a {type(conditioner).__name__}."
             )
-        self._assign(conditioner=network)
+        self.conditioner = network
 
     def _settle_mask(self) -> None:
         if is_traced(self.mask):
@@ -83,7 +83,7 @@ class Coupling(VectorLayer):
             )
         if mask.all():
             raise ValueError("Coupling: mask is true everywhere, so no feature is transformed.")
-        self._assign(mask=Indices(mask.astype(bool)))
+        self.mask = Indices(mask.astype(bool))
 
     def _network_sizes(self) -> tuple[int, int]:
         kept = int(self.mask.array.sum())

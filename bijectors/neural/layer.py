@@ -50,6 +50,8 @@ class NeuralBijector(Bijector):
     condition_units: ConditionUnits | None
     features: int = static()
 
+    _is_network = True
+
     @property
     def condition_shape(self) -> Shape | None:
         return None if self.condition_units is None else self.condition_units.center.shape[-1:]
@@ -68,11 +70,9 @@ class NeuralBijector(Bijector):
         self, features: int, transformer: Bijector | None, condition_features: int | None
     ) -> None:
         """Set and check the fields that the network's sizes follow from."""
-        self._assign(
-            transformer=Affine() if transformer is None else transformer,
-            condition_units=ConditionUnits.identity(type(self).__name__, condition_features),
-            features=features,
-        )
+        self.transformer = Affine() if transformer is None else transformer
+        self.condition_units = ConditionUnits.identity(type(self).__name__, condition_features)
+        self.features = features
         NeuralBijector._validate(self)
 
     def _validate(self) -> None:

@@ -91,7 +91,8 @@ class Dense(Module):
             weight, bias = np.zeros((n_out, n_in)), np.zeros(n_out)
         else:
             weight, bias = _random_weights(key, int(n_in), int(n_out))
-        self._assign(weight=weight, bias=bias)
+        self.weight = weight
+        self.bias = bias
 
     def __call__(self, x: Array) -> Array:
         return jnp.matmul(x, self.weight.T, precision=_PRECISION) + self.bias
@@ -120,7 +121,8 @@ class MLP(Module):
         shapes = list(itertools.pairwise([n_in, *hidden, n_out]))
         keys = jax.random.split(key, len(shapes))
         layers = [Dense(keys[i], *shape, zero=i == len(hidden)) for i, shape in enumerate(shapes)]
-        self._assign(layers=layers, activation=activation)
+        self.layers = layers
+        self.activation = activation
 
     def __call__(self, x: Array) -> Array:
         return perceptron([layer.on_columns for layer in self.layers], self.activation, x)

@@ -62,7 +62,10 @@ class Scan(Composite):
         else:
             layers = list(layers)
             (stacked, permutations), depth = stack(layers), len(layers)
-        self._assign(layers=stacked, memory=memory, depth=depth, permutations=permutations)
+        self.layers = stacked
+        self.memory = memory
+        self.depth = depth
+        self.permutations = permutations
 
     @property
     def event_ndims_in(self) -> int:

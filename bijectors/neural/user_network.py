@@ -85,7 +85,10 @@ class UserNetwork(Module):
     def __init__(self, key: Array, make: Callable[..., Any], n_in: int, n_out: int) -> None:
         network = make(key, n_in, n_out)
         weights, skeleton = (network, None) if isinstance(network, Module) else _partition(network)
-        self._assign(weights=weights, gate=np.zeros(n_out), skeleton=skeleton, n_in=n_in)
+        self.weights = weights
+        self.gate = np.zeros(n_out)
+        self.skeleton = skeleton
+        self.n_in = n_in
 
     @property
     def network(self) -> Any:

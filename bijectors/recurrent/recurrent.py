@@ -85,11 +85,9 @@ class Recurrent(NeuralBijector):
             within_step = MaskedAutoregressive(
                 step_key, features, hidden=(width,), condition_features=hidden_size
             )
-        self._assign(
-            cell=CELLS[cell](cell_key, self._inputs, hidden_size),
-            readout=Dense(readout_key, hidden_size + self._direct, outputs, zero=True),
-            within_step=within_step,
-        )
+        self.cell = CELLS[cell](cell_key, self._inputs, hidden_size)
+        self.readout = Dense(readout_key, hidden_size + self._direct, outputs, zero=True)
+        self.within_step = within_step
 
     @property
     def event_ndims_in(self) -> int:

@@ -20,8 +20,8 @@ class Symmetric(Distribution):
     Subclasses describe `z`. Its tail functions are needed on the left only: `z <= 0`, `p <= 1/2`.
     """
 
-    loc: Param = param(default=0.0)
-    scale: Param = param(constraints.positive, default=1.0)
+    loc: Param = param(default=0.0, role="location")
+    scale: Param = param(constraints.positive, default=1.0, role="scale")
 
     @abc.abstractmethod
     def _standard_log_prob(self, z: Array) -> Array: ...

@@ -76,10 +76,10 @@ class StandardNormal(Distribution):
     event_shape: Shape = static(default=())
 
     def __init__(self, event_shape: int | Sequence[int] = ()) -> None:
-        self._assign(event_shape=event_shape)
+        self.event_shape = event_shape
 
     def _validate(self) -> None:
-        self._assign(event_shape=as_shape(self.event_shape, "StandardNormal: event_shape"))
+        self.event_shape = as_shape(self.event_shape, "StandardNormal: event_shape")
 
     def _log_prob(self, value: Array, condition: None) -> Array:
         return gaussian.log_density(value).sum(last_axes(len(self.event_shape)))

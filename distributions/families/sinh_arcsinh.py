@@ -45,8 +45,8 @@ class SinhArcsinhNormal(Distribution):
         1.175201
     """
 
-    loc: Param = param(default=0.0)
-    scale: Param = param(constraints.positive, default=1.0)
+    loc: Param = param(default=0.0, role="location")
+    scale: Param = param(constraints.positive, default=1.0, role="scale")
     skewness: Param = param(default=0.0)
     tailweight: Param = param(constraints.positive, default=1.0)
     rescale: bool = static(default=False, kw_only=True)

@@ -75,7 +75,9 @@ class StudentT(Symmetric):
     df: Param = param(constraints.positive)  # type: ignore[misc]
 
     def __init__(self, df: Numbers, loc: Numbers = 0.0, scale: Numbers = 1.0) -> None:
-        self._assign(df=df, loc=loc, scale=scale)
+        self.df = df
+        self.loc = loc
+        self.scale = scale
 
     def _standard_log_prob(self, z: Array) -> Array:
         return _log_peak(self.df) - (self.df + 1) / 2 * _log_kernel(z, self.df)

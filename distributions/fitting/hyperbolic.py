@@ -6,11 +6,11 @@ import numpy as np
 
 from bijectors import LorentzExpMap
 from bijectors.arrays import Shape
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
+from distributions.families.wrapped_normal import WrappedNormal
 from distributions.fitting.fields import with_values
-from distributions.fitting.sample import Sample
 from distributions.fitting.start import start, start_step
-from distributions.wrapped_normal import WrappedNormal
 
 _REWEIGHTINGS = 20
 
@@ -20,7 +20,7 @@ def _inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[..., :1] * b[..., :1] - np.sum(a[..., 1:] * b[..., 1:], axis=-1, keepdims=True)
 
 
-def _centre(sample: Sample, shape: Shape) -> np.ndarray:
+def _centre(sample: DataSummary, shape: Shape) -> np.ndarray:
     """The point that minimises the mean `log cosh` of the distances to the data.
 
     Coordinates grow exponentially with distance, so a plain mean would follow the farthest point.
@@ -36,7 +36,7 @@ def _centre(sample: Sample, shape: Shape) -> np.ndarray:
 
 
 @start_step.register
-def _exp_map(bijector: LorentzExpMap, sample: Sample) -> dict[str, np.ndarray]:
+def _exp_map(bijector: LorentzExpMap, sample: DataSummary) -> dict[str, np.ndarray]:
     """Move an origin that is still at (1, 0, ..., 0) to the data."""
     if sample.rule == "keep" or np.asarray(bijector.origin)[..., 1:].any():
         return {}
@@ -44,7 +44,7 @@ def _exp_map(bijector: LorentzExpMap, sample: Sample) -> dict[str, np.ndarray]:
 
 
 @start.register
-def _wrapped_normal(model: WrappedNormal, sample: Sample) -> Distribution:
+def _wrapped_normal(model: WrappedNormal, sample: DataSummary) -> Distribution:
     if sample.rule != "keep":
         model = with_values(model, {"loc": _centre(sample, model.loc.shape)})
     tangents = replace(sample, data=np.asarray(model._wrap.inverse(sample.data), np.float64))

@@ -10,10 +10,10 @@ from jax.flatten_util import ravel_pytree
 
 from bijectors import unconstrain
 from bijectors.parameters import parameters
+from distributions.data.rows import Rows
 from distributions.distribution import Distribution
-from distributions.fitting.data import Rows
-from distributions.fitting.devices import to_host
 from distributions.fitting.objective import Build, Encoder, Raw, weighted_loss
+from distributions.training.devices import to_host
 
 
 def standard_errors(

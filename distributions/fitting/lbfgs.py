@@ -10,12 +10,12 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from distributions.fitting.checkpoint import Checkpoint
-from distributions.fitting.data import Rows
-from distributions.fitting.devices import to_host
-from distributions.fitting.loop import Trained, progress_bar, warn_interrupted
+from distributions.data.rows import Rows
 from distributions.fitting.objective import Build, Raw, weighted_loss
 from distributions.fitting.problem import Problem
+from distributions.training.checkpoint import Checkpoint
+from distributions.training.devices import to_host
+from distributions.training.loop import Trained, progress_bar, warn_interrupted
 
 DEFAULT_STEPS = 2000
 _STEPS_PER_RUN = 100  # After these, the coordinates are scaled again.

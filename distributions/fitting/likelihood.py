@@ -16,14 +16,14 @@ from jax.sharding import Mesh
 from bijectors.core.arguments import check_key, check_size
 from distributions.distribution import Distribution
 from distributions.fitting import lbfgs, plan
-from distributions.fitting.checkpoint import Checkpoint, digest
-from distributions.fitting.devices import Devices
 from distributions.fitting.fields import index_arrays
 from distributions.fitting.information import standard_errors
-from distributions.fitting.loop import Settings, Trained, seed_of
 from distributions.fitting.minibatch import train_in_batches
 from distributions.fitting.problem import Problem
-from distributions.fitting.result import ConvergenceWarning, FitResult
+from distributions.fitting.result import FitResult
+from distributions.training.checkpoint import Checkpoint, digest
+from distributions.training.devices import Devices
+from distributions.training.loop import ConvergenceWarning, Settings, Trained, seed_of
 
 D = TypeVar("D", bound=Distribution)
 

@@ -11,14 +11,14 @@ import jax
 import numpy as np
 from jax import Array
 
+from distributions.data.rows import VALUES_AT_ONCE, Rows, concatenate
 from distributions.fitting import plan
-from distributions.fitting.batches import batch_indices, permuted
-from distributions.fitting.checkpoint import Checkpoint
-from distributions.fitting.data import VALUES_AT_ONCE, Rows, concatenate
-from distributions.fitting.devices import to_host
-from distributions.fitting.loop import Batches, Settings, Trained, seed_of, train
 from distributions.fitting.objective import Build, Encoder, Raw, weighted_loss
 from distributions.fitting.problem import Problem
+from distributions.training.batches import batch_indices, permuted
+from distributions.training.checkpoint import Checkpoint
+from distributions.training.devices import to_host
+from distributions.training.loop import Batches, Settings, Trained, seed_of, train
 
 _MOST_VALIDATION_ROWS = 2**15
 _ROWS_SCORED_AT_ONCE = 2**11

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from distributions.composite.mixture import Mixture
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.fitting.fields import holds_network, with_values
-from distributions.fitting.sample import Sample
 from distributions.fitting.start import start, with_start_of
 from distributions.fitting.units import LocationScale, location_scales
-from distributions.mixture import Mixture
 
 _TRIES, _ITERATIONS, _ROWS_TO_CLUSTER = 4, 20, 4096
 _LEAK = 1e-3  # Every row's share in every cluster, so that a cluster of one row has a spread.
@@ -31,7 +31,7 @@ def _location_scales(model: Mixture) -> list[LocationScale]:
 
 
 @start.register
-def _start(model: Mixture, sample: Sample) -> Distribution:
+def _start(model: Mixture, sample: DataSummary) -> Distribution:
     """Networks differ already, so each starts from all the data. Others need telling apart."""
     if model.batch_shape or sample.weights.ndim > 1 or not np.isfinite(sample.data).all():
         return model
@@ -50,7 +50,7 @@ def _start(model: Mixture, sample: Sample) -> Distribution:
     return result
 
 
-def _clusters(sample: Sample, count: int) -> np.ndarray:
+def _clusters(sample: DataSummary, count: int) -> np.ndarray:
     """Each row's cluster by k-means++, numbered in the order of the first coordinate."""
     center = sample.location(np.zeros(sample.data.shape[1:]))
     z = (sample.data - center) / sample.spread(center, center.shape)

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from distributions.data.rows import Rows
 from distributions.distribution import Distribution
-from distributions.fitting.data import Rows
-from distributions.fitting.devices import Devices
 from distributions.fitting.units import Units
+from distributions.training.devices import Devices
 
 Raw = dict[str, Array]
 Build = Callable[[Raw], Distribution]

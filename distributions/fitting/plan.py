@@ -7,10 +7,10 @@ from jax import Array
 
 from bijectors.arrays import Shape
 from bijectors.parameters import parameters
+from distributions.data.rows import Rows
 from distributions.distribution import Distribution
-from distributions.fitting.data import Rows
 from distributions.fitting.fields import holds_network
-from distributions.fitting.loop import Settings, adam
+from distributions.training.loop import Settings, adam
 
 _MOST_PARAMETERS = 1000
 

@@ -14,18 +14,18 @@ from bijectors.constraints import nonzero, positive
 from bijectors.constraints.base import Interval
 from bijectors.neural.layer import with_condition_units
 from bijectors.parameters import parameters
+from distributions.data.checks import check_spread, column_ranges
+from distributions.data.rows import Rows
+from distributions.data.source import read
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.fitting import plan
-from distributions.fitting.checkpoint import digest
-from distributions.fitting.checks import check_spread, column_ranges
-from distributions.fitting.data import Rows
-from distributions.fitting.devices import Devices, to_host
 from distributions.fitting.fields import values_of, with_values
 from distributions.fitting.objective import Encoder, Raw, row_log_probs
-from distributions.fitting.sample import Sample
-from distributions.fitting.source import read
 from distributions.fitting.start import started
 from distributions.fitting.units import Units
+from distributions.training.checkpoint import digest
+from distributions.training.devices import Devices, to_host
 
 # In spreads from the median. Scaling by a farther value would round the others away. L-BFGS does
 # not scale by it, and goes on to where its square would overflow.
@@ -72,7 +72,7 @@ class Problem:
 
         # A network starts best from the moments. L-BFGS copes with outliers if the bulk keeps
         # its digits, which takes the median.
-        self._sample = sample = Sample.of(rows, devices)
+        self._sample = sample = DataSummary.of(rows, devices)
         units = Units.of(model, replace(sample, rule="median"))
         with devices.failing_together():
             self._refuse_far_values(
@@ -176,10 +176,10 @@ class Problem:
         raise ValueError("fit: the log-likelihood overflows at the start. Rescale the data.")
 
 
-def _with_condition_units(model: Distribution, sample: Sample) -> Distribution:
+def _with_condition_units(model: Distribution, sample: DataSummary) -> Distribution:
     """`model` with its fresh networks set to read the condition in standard units."""
     if sample.condition is None or model.condition_shape is None:
         return model
-    conditions = Sample(sample.condition, sample.weights)
+    conditions = DataSummary(sample.condition, sample.weights)
     center = conditions.location(np.zeros(model.condition_shape))
     return with_condition_units(model, center, conditions.spread(center, center.shape))

@@ -9,10 +9,6 @@ import numpy as np
 Model = TypeVar("Model")
 
 
-class ConvergenceWarning(UserWarning):
-    """A fit ended before it converged."""
-
-
 @dataclass(frozen=True, eq=False)
 class FitResult(Generic[Model]):
     """A fitted model and the history of its fit.

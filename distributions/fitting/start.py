@@ -7,17 +7,17 @@ from functools import singledispatch
 import numpy as np
 
 from bijectors import Affine, Bijector, TriangularLinear
+from distributions.composite.independent import Independent
+from distributions.composite.transformed import Transformed
+from distributions.data.summary import DataSummary, Rule
 from distributions.distribution import Distribution
 from distributions.families.exponential import Exponential
 from distributions.fitting.fields import holds_network, values_of, with_values
-from distributions.fitting.sample import Rule, Sample
 from distributions.fitting.units import chain, location_scales
-from distributions.independent import Independent
-from distributions.transformed import Transformed
 
 
 def started(
-    model: Distribution, sample: Sample, rule: Rule, free: Collection[str]
+    model: Distribution, sample: DataSummary, rule: Rule, free: Collection[str]
 ) -> dict[str, np.ndarray]:
     """The free parameters that a start from the data sets, or none if it is not finite."""
     old = values_of(model)
@@ -28,7 +28,7 @@ def started(
 
 
 @singledispatch
-def start(model: Distribution, sample: Sample) -> Distribution:
+def start(model: Distribution, sample: DataSummary) -> Distribution:
     """`model` with its outermost location and scale set from the sample."""
     values, new = values_of(model), {}
     for location, scale, triangular in location_scales(model):
@@ -40,23 +40,23 @@ def start(model: Distribution, sample: Sample) -> Distribution:
 
 
 @singledispatch
-def start_step(bijector: Bijector, sample: Sample) -> dict[str, np.ndarray]:
+def start_step(bijector: Bijector, sample: DataSummary) -> dict[str, np.ndarray]:
     """Parameters to set in a bijector before the sample is pulled back through it."""
     return {}
 
 
 @start.register
-def _exponential(model: Exponential, sample: Sample) -> Distribution:
+def _exponential(model: Exponential, sample: DataSummary) -> Distribution:
     return with_values(model, {"rate": 1 / sample.mean(sample.data, model.rate.shape)})
 
 
 @start.register
-def _independent(model: Independent, sample: Sample) -> Distribution:
+def _independent(model: Independent, sample: DataSummary) -> Distribution:
     return with_start_of(model, "base", model.base, sample)
 
 
 @start.register
-def _transformed(model: Transformed, sample: Sample) -> Distribution:
+def _transformed(model: Transformed, sample: DataSummary) -> Distribution:
     """Pull the data back through the bijectors as far as the first shift and scale."""
     steps = list(chain(model.bijector, "bijector"))
     while steps:
@@ -76,7 +76,7 @@ def _transformed(model: Transformed, sample: Sample) -> Distribution:
 
 
 def _affine(
-    path: str, affine: Affine, before: tuple[str, Bijector] | None, sample: Sample
+    path: str, affine: Affine, before: tuple[str, Bijector] | None, sample: DataSummary
 ) -> dict[str, np.ndarray]:
     """A shift and a scale, and the correlations if a triangular matrix comes just before."""
     old = values_of(affine)
@@ -91,7 +91,7 @@ def _affine(
 
 
 def with_start_of(
-    model: Distribution, path: str, member: Distribution, sample: Sample
+    model: Distribution, path: str, member: Distribution, sample: DataSummary
 ) -> Distribution:
     """`model` with the distribution that it holds at `path` started from the sample."""
     values = values_of(start(member, sample.within(path)))

@@ -10,10 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bijectors.arrays import Shape
 from bijectors.neural.template import parameter_paths
+from distributions.data.rows import Rows
 from distributions.fitting import plan
-from distributions.fitting.data import Rows
-from distributions.fitting.loop import Settings, adam
-from distributions.time_series import TimeSeriesFlow
+from distributions.flows.time_series import TimeSeriesFlow
+from distributions.training.loop import Settings, adam
 
 _WINDOW = 128
 _LONGEST_WHOLE = 1024  # Members of a batch that are longer than this are cut into windows too.

@@ -14,14 +14,14 @@ import numpy as np
 from bijectors import Affine, Bijector, Identity, Sequential
 from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
+from distributions.composite.independent import Independent
+from distributions.composite.transformed import Transformed
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.families.location_scale import Symmetric
+from distributions.families.multivariate_normal import MultivariateNormal
 from distributions.families.sinh_arcsinh import SinhArcsinhNormal
 from distributions.fitting.fields import values_of
-from distributions.fitting.sample import Sample
-from distributions.independent import Independent
-from distributions.multivariate_normal import MultivariateNormal
-from distributions.transformed import Transformed
 
 
 class LocationScale(NamedTuple):
@@ -85,7 +85,7 @@ class Units:
     pairs: tuple[LocationScale, ...] = ()
 
     @classmethod
-    def of(cls, model: Distribution, sample: Sample) -> "Units":
+    def of(cls, model: Distribution, sample: DataSummary) -> "Units":
         """The data's location and spread, or no change for a model that cannot absorb them."""
         if not (pairs := tuple(location_scales(model))):
             return cls(np.zeros(()), np.ones(()))

@@ -1,5 +1,6 @@
 """Ready-made neural flows."""
 
 from distributions.flows.neural import autoregressive_flow, coupling_flow
+from distributions.flows.time_series import TimeSeriesFlow
 
-__all__ = ["autoregressive_flow", "coupling_flow"]
+__all__ = ["TimeSeriesFlow", "autoregressive_flow", "coupling_flow"]

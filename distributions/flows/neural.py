@@ -22,9 +22,9 @@ from bijectors import (
 )
 from bijectors.core.arguments import check_key, check_size
 from bijectors.neural.template import check_template
+from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.families import StandardNormal
-from distributions.transformed import Transformed
 
 
 def coupling_flow(

@@ -18,12 +18,12 @@ from numpyro.infer.autoguide import AutoContinuous
 from bijectors import Affine, Sequential, SinhArcsinh, TriangularLinear, unconstrain
 from bijectors.arrays import is_traced
 from bijectors.constraints.base import is_real
+from distributions.composite.transformed import Transformed
 from distributions.families import StandardNormal
+from distributions.families.multivariate_normal import MultivariateNormal
 from distributions.flows import autoregressive_flow
-from distributions.multivariate_normal import MultivariateNormal
 from distributions.numpyro.distribution import FlowDistribution
 from distributions.numpyro.transform import to_transform
-from distributions.transformed import Transformed
 from distributions.variational.placement import find_placement
 from distributions.variational.start import choose_frame
 from distributions.variational.target import Target

@@ -7,6 +7,7 @@ import numpyro.distributions
 from jax import Array
 from numpyro.distributions import constraints
 
+from bijectors import internal
 from bijectors.arrays import Numbers, broadcast_batches
 from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
 from distributions.distribution import Distribution
@@ -58,7 +59,7 @@ class FlowDistribution(numpyro.distributions.Distribution):
 
     @property
     def support(self) -> constraints.Constraint:
-        return to_constraint(self.dist.support._over(len(self.event_shape)))
+        return to_constraint(internal.over_events(self.dist.support, len(self.event_shape)))
 
     @property
     def has_rsample(self) -> bool:

@@ -1,12 +1,13 @@
 """Our constraints as NumPyro's."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import constraints as theirs
 
-from bijectors import constraints
+from bijectors import constraints, internal
 from bijectors.constraints.base import Constraint, Interval, is_real
 
 _STRUCTURED = {
@@ -33,18 +34,18 @@ class Support(theirs.interval):
 
     @property
     def lower_bound(self) -> Array:
-        return jnp.asarray(self.constraint._hull().low)
+        return jnp.asarray(internal.hull(self.constraint).low)
 
     @property
     def upper_bound(self) -> Array:
-        return jnp.asarray(self.constraint._hull().high)
+        return jnp.asarray(internal.hull(self.constraint).high)
 
     def __call__(self, x: Any) -> Array:
         return self.constraint.contains(x)
 
     def feasible_like(self, prototype: Any) -> Array:
         prototype = jnp.asarray(prototype, jnp.result_type(prototype, float))
-        point = jnp.asarray(self.constraint._feasible(prototype), prototype.dtype)
+        point = jnp.asarray(internal.safe_point(self.constraint, prototype), prototype.dtype)
         return jnp.broadcast_to(point, jnp.broadcast_shapes(point.shape, prototype.shape))
 
     def tree_flatten(self) -> tuple[Any, Any]:
@@ -67,8 +68,8 @@ def to_constraint(constraint: Constraint) -> theirs.Constraint:
     # alike. They do for these two kinds, but not for `less_than`.
     if isinstance(constraint, Interval) and not constraint.event_ndims:
         low, high = constraint.low, constraint.high
-        if isinstance(low, float) and isinstance(high, float) and not constraint._no_low:
-            if not constraint._no_high:
+        if isinstance(low, float) and isinstance(high, float) and low > -math.inf:
+            if high < math.inf:
                 return theirs.interval(jnp.asarray(low), jnp.asarray(high))
             kind = theirs.greater_than_eq if constraint.low_closed is True else theirs.greater_than
             return kind(jnp.asarray(low))

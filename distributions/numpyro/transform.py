@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import constraints, transforms
 
-from bijectors import Bijector, biject_to
+from bijectors import Bijector, biject_to, internal
 from bijectors.arrays import Numbers, Shape, broadcast_batches, split_shape
 from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
 from distributions.numpyro.supports import Support, to_constraint
@@ -39,17 +39,21 @@ class BijectorTransform(transforms.Transform):
 
     @property
     def domain(self) -> constraints.Constraint:
-        return to_constraint(self.bijector.domain._over(self.bijector.event_ndims_in))
+        return to_constraint(
+            internal.over_events(self.bijector.domain, self.bijector.event_ndims_in)
+        )
 
     @property
     def codomain(self) -> constraints.Constraint:
-        return to_constraint(self.bijector.codomain._over(self.bijector.event_ndims_out))
+        return to_constraint(
+            internal.over_events(self.bijector.codomain, self.bijector.event_ndims_out)
+        )
 
     @property
     def sign(self) -> Array:
-        if self.bijector._ranks(False) != (0, 0):
+        if self.bijector.event_ndims_in or self.bijector.event_ndims_out:
             raise NotImplementedError(f"{type(self.bijector).__name__} is not elementwise.")
-        return jnp.where(self.bijector._increasing(self.condition), 1, -1)
+        return jnp.where(internal.is_increasing(self.bijector, self.condition), 1, -1)
 
     def __call__(self, x: Any) -> Array:
         return self.bijector.forward(x, condition=self.condition)

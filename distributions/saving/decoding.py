@@ -7,10 +7,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import Scan
+from bijectors import Scan, internal
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
 from bijectors.core.module import members
+from distributions.added import ADDED_FIELDS
 from distributions.saving.schema import (
     MAX_DEPTH,
     MAX_EMPTY_EXTENT,
@@ -53,6 +54,7 @@ class Decoder:
             case {"class": str(name), "fields": dict(fields)}:
                 if name not in self._library_classes:
                     raise ValueError(f"this release has no class named {name!r}")
+                fields = ADDED_FIELDS.get(name, {}) | fields
                 return self._module(self._library_classes[name], fields, depth)
             case {"user_class": str(name), "fields": dict(fields)}:
                 if name not in self._user_classes:
@@ -61,9 +63,9 @@ class Decoder:
             case {"table": dict(state)}:
                 return TableDensity._from_state(_validated(self._entries(state, depth)))
             case {"interval": [_, _, _, _] as bounds, "event_ndims": int(ndims)}:
-                return Interval(*self._decode(bounds, depth))._over(ndims)
+                return internal.over_events(Interval(*self._decode(bounds, depth)), ndims)
             case {"constraint": str(name), "event_ndims": int(ndims)}:
-                return _named_constraint(name)._over(ndims)
+                return internal.over_events(_named_constraint(name), ndims)
             case {"indices": str(name)}:
                 return Indices(self._take(name, "bi"))
             case {"numpy": str(name)}:
@@ -76,8 +78,8 @@ class Decoder:
         return {name: self._decode(node, depth + 1) for name, node in entries.items()}
 
     def _module(self, cls: Any, nodes: dict[str, Any], depth: int) -> Module:
-        module = cls._unchecked(self._entries(nodes, depth))
-        for name in cls._params:
+        module = internal.unchecked(cls, self._entries(nodes, depth))
+        for name in internal.params_of(cls):
             if not isinstance(getattr(module, name), jnp.ndarray):
                 raise ValueError(f"{cls.__name__}: {name} must be a tensor")
         return module
@@ -113,7 +115,7 @@ def _count_modules(tree: Any) -> int:
     total = 0
     for module in members(tree):
         repeats = module.depth if isinstance(module, Scan) and type(module.depth) is int else 1
-        total += 1 + max(repeats, 1) * _count_modules(module._flatten()[0])
+        total += 1 + max(repeats, 1) * _count_modules(internal.children_of(module))
     return total
 
 
@@ -121,5 +123,5 @@ def _validated(tree: Any) -> Any:
     if _count_modules(tree) > MAX_MODULES:
         raise ValueError(f"it has more than the limit of {MAX_MODULES} modules")
     for module in members(tree):
-        module._validate_tree()
+        internal.validate_tree(module)
     return tree

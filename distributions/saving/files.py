@@ -11,11 +11,11 @@ import safetensors
 import safetensors.numpy
 
 from bijectors import Module
-from distributions.atomic import write_atomically
 from distributions.saving.decoding import Decoder
 from distributions.saving.encoding import Encoder
 from distributions.saving.schema import FORMAT, MAX_DEPTH, MAX_HEADER_BYTES, VERSION, checksum
 from distributions.table import TableDensity
+from distributions.training.atomic import write_atomically
 
 # What a class's own checks may raise when a field holds something that makes no sense to it.
 _INCONSISTENT = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, MemoryError)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bijectors import Module, constraints
+from bijectors import Module, constraints, internal
 
 FORMAT = "bijectors"
 VERSION = 1
@@ -36,7 +36,8 @@ def library_classes() -> dict[str, type]:
 def named_constraints() -> dict[str, constraints.Constraint]:
     """The constraints that have no parameters, by their public names."""
     values = vars(constraints).values()
-    return {c._name: c for c in values if isinstance(c, constraints.Constraint) and c._name}
+    named = {internal.public_name(c): c for c in values if isinstance(c, constraints.Constraint)}
+    return {name: constraint for name, constraint in named.items() if name}
 
 
 def checksum(architecture: str, tensors: Mapping[str, np.ndarray]) -> str:

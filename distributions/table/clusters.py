@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distributions.composite.mixture import Mixture
+from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
-from distributions.mixture import Mixture
-from distributions.multivariate_normal import MultivariateNormal
+from distributions.families.multivariate_normal import MultivariateNormal
 from distributions.table.regression import LeastSquares, Regression
-from distributions.transformed import Transformed
 
 _COUNTS = (2, 3, 5)
 _ITERATIONS = 20

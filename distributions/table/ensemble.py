@@ -9,18 +9,18 @@ import numpy as np
 
 from bijectors import Sequential
 from bijectors.core.arguments import check_size
+from distributions.composite.independent import Independent
+from distributions.composite.mixture import Mixture
+from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.families import StandardNormal, StudentT
-from distributions.fitting.loop import Trained
-from distributions.fitting.result import ConvergenceWarning, FitResult
-from distributions.independent import Independent
-from distributions.mixture import Mixture
+from distributions.fitting.result import FitResult
 from distributions.table.clusters import Clusters
 from distributions.table.columns import Modelled
 from distributions.table.flow import Rows, train_flow
 from distributions.table.marginals import fit_marginals, onto_supports
 from distributions.table.regression import LeastSquares, Regression
-from distributions.transformed import Transformed
+from distributions.training.loop import ConvergenceWarning, Trained
 
 # The share of a Student-t component. Its log-density falls only with the logarithm of the
 # distance, so however far out a row lies, it costs tens of nats and not millions.

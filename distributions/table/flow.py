@@ -16,10 +16,10 @@ from bijectors import (
     Sequential,
     unconstrain,
 )
+from distributions.composite.transformed import Transformed
 from distributions.families import StandardNormal
-from distributions.fitting.batches import shuffled
-from distributions.fitting.loop import Settings, Trained, adam, train
-from distributions.transformed import Transformed
+from distributions.training.batches import shuffled
+from distributions.training.loop import Settings, Trained, adam, train
 
 Rows = tuple[np.ndarray, np.ndarray | None]
 

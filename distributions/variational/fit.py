@@ -13,8 +13,7 @@ from bijectors.arrays import compute_dtype
 from bijectors.core.arguments import check_key, check_size
 from bijectors.parameters import frozen_paths
 from distributions.distribution import Distribution
-from distributions.fitting.loop import Settings, adam, train
-from distributions.fitting.result import ConvergenceWarning
+from distributions.training.loop import ConvergenceWarning, Settings, adam, train
 from distributions.variational.objective import Objective, negative_elbo
 from distributions.variational.pareto import pareto_k
 from distributions.variational.placement import find_placement

@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
+from bijectors import internal
+from distributions.composite.mixture import Mixture
 from distributions.distribution import Distribution
-from distributions.mixture import Mixture
 from distributions.variational.placement import Placement
 from distributions.variational.start import total
 from distributions.variational.target import Target
@@ -69,6 +70,6 @@ def _only_weights_live(tree: Any) -> Any:
     def hold(node: Any) -> Any:
         if not _is_mixture(node):
             return stop_gradient(node)
-        return node._unchecked(node._fields() | {"components": _only_weights_live(node.components)})
+        return internal.replace_unchecked(node, components=_only_weights_live(node.components))
 
     return jax.tree.map(hold, tree, is_leaf=_is_mixture)

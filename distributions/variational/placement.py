@@ -14,14 +14,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import Affine, Bijector, Sequential, TriangularLinear
+from bijectors import Affine, Bijector, Sequential, TriangularLinear, internal
 from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
+from distributions.composite.independent import Independent
+from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.fitting.fields import values_of, with_values
 from distributions.fitting.units import LocationScale, chain, location_scales
-from distributions.independent import Independent
-from distributions.transformed import Transformed
 from distributions.variational.gaussian import Gaussian
 
 
@@ -135,10 +135,10 @@ def _parts(model: Distribution, path: str = "") -> Iterator[tuple[str, Any]]:
 def _split(model: Distribution, cut: int) -> tuple[Distribution, Bijector]:
     base, *members = (part for _, part in _parts(model))
     before, after = (
-        Sequential._unchecked({"bijectors": tuple(group)})
+        internal.unchecked(Sequential, {"bijectors": tuple(group)})
         for group in (members[: cut - 1], members[cut - 1 :])
     )
-    return Transformed._unchecked({"base": base, "bijector": before}), after
+    return internal.unchecked(Transformed, {"base": base, "bijector": before}), after
 
 
 def _signs(scale: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 
 from distributions import Normal, fit
-from distributions.fitting import loop
+from distributions.training import loop
 from tests.distributions.fitting.small_flow import CONDITION, DATA, assert_same, fitted, flow
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:fit. not converged")]
@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:fit. not conv
 # Writes after every round, slowly enough to be killed in the middle of the fit.
 VICTIM = """
 import sys, time
-from distributions.fitting import checkpoint
+from distributions.training import checkpoint
 from tests.distributions.fitting.small_flow import fitted
 
 write = checkpoint.write_atomically

@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 from distributions import ConvergenceWarning
-from distributions.fitting.batches import batch_indices, permuted
-from distributions.fitting.loop import Settings, adam, train
+from distributions.training.batches import batch_indices, permuted
+from distributions.training.loop import Settings, adam, train
 
 KEY = jax.random.key(0)
 START = np.float32(0)

@@ -12,7 +12,7 @@ import pytest
 from jax.sharding import AxisType, NamedSharding
 
 from distributions import Normal, fit
-from distributions.fitting import loop
+from distributions.training import loop
 from tests.distributions.fitting.small_flow import DATA, fitted
 from tests.distributions.fitting.worker import PARTS
 

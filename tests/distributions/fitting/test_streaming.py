@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from distributions import ConvergenceWarning, Normal, fit
-from distributions.fitting.source import read
+from distributions.data.source import read
 
 pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)

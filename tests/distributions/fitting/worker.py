@@ -10,7 +10,7 @@ import numpy as np
 
 from distributions import ConvergenceWarning, Normal, fit
 from distributions.fitting import plan
-from distributions.fitting.loop import Settings, adam
+from distributions.training.loop import Settings, adam
 
 # Unequal in size and in location, so that neither part's fit passes for that of the whole.
 PARTS = np.random.default_rng(0).normal(size=3001), np.random.default_rng(1).normal(4, size=1000)

@@ -4,8 +4,8 @@ import pytest
 from scipy import signal, stats
 
 from distributions import TimeSeriesFlow, fit
+from distributions.data.rows import Rows
 from distributions.fitting import plan
-from distributions.fitting.data import Rows
 
 KEY = jax.random.key(0)
 

@@ -35,7 +35,7 @@ def narrow(x):
 
 @heavy_tails_expected
 @pytest.mark.slow
-def test_eight_schools_with_the_defaults(optimised):
+def test_eight_schools_with_the_defaults():
     effects = np.array([28.0, 8.0, -3.0, 7.0, -1.0, 1.0, 18.0, 12.0])
     errors = np.array([15.0, 10.0, 16.0, 11.0, 9.0, 11.0, 10.0, 18.0])
 
@@ -125,7 +125,7 @@ def test_a_frozen_field_keeps_its_bits_and_the_rest_still_travels():
 
 
 @pytest.mark.slow
-def test_a_fit_repeats_without_compiling_but_sees_new_data(caplog, optimised):
+def test_a_fit_repeats_without_compiling_but_sees_new_data(caplog):
     data = np.full(5000, 3.0)
 
     def log_density(x):

@@ -8,15 +8,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors import Affine, Bijector, Recurrent, Sequential, SinhArcsinh, TriangularLinear
+from bijectors import (
+    Affine,
+    Bijector,
+    Recurrent,
+    Sequential,
+    SinhArcsinh,
+    TriangularLinear,
+    internal,
+)
 from bijectors.arrays import Numbers, Shape, as_float, is_traced
 from bijectors.core import Call, require
 from bijectors.core.arguments import check_size
 from bijectors.core.conditions import as_condition
 from bijectors.math import gaussian
+from distributions.composite.transformed import Transformed
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal
-from distributions.transformed import Transformed
 
 
 class TimeSeriesFlow(Transformed):
@@ -68,10 +76,8 @@ class TimeSeriesFlow(Transformed):
             condition_features=condition_features,
         )
         shift = Affine(jnp.zeros(features), jnp.ones(features))
-        self._assign(
-            base=_noise(length, features),
-            bijector=Sequential([recurrent, TriangularLinear(jnp.eye(features)), shift]),
-        )
+        self.base = _noise(length, features)
+        self.bijector = Sequential([recurrent, TriangularLinear(jnp.eye(features)), shift])
 
     @property
     def length(self) -> int:
@@ -149,7 +155,7 @@ class TimeSeriesFlow(Transformed):
     @property
     def _units(self) -> Sequential:
         """The map from the network's units to the data's, for one step."""
-        return Sequential._unchecked({"bijectors": self.bijector.bijectors[1:]})
+        return internal.unchecked(Sequential, {"bijectors": self.bijector.bijectors[1:]})
 
 
 def _noise(length: int, features: int) -> StandardNormal:
@@ -162,7 +168,7 @@ def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -
     prepared, series, condition = _prepared(flow, series, condition)
     flow = cast(TimeSeriesFlow, prepared)
     finite = jnp.isfinite(series)
-    y, units_log_det, _ = flow._units._apply(jnp.where(finite, series, 0), Call(True))
+    y, units_log_det, _ = internal.apply(flow._units, jnp.where(finite, series, 0), Call(True))
     x, log_det, _ = flow._recurrent._observe(y, condition)
     base = gaussian.log_density(x).sum(-1)
     possible = ~_from_first(~finite.all(-1)) & (base != -jnp.inf)
@@ -200,8 +206,12 @@ def _forecast(
                 f"{condition.shape[-2]}."
             )
         past, future = condition[..., :known, :], condition[..., known:, :]
-    memory = flow._recurrent._observe(flow._units._apply(series, Call(True)).value, past)[2]
+    memory = flow._recurrent._observe(internal.apply(flow._units, series, Call(True)).value, past)[
+        2
+    ]
     noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
     noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
-    paths = flow._units._apply(flow._recurrent._generate(memory, noise, future)[0], Call(False))
+    paths = internal.apply(
+        flow._units, flow._recurrent._generate(memory, noise, future)[0], Call(False)
+    )
     return paths.value.astype(history.dtype)

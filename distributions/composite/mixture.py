@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import constraints
+from bijectors import constraints, internal
 from bijectors.arrays import Shape, broadcast_batches, last_axes, namespace
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Param, param, require
@@ -57,14 +57,14 @@ class Mixture(Distribution):
     def support(self) -> Constraint:
         supports, ndims = [part.support for part in self._parts], len(self.event_shape)
         first = supports[0]
-        if not first._array_fields and all(type(other) is type(first) for other in supports):
+        if not jax.tree.leaves(first) and all(type(other) is type(first) for other in supports):
             return first
-        hulls = [support._hull() for support in supports]
+        hulls = [internal.hull(support) for support in supports]
         if any(map(is_real, hulls)):
-            return constraints.real._over(ndims)
+            return internal.over_events(constraints.real, ndims)
         low, low_closed = self._lowest([(h.low, h.low_closed) for h in hulls])
         high, high_closed = self._lowest([(-h.high, h.high_closed) for h in hulls])
-        return Interval(low, -high, low_closed, high_closed)._over(ndims)
+        return internal.over_events(Interval(low, -high, low_closed, high_closed), ndims)
 
     @property
     def _batched(self) -> bool:

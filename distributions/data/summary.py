@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from bijectors.arrays import Shape
-from distributions.fitting.batches import permuted
-from distributions.fitting.data import VALUES_AT_ONCE, Rows
-from distributions.fitting.devices import Devices
+from distributions.data.rows import VALUES_AT_ONCE, Rows
+from distributions.training.batches import permuted
+from distributions.training.devices import Devices
 
 Rule = Literal["median", "mean", "keep"]
 
@@ -17,7 +17,7 @@ _NORMAL_QUARTILE = 0.6745
 
 
 @dataclass(frozen=True)
-class Sample:
+class DataSummary:
     """Weighted rows in float64.
 
     Attributes:
@@ -35,7 +35,7 @@ class Sample:
     frozen: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, rows: Rows, devices: Devices) -> "Sample":
+    def of(cls, rows: Rows, devices: Devices) -> "DataSummary":
         """The same sample in every process, in which each one's rows count by their number."""
         count = min(rows.size, _MOST_ROWS, max(rows.rows_in(VALUES_AT_ONCE), 64))
         part = rows.take(np.sort(permuted(np.arange(count), rows.size, 0)))
@@ -51,7 +51,7 @@ class Sample:
             None if part.condition is None else shared(part.condition),
         )
 
-    def within(self, path: str) -> "Sample":
+    def within(self, path: str) -> "DataSummary":
         """The sample for the member of the model at `path`."""
         inside = (name for name in self.frozen if name.startswith(f"{path}."))
         return replace(self, frozen=frozenset(name[len(path) + 1 :] for name in inside))

@@ -26,8 +26,8 @@ class MultivariateNormal(Distribution):
         [2.0, 5.0]
     """
 
-    loc: Param = param(event_ndims=1)
-    scale_tril: Param = param(constraints.lower_cholesky)
+    loc: Param = param(event_ndims=1, role="location")
+    scale_tril: Param = param(constraints.lower_cholesky, role="scale")
 
     @property
     def event_shape(self) -> Shape:

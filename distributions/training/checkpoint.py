@@ -12,8 +12,8 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from distributions.atomic import write_atomically
-from distributions.fitting.devices import Devices, to_host
+from distributions.training.atomic import write_atomically
+from distributions.training.devices import Devices, to_host
 
 _VERSION = 1
 _SECONDS_BETWEEN_WRITES = 2.0

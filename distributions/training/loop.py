@@ -14,9 +14,8 @@ import optax
 from jax import Array
 from tqdm.auto import tqdm
 
-from distributions.fitting.checkpoint import Checkpoint
-from distributions.fitting.devices import Devices, to_host
-from distributions.fitting.result import ConvergenceWarning
+from distributions.training.checkpoint import Checkpoint
+from distributions.training.devices import Devices, to_host
 
 Loss = Callable[[Any, Any, Any, Array], Array | tuple[Array, Array]]
 """`loss(params, context, batch, key)`: the objective, or that and the loss to report.
@@ -28,6 +27,10 @@ Batches = Callable[[int, int], Any]
 """`batches(step, count)`: the next `count` batches, stacked; fewer, then None, at the end."""
 
 _CUT = 0.3
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit ended before it converged, or its result is doubtful."""
 
 
 @cache

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from bijectors import internal
 from bijectors.arrays import Shape, broadcast_batches
 from bijectors.constraints import Constraint, positive
 from bijectors.constraints.manifolds import hyperboloid
@@ -56,7 +57,7 @@ class WrappedNormal(Distribution):
 
     @property
     def _wrap(self) -> LorentzExpMap:
-        return LorentzExpMap._unchecked({"origin": self.loc})
+        return internal.unchecked(LorentzExpMap, {"origin": self.loc})
 
     def _tangent_log_prob(self, z: Array) -> Array:
         return jnp.sum(gaussian.log_density(z) - jnp.log(self.scale), axis=-1)

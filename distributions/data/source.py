@@ -8,18 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from distributions.data.arrays import column_names, is_table, read_array, shaped
+from distributions.data.checks import Labels, check_values
+from distributions.data.rows import VALUES_AT_ONCE, Rows, concatenate
 from distributions.distribution import Distribution
 from distributions.fitting import plan
-from distributions.fitting.checks import Labels, check_values
-from distributions.fitting.data import (
-    VALUES_AT_ONCE,
-    Rows,
-    column_names,
-    concatenate,
-    is_table,
-    read_array,
-    shaped,
-)
 
 _HEAD_ROWS = 2**14
 _LARGEST_DEFAULT_BATCH = 4096

@@ -8,13 +8,14 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from bijectors import internal
 from bijectors.arrays import Shape, broadcast_batches, last_axes
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Call, Mapped, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
+from distributions.composite.independent import Independent
 from distributions.distribution import Distribution
-from distributions.independent import Independent
 
 
 class Transformed(Distribution):
@@ -37,7 +38,7 @@ class Transformed(Distribution):
     @property
     def batch_shape(self) -> Shape:
         source = self._source
-        own = self.bijector._batch_shape_within(self, source.event_shape)
+        own = internal.batch_shape_within(self.bijector, self, source.event_shape)
         return broadcast_batches(self, source.batch_shape, own)
 
     @property
@@ -57,15 +58,15 @@ class Transformed(Distribution):
 
     @property
     def support(self) -> Constraint:
-        image = self.bijector._transport(self._source.support, inverse=False)
-        return image._over(len(self.event_shape))
+        image = internal.image(self.bijector, self._source.support)
+        return internal.over_events(image, len(self.event_shape))
 
     @property
     def _source(self) -> Distribution:
         """The base, with as many event axes as the bijector needs."""
         missing = self.bijector.event_ndims_in - len(self.base.event_shape)
         if 0 < missing <= len(self.base.batch_shape):
-            return Independent._unchecked({"base": self.base, "ndims": missing})
+            return internal.unchecked(Independent, {"base": self.base, "ndims": missing})
         return self.base
 
     @property
@@ -75,21 +76,21 @@ class Transformed(Distribution):
 
     @property
     def _condition_ndims(self) -> int:
-        return max(self.base._condition_ndims, self.bijector._condition_ndims)
+        return max(self.base._condition_ndims, internal.condition_ndims(self.bijector))
 
     def _validate(self) -> None:
         require(self, "base", self.base, Distribution)
         require(self, "bijector", self.bijector, Bijector)
         _ = self.event_shape, self.batch_shape, self.condition_shape
         with jax.ensure_compile_time_eval():
-            self.bijector._transport(self._source.support, inverse=False, check=True)
+            internal.image(self.bijector, self._source.support, check=True)
 
     def _for_base(self, condition: Array | None) -> Array | None:
         return condition_for(self.base, self, condition, 0)
 
     def _push(self, x: Array, condition: Array | None) -> Mapped:
         ndims = len(self._source.event_shape)
-        mapped = self.bijector._apply_within(self, x, Call(False, condition), ndims)
+        mapped = internal.apply_within(self.bijector, self, x, Call(False, condition), ndims)
         if mapped.inside is None:
             return mapped
         # Only traced parameters can get here with a base that does not fit the bijector.
@@ -98,13 +99,15 @@ class Transformed(Distribution):
 
     def _pull(self, y: Array, condition: Array | None, *, strict: bool) -> Mapped:
         call = Call(True, condition, strict)
-        return self.bijector._apply_within(self, y, call, len(self.event_shape))
+        return internal.apply_within(self.bijector, self, y, call, len(self.event_shape))
 
     def _log_prob(self, value: Array, condition: Array | None) -> Array:
         return self._guarded_log_prob(value, condition)
 
     def _guarded_log_prob(self, value: Array, condition: Array | None) -> Array:
-        y, inside = real._over(len(self.event_shape))._guard(value, strict=True)
+        y, inside = internal.guard(
+            internal.over_events(real, len(self.event_shape)), value, strict=True
+        )
         x, log_det, invertible = self._pull(y, condition, strict=True)
         if invertible is not None:
             inside &= invertible
@@ -119,7 +122,7 @@ class Transformed(Distribution):
         support = self.support
         if self.condition_shape is not None or not isinstance(support, Interval):
             return x
-        x, low, high = source._bounds_for(x)
+        x, low, high = internal.bounds_for(source, x)
         within = jnp.expand_dims(support.contains(y), last_axes(source.event_ndims))
         moved = within & ((x < low) | (x > high))
         finite = jnp.where(moved, x, 0)
@@ -141,7 +144,9 @@ class Transformed(Distribution):
 
     def _base_side(self, upper: Any, condition: Array | None) -> Any:
         """Which tail of the base is meant: a decreasing map swaps them."""
-        return upper == self.bijector._increasing(condition_for(self.bijector, self, condition, 0))
+        return upper == internal.is_increasing(
+            self.bijector, condition_for(self.bijector, self, condition, 0)
+        )
 
     def _base_tail(self, value: Array, upper: Any, log: bool, condition: Array | None) -> Array:
         x = self._pull(value, condition, strict=False).value

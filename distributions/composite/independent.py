@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from bijectors import internal
 from bijectors.arrays import Shape, last_axes, split_shape
 from bijectors.constraints import Constraint
 from bijectors.core import require, static
@@ -45,7 +46,7 @@ class Independent(Distribution):
 
     @property
     def support(self) -> Constraint:
-        return self.base.support._over(len(self.event_shape))
+        return internal.over_events(self.base.support, len(self.event_shape))
 
     @property
     def _joined(self) -> Shape:

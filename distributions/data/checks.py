@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bijectors.constraints.base import Constraint, Interval, is_real
-from distributions.fitting.data import Rows
+from distributions.data.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ def check_values(rows: Rows, support: Constraint, data: Labels, condition: Label
     """Raise at the first value that is missing, infinite or outside the support."""
     missing = "but must be finite. Drop such rows or fill them in."
     outside = f"outside the model's support, {support!r}. Drop such rows or change the model."
+    if isinstance(support, Interval):  # Asked of each number, so that an error names its column.
+        support = Interval(support.low, support.high, support.low_closed, support.high_closed)
     for first, chunk in rows.chunks():
         data.refuse(~np.isfinite(chunk.data), chunk.data, first, missing)
         if chunk.condition is not None:
@@ -46,8 +48,7 @@ def check_values(rows: Rows, support: Constraint, data: Labels, condition: Label
             Labels("weights").refuse(bad, chunk.weights, first, "but must be finite and >= 0.")
         if not is_real(support):
             values = chunk.data.astype(np.result_type(chunk.data, np.float32))
-            contains = support._holds if isinstance(support, Interval) else support.contains
-            data.refuse(~np.asarray(contains(values)), chunk.data, first, outside)
+            data.refuse(~np.asarray(support.contains(values)), chunk.data, first, outside)
 
 
 def column_ranges(rows: Rows) -> np.ndarray:

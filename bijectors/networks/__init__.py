@@ -1,0 +1,3 @@
+"""Networks for conditioners and embeddings."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`{class name: {new field: None, or a JSON constant}}`."""
+
+ADDED: dict[str, dict[str, object]] = {}

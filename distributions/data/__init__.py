@@ -1,0 +1,1 @@
+"""The one reader of users' data: arrays, tables and streams. It knows no model."""

@@ -1,0 +1,3 @@
+"""Checks for distributions of your own."""
+
+__all__: list[str] = []

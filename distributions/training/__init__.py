@@ -1,0 +1,1 @@
+"""Optimisers, checkpoints and devices, for any loss. They know no model."""
