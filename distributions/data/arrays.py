@@ -5,33 +5,62 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from bijectors.arrays import Shape
+from distributions.data.cells import Cells, from_objects, pandas_index, read_column
+from distributions.data.frames import Frame, as_narwhals, unlike_indexes
+from distributions.data.wording import listing, warn
 
 
 def is_table(value: Any) -> bool:
-    """Whether `value` is a DataFrame or a Series of any library."""
-    return nw.dependencies.is_into_dataframe(value) or nw.dependencies.is_into_series(value)
+    """Whether `value` is a DataFrame, lazy or not, or a Series of any library."""
+    return as_narwhals(value) is not None
 
 
 def column_names(value: Any) -> list[Any] | None:
     """The names of a table's columns, if it has any."""
     if isinstance(value, Mapping):
         return list(value)
-    return nw.from_native(value).columns if nw.dependencies.is_into_dataframe(value) else None
+    table = as_narwhals(value)
+    if isinstance(table, nw.LazyFrame):
+        return table.collect_schema().names()
+    return table.columns if isinstance(table, nw.DataFrame) else None
+
+
+def warn_of_unlike_indexes(named: dict[str, Any]) -> None:
+    """Warn if pandas objects whose rows are about to be paired by position are indexed unalike.
+
+    A dict of columns counts by its first series. Other values, and objects of unequal length,
+    which are an error of their own, are passed over.
+    """
+    indexes = {}
+    for name, value in named.items():
+        columns = value.values() if isinstance(value, Mapping) else [value]
+        indexes[name] = next((i for i in map(pandas_index, columns) if i is not None), None)
+    pair = unlike_indexes(indexes)
+    if pair and len(indexes[pair[0]]) == len(indexes[pair[1]]):
+        first, second = (f"{name} ({listing(indexes[name], most=4)})" for name in pair)
+        warn(
+            f"fit: the pandas indexes of {first} and {second} differ, but rows are paired by "
+            "position. To pair them by label, align them first, as with .reindex(); to keep this "
+            "pairing without the warning, pass .to_numpy()."
+        )
 
 
 def read_array(value: Any, name: str) -> np.ndarray:
     """Real numbers with all their digits, and NaN for missing ones. A memory map stays one."""
     if isinstance(value, Mapping):
-        return _stacked([read_array(x, f"column {key!r}") for key, x in value.items()], name)
-    if is_table(value):
-        table = nw.from_native(value, eager_only=True, allow_series=True)
-        if isinstance(table, nw.Series):
-            return _read_series(table, name)
-        return _stacked([_read_series(x, f"column {x.name!r}") for x in table.iter_columns()], name)
+        columns = {f"column {key!r}": column for key, column in value.items()}
+        warn_of_unlike_indexes(columns)
+        return _stacked([read_array(column, label) for label, column in columns.items()], name)
+    if isinstance(table := as_narwhals(value), nw.Series):
+        return _numbers(read_column(name, value), name)
+    if table is not None:
+        frame = Frame(value)
+        read = (_numbers(frame.read([key])[key], f"column {key!r}") for key in frame.names)
+        return _stacked(list(read), name)
     if isinstance(value, jax.core.Tracer):
         raise TypeError(f"fit: {name} is traced. Call fit outside jit; it compiles its own steps.")
     if isinstance(value, jax.Array) and not value.is_fully_addressable:
@@ -40,7 +69,8 @@ def read_array(value: Any, name: str) -> np.ndarray:
     try:
         array = value if isinstance(value, np.memmap) else np.asarray(value)
         if array.dtype == object and not any(isinstance(x, str | bytes) for x in array.flat):
-            array = array.astype(np.float64)
+            cells = from_objects(array.ravel().tolist())
+            array = cells.values.reshape(array.shape) if cells.numeric else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"fit: {name} must be numbers in rows of equal length: {error}") from None
     if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
@@ -48,14 +78,12 @@ def read_array(value: Any, name: str) -> np.ndarray:
     return np.where(value.mask, np.nan, array) if np.ma.is_masked(value) else array
 
 
-def _read_series(series: nw.Series[Any], name: str) -> np.ndarray:
-    if series.dtype == nw.Object:
-        return read_array(series.to_numpy(), name)
-    if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
+def _numbers(cells: Cells, name: str) -> np.ndarray:
+    if not cells.numeric:
         raise TypeError(
-            f"fit: {name} must hold real numbers, got {series.dtype}. Convert it or leave it out."
+            f"fit: {name} must hold real numbers, got {cells.holds}. Convert it or leave it out."
         )
-    return series.cast(nw.Float32 if series.dtype == nw.Float32 else nw.Float64).to_numpy()
+    return cells.values.astype(np.float32) if cells.dtype == "float32" else cells.values
 
 
 def _stacked(columns: list[np.ndarray], name: str) -> np.ndarray:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from distributions.data.cells import Name
+from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.plot.canvas import DATA, MODEL, label, subplots
 from distributions.plot.comparison import Comparison
-from distributions.table.cells import Name
 from distributions.table.rounding import rounding_step
-from distributions.table.wording import listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

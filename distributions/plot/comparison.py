@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from distributions.data.cells import Name
+from distributions.data.frames import Frame, as_names
+from distributions.data.wording import listing
 from distributions.distribution import Distribution
-from distributions.table.cells import Name
 from distributions.table.checks import require_numbers
 from distributions.table.density import TableDensity
-from distributions.table.frames import Frame, as_names
-from distributions.table.wording import listing
 
 DRAWS = 20_000
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from distributions.table.cells import Cells, Name
-from distributions.table.wording import listing, plural
+from distributions.data.cells import Cells, Name
+from distributions.data.wording import listing, plural
 
 _MIN_ROWS = 20
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distributions.table.cells import Cells, Name
+from distributions.data.cells import Cells, Name
+from distributions.data.wording import plural
 from distributions.table.rounding import rounding_step, whole_unit
-from distributions.table.wording import plural
 
 # In units of a column's scale. Float32 cannot square a value much past the first.
 MAX_OUTLIER = 1e12

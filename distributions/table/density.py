@@ -8,15 +8,15 @@ import jax
 import numpy as np
 
 from bijectors.core.arguments import check_key
+from distributions.data.cells import Cells, Name
+from distributions.data.frames import Frame, build
+from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
 from distributions.table import state
-from distributions.table.cells import Cells, Name
 from distributions.table.checks import incomplete_rows, require_numbers
 from distributions.table.columns import Modelled
-from distributions.table.frames import Frame, build
 from distributions.table.given import Given, encode_given
-from distributions.table.wording import listing
 
 # Rows go through the model in blocks of one size: that bounds memory and compiles only once.
 _BLOCK = 1024

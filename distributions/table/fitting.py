@@ -11,8 +11,10 @@ import numpy as np
 from bijectors import constraints
 from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
+from distributions.data.cells import Cells, Name
+from distributions.data.frames import Frame, as_names
+from distributions.data.wording import listing, plain, plural
 from distributions.table import checks
-from distributions.table.cells import Cells, Name
 from distributions.table.columns import (
     Modelled,
     require_in_range,
@@ -21,9 +23,7 @@ from distributions.table.columns import (
 )
 from distributions.table.density import TableDensity
 from distributions.table.ensemble import Options, fit_ensemble
-from distributions.table.frames import Frame, as_names
 from distributions.table.given import GivenNumber, encode_given, measure_given
-from distributions.table.wording import listing, plain, plural
 
 
 def fit_density(

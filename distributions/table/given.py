@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distributions.table.cells import Cells, Name, as_label
+from distributions.data.cells import Cells, Name, as_label
+from distributions.data.wording import listing
 from distributions.table.checks import require_numbers
 from distributions.table.columns import MAX_OUTLIER, center_and_scale
 from distributions.table.rounding import whole_unit
-from distributions.table.wording import listing
 
 MAX_CATEGORIES = 1000
 

@@ -5,11 +5,11 @@ from typing import Any, get_origin
 
 import numpy as np
 
+from distributions.data.cells import Name
+from distributions.data.frames import KINDS
 from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
-from distributions.table.cells import Name
 from distributions.table.columns import Modelled
-from distributions.table.frames import KINDS
 from distributions.table.given import Given, GivenCategory, GivenNumber
 
 Parts = tuple[FitResult, tuple[Modelled, ...], tuple[Given, ...], tuple[Name, ...], str]

@@ -12,8 +12,8 @@ import pytest
 
 from bijectors import constraints
 from distributions import fit_density
+from distributions.data.frames import Frame, build
 from distributions.table.columns import Modelled, require_support, warn_of_point_mass
-from distributions.table.frames import Frame, build
 from distributions.table.given import measure_given
 from distributions.table.rounding import rounding_step
 

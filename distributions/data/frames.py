@@ -9,8 +9,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.exceptions import DuplicateError
 
-from distributions.table.cells import Cells, Name, as_array, read_column
-from distributions.table.wording import listing, plain, plural
+from distributions.data.cells import Cells, Name, as_array, read_column
+from distributions.data.wording import listing, plain, plural
 
 KINDS = ("pandas", "polars", "pyarrow", "dict", "records", "array")
 
@@ -24,7 +24,9 @@ class Frame:
         self._columns: dict[Any, Any]
         if isinstance(table, Mapping):
             self.kind, self._columns = "dict", dict(table)
-        elif (frame := _as_narwhals(table)) is not None:
+        elif (found := as_narwhals(table)) is not None:
+            frame = found.collect() if isinstance(found, nw.LazyFrame) else found
+            frame = frame.to_frame() if isinstance(frame, nw.Series) else frame
             library = frame.implementation
             self.kind = "polars" if library.is_polars() else "pandas"
             self.kind = "pyarrow" if library.is_pyarrow() else self.kind
@@ -111,30 +113,32 @@ def build(kind: str, columns: dict[Any, np.ndarray], index: Any = None) -> Any:
     return table.set_axis(index) if kind == "pandas" and index is not None else table
 
 
+def unlike_indexes(indexes: Mapping[Any, Any]) -> tuple[Any, Any] | None:
+    """The names of two pandas indexes that differ, if any do. `None` stands for no index."""
+    indexed = [name for name, index in indexes.items() if index is not None]
+    pairs = itertools.pairwise(indexed)
+    return next((pair for pair in pairs if not indexes[pair[0]].equals(indexes[pair[1]])), None)
+
+
 def _require_alignment(columns: dict[Name, Cells]) -> None:
     """Pairing pandas series by position would silently mix up their rows."""
-    indexed = [(name, cells.labels) for name, cells in columns.items() if cells.labels is not None]
-    for (first, index), (second, other) in itertools.pairwise(indexed):
-        if not index.equals(other):
-            raise ValueError(
-                f"Columns {first!r} and {second!r} are series with different indexes. Align them "
-                "with pandas.DataFrame(columns), or pair them by position with .to_numpy()."
-            )
+    if pair := unlike_indexes({name: cells.labels for name, cells in columns.items()}):
+        raise ValueError(
+            f"Columns {pair[0]!r} and {pair[1]!r} are series with different indexes. Align them "
+            "with pandas.DataFrame(columns), or pair them by position with .to_numpy()."
+        )
 
 
-def _as_narwhals(table: Any) -> nw.DataFrame | None:
+def as_narwhals(table: Any) -> nw.DataFrame | nw.LazyFrame | nw.Series | None:
+    """A table or a series of any library behind one interface, and `None` for anything else."""
     try:
         if hasattr(table, "__arrow_c_array__") and hasattr(table, "column_names"):
             return nw.from_arrow(table, backend="pyarrow")  # a record batch
-        frame = nw.from_native(table, allow_series=True, pass_through=True)
+        found = nw.from_native(table, allow_series=True, pass_through=True)
     except DuplicateError:
         names = Counter(getattr(table, "column_names", None) or list(table.columns))
         repeated = listing(name for name, count in names.items() if count > 1)
         raise ValueError(
             f"The table has more than one column named {repeated}. Rename or drop the repeats."
         ) from None
-    if isinstance(frame, nw.LazyFrame):
-        return frame.collect()
-    if isinstance(frame, nw.Series):
-        return frame.to_frame()
-    return frame if isinstance(frame, nw.DataFrame) else None
+    return found if isinstance(found, nw.DataFrame | nw.LazyFrame | nw.Series) else None

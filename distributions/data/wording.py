@@ -1,6 +1,9 @@
 """Counts, lists and rows as they appear in messages."""
 
+import sys
+import warnings
 from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -17,10 +20,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listing(items: Iterable[Any]) -> str:
+def listing(items: Iterable[Any], most: int = _MOST) -> str:
     items = list(items)
-    shown = (repr(str(item)) if isinstance(item, str) else str(item) for item in items[:_MOST])
-    return ", ".join(shown) + (f" and {len(items) - _MOST:,} more" if len(items) > _MOST else "")
+    shown = (repr(str(item)) if isinstance(item, str) else str(item) for item in items[:most])
+    return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def where(mask: np.ndarray, index: Any = None) -> str:
@@ -29,3 +32,12 @@ def where(mask: np.ndarray, index: Any = None) -> str:
     if index is not None and index.is_unique and (index[rows].to_numpy(object) != rows).any():
         return f"index {listing(index[rows])}"
     return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in the library the cause was found."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "distributions":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from distributions.table.wording import plain, where
+from distributions.data.wording import plain, where
 
 Name = str | int | float
 
@@ -19,13 +19,14 @@ class Cells(NamedTuple):
     holds: Literal["numbers", "booleans", "text", "categories", "dates", "objects"]
     missing: np.ndarray
     labels: Any = None  # The pandas index, by which messages name rows.
+    dtype: str = ""  # NumPy's name for the type of the numbers as they were kept.
 
     @property
     def numeric(self) -> bool:
         return self.holds in ("numbers", "booleans")
 
     def take(self, rows: np.ndarray) -> "Cells":
-        return Cells(self.values[rows], self.holds, self.missing[rows])
+        return self._replace(values=self.values[rows], missing=self.missing[rows], labels=None)
 
     def where(self, mask: np.ndarray) -> str:
         return where(mask, self.labels)
@@ -43,7 +44,13 @@ def read_column(name: Name, column: Any) -> Cells:
         return _numeric(values, boolean=values.dtype.kind == "b")
     if values.dtype.kind in "mM":
         return Cells(values, "dates", np.isnat(values))
-    return _from_objects(values.tolist())
+    return from_objects(values.tolist())
+
+
+def pandas_index(value: Any) -> Any:
+    """The index of a pandas series or table, and `None` for anything else."""
+    is_pandas = nw.dependencies.is_pandas_like_series, nw.dependencies.is_pandas_like_dataframe
+    return value.index if any(test(value) for test in is_pandas) else None
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -64,12 +71,13 @@ def _from_series(series: nw.Series) -> Cells:
     if dtype in (nw.Int64, nw.UInt64):  # Arrow refuses to cast those beyond 2**53.
         return _numeric(series.to_numpy(), boolean=False)
     if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
-        return _numeric(series.cast(nw.Float64).to_numpy(), boolean=dtype == nw.Boolean)
+        cells = _numeric(series.cast(nw.Float64).to_numpy(), boolean=dtype == nw.Boolean)
+        return cells._replace(dtype=str(dtype).lower())
     nulls = series.is_null().to_numpy()
     items = [None if null else item for item, null in zip(series.to_list(), nulls, strict=True)]
     if dtype in (nw.Categorical, nw.Enum):
         return Cells(np.array([as_label(plain(i)) for i in items], object), "categories", nulls)
-    cells = _from_objects(items)
+    cells = from_objects(items)
     return cells._replace(holds="dates") if dtype.is_temporal() else cells
 
 
@@ -78,7 +86,7 @@ def _numeric(values: np.ndarray, *, boolean: bool) -> Cells:
     return Cells(values, "booleans" if boolean else "numbers", np.isnan(values))
 
 
-def _from_objects(items: list[Any]) -> Cells:
+def from_objects(items: list[Any]) -> Cells:
     """Decide what a column of Python objects holds from its values."""
     values = np.fromiter(map(plain, items), object, len(items))
     missing = np.fromiter(map(_is_missing, values), bool, len(values))
