@@ -61,6 +61,9 @@ class Inverse(Composite):
     def _ranks(self, inverse: bool) -> tuple[int, int]:
         return self.bijector._ranks(not inverse)
 
+    def _stages(self) -> list[tuple[Bijector, bool]]:
+        return [(self.bijector, True)]
+
     def _map(self, x: Array, call: Call) -> Mapped:
         return self.bijector._map(x, call._replace(inverse=not call.inverse))
 

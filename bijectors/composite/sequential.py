@@ -92,6 +92,9 @@ class Sequential(Group):
             shape = member._output_shape(shape, inverse)
         return shape
 
+    def _stages(self) -> list[tuple[Bijector, bool]]:
+        return [(member, False) for member in self.bijectors]
+
     def _map(self, x: Array, call: Call) -> Mapped:
         result = None
         for member, ndims in self._steps(call.inverse):

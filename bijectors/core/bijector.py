@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -170,6 +170,25 @@ class Bijector(Module):
     @abc.abstractmethod
     def _inverse_and_log_det(self, y: Array, condition: Any) -> tuple[Array, Any]:
         """The inverse at `y` and its own log-det per event."""
+
+    def _offset_limits(self) -> Mapping[str, float]:
+        """As a transformer: how far a network may move each field's unconstrained value.
+
+        A field that is left out moves by up to 4, or 30 if its role is `"location"`.
+        """
+        return {}
+
+    def _modulated(self, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:
+        """As a transformer: the map under a network's outputs, and each element's log-det.
+
+        Optional, and not inherited. `outputs` has one row shaped like `x` for each unconstrained
+        number of the fields. They are unbounded, and zeros must leave the map as it is.
+        """
+        raise NotImplementedError
+
+    def _stages(self) -> list[tuple[Bijector, bool]]:
+        """As a transformer: the members in turn, and whether each runs backwards. Not inherited."""
+        raise NotImplementedError
 
     @property
     def _event_shape(self) -> tuple[int | None, ...]:

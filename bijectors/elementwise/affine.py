@@ -8,6 +8,7 @@ from jax import Array
 from bijectors import constraints
 from bijectors.core import Bijector, Param, param
 from bijectors.elementwise.base import Increasing, concrete
+from bijectors.kernels.modulation import modulated_affine
 from bijectors.math.elementary import divide
 
 
@@ -46,6 +47,9 @@ class Affine(Bijector):
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
         return divide(y - self.shift, self.scale), -jnp.log(jnp.abs(self.scale))
+
+    def _modulated(self, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:
+        return modulated_affine(self.shift, self.scale, outputs, x, inverse)
 
     def _increasing(self, condition: Array | None) -> Any:
         return concrete(self.scale) > 0

@@ -26,6 +26,9 @@ class LambertW(Increasing):
 
     tailweight: Param = param(constraints.interval(0.0, math.inf, closed=(True, False)))
 
+    def _offset_limits(self) -> dict[str, float]:
+        return {"tailweight": 1.0}  # It ends up in an exponent.
+
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return lambert.stretch(x, self.tailweight)
 

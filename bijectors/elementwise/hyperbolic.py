@@ -35,6 +35,10 @@ class SinhArcsinh(Increasing):
         if not isinstance(self.rescale, bool):
             raise TypeError(f"SinhArcsinh: rescale must be True or False, got {self.rescale!r}.")
 
+    def _offset_limits(self) -> dict[str, float]:
+        # Both end up in an exponent, where a few stacked layers would overflow.
+        return {"skewness": 2.0, "tailweight": 1.0}
+
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return sinh_arcsinh.FORWARD[self.rescale](x, self.skewness, self.tailweight)
 

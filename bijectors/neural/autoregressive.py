@@ -1,20 +1,17 @@
 """The masked autoregressive layer."""
 
+import functools
 from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bijectors.core import Bijector, require
+from bijectors.kernels.masked import in_parallel
+from bijectors.kernels.substitution import in_turn
+from bijectors.networks.conditioner import Conditioner
 from bijectors.neural.layer import VectorLayer
-from bijectors.neural.masked import MaskedDense
-from bijectors.neural.networks import MLP, perceptron
-from bijectors.neural.substitution import substitute
 from bijectors.neural.template import count_parameters, transform
-
-_WIDE = 192  # From this width on, skipping masked weights is worth the longer compilation.
 
 
 class MaskedAutoregressive(VectorLayer):
@@ -55,7 +52,7 @@ class MaskedAutoregressive(VectorLayer):
     ) -> None:
         hidden = self._start(features, transformer, hidden, activation, condition_features)
         n_in, n_out = self._network_sizes()
-        self.conditioner = MLP(key, n_in, hidden, n_out, activation)
+        self.conditioner = Conditioner(key, n_in, hidden, n_out, activation)
 
     def _network_sizes(self) -> tuple[int, int]:
         n_in = self.features + (self.condition_features or 0)
@@ -63,7 +60,7 @@ class MaskedAutoregressive(VectorLayer):
 
     def _validate(self) -> None:
         super()._validate()
-        require(self, "conditioner", self.conditioner, MLP)
+        require(self, "conditioner", self.conditioner, Conditioner)
         self._check_conditioner(*self._network_sizes())
 
     def _degrees(self) -> list[np.ndarray]:
@@ -79,16 +76,6 @@ class MaskedAutoregressive(VectorLayer):
         ]
 
     def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
-        degrees, activation = self._degrees(), self.conditioner.activation
-        layers = [
-            MaskedDense(dense.weight, dense.bias, seen, own)
-            for dense, seen, own in zip(self.conditioner.layers, degrees, degrees[1:], strict=False)
-        ]
-        if not inverse:
-            return substitute(layers, activation, self.transformer, x, context)
-        seen = jnp.concatenate([*context, x])
-        wide = len(x) >= 4 and min(self.conditioner.sizes[1:-1], default=0) >= _WIDE
-        parts = jnp.split(seen, [len(seen) - len(x) // 2 - 1]) if wide else [seen]
-        outputs = jnp.concatenate(perceptron(layers, activation, parts))
-        outputs = outputs.reshape(len(x), count_parameters(self.transformer), *x.shape[1:])
-        return jax.vmap(lambda o, x: transform(self.transformer, o, x, inverse=True))(outputs, x)
+        network = self.conditioner.masked(self._degrees())
+        each = functools.partial(transform, self.transformer, inverse=inverse)
+        return (in_parallel if inverse else in_turn)(network, each, x, context)

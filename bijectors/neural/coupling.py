@@ -9,10 +9,10 @@ from jax import Array
 
 from bijectors.arrays import Numbers, is_traced
 from bijectors.core import Bijector, Indices, Module, static
+from bijectors.networks.conditioner import Conditioner
+from bijectors.networks.user_network import UserNetwork
 from bijectors.neural.layer import VectorLayer
-from bijectors.neural.networks import MLP
 from bijectors.neural.template import count_parameters, transform
-from bijectors.neural.user_network import UserNetwork
 
 
 class Coupling(VectorLayer):
@@ -62,7 +62,7 @@ class Coupling(VectorLayer):
         self._settle_mask()
         n_in, n_out = self._network_sizes()
         if conditioner is None:
-            network: Module = MLP(key, n_in, hidden, n_out, activation)
+            network: Module = Conditioner(key, n_in, hidden, n_out, activation)
         elif callable(conditioner):
             network = UserNetwork(key, conditioner, n_in, n_out)
         else:
@@ -96,7 +96,7 @@ class Coupling(VectorLayer):
 
     def _validate(self) -> None:
         super()._validate()
-        if not isinstance(self.conditioner, MLP | UserNetwork):
+        if not isinstance(self.conditioner, Conditioner | UserNetwork):
             raise TypeError("Coupling: to use another network, build a layer with conditioner=.")
         self._check_conditioner(*self._network_sizes())
 

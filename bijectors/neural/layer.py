@@ -9,38 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors import constraints
 from bijectors.arrays import Shape
-from bijectors.core import Bijector, Module, Param, param, require, static
+from bijectors.core import Bijector, require, static
 from bijectors.core.arguments import check_size
 from bijectors.elementwise import Affine
-from bijectors.neural.networks import check_activation
+from bijectors.networks.activations import check_activation
+from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.template import check_template
 
 M = TypeVar("M")
-
-
-class ConditionUnits(Module):
-    """The centre and the scale of a condition. Fitting sets them from the data, once."""
-
-    center: Param = param(trainable=False)
-    scale: Param = param(constraints.positive, trainable=False)
-
-    @classmethod
-    def identity(cls, owner: str, features: int | None) -> "ConditionUnits | None":
-        """Units that change nothing, for a layer that takes a condition."""
-        if features is None:
-            return None
-        check_size(owner, "condition_features", features)
-        return cls(np.zeros(features), np.ones(features))
-
-    def standardize(self, condition: Array, x: Array) -> Array:
-        """The standardised condition. Adding zeros gives it the batch and the sharding of `x`."""
-        return (condition - self.center) / self.scale + jnp.zeros_like(x[..., :1])
-
-    def _validate(self) -> None:
-        if self.center.ndim != 1 or self.center.shape != self.scale.shape:
-            raise ValueError("ConditionUnits: center and scale must be vectors of one length.")
 
 
 class NeuralBijector(Bijector):
@@ -159,9 +136,9 @@ def with_condition_units(model: M, center: np.ndarray, scale: np.ndarray) -> M:
         if not node._is_fresh:
             return node
         units = ConditionUnits(center, np.where(scale > 0, scale, 1.0))
-        stacked = jax.tree.map(
-            lambda old, new: jnp.full_like(old, new), node.condition_units, units
-        )
+        assert node.condition_units is not None
+        like = node.condition_units.center
+        stacked = jax.tree.map(lambda new: jnp.full_like(like, new), units)
         return node._unchecked(node._fields() | {"condition_units": stacked})
 
     return jax.tree.map(update, model, is_leaf=lambda node: isinstance(node, NeuralBijector))

@@ -13,7 +13,8 @@ from jax import Array
 from bijectors import constraints
 from bijectors.core import Bijector, Param, param, static
 from bijectors.core.arguments import check_size
-from bijectors.neural.rational_quadratic import rational_quadratic
+from bijectors.kernels.modulation import rescale
+from bijectors.kernels.spline import rational_quadratic
 
 
 class RationalQuadraticSpline(Bijector):
@@ -73,6 +74,9 @@ class RationalQuadraticSpline(Bijector):
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
         return rational_quadratic(y, self._sizes(y.ndim), self.bound, True)
+
+    def _modulated(self, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:
+        return rational_quadratic(x, rescale(self._sizes(x.ndim), outputs), self.bound, inverse)
 
     def _increasing(self, condition: Array | None) -> bool:
         return True

@@ -1,8 +1,12 @@
-"""An elementwise bijector as a template, whose parameters a network offsets element by element."""
+"""An elementwise bijector as a template, whose parameters a network offsets element by element.
+
+A transformer has its say through `Bijector._offset_limits`, `_modulated` and `_stages`.
+"""
 
 import functools
 import itertools
 import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -10,20 +14,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from bijectors.arrays import Shape, is_traced
-from bijectors.composite import Inverse, Sequential
 from bijectors.constraints.base import is_real
-from bijectors.core import Bijector, Call
-from bijectors.elementwise import Affine
-from bijectors.neural.networks import soft_clip
-from bijectors.neural.rational_quadratic import rational_quadratic
-from bijectors.neural.spline import RationalQuadraticSpline
+from bijectors.core import Bijector, Call, Module
+from bijectors.core.fields import Role
+from bijectors.kernels.modulation import DEFAULT_LIMIT, LOCATION_LIMIT, soft_clip
 from bijectors.parameters import parameters, to_raw, unconstrain
 
-# How far a network may move an unconstrained parameter, by field name. The tighter limits are for
-# parameters that end up in an exponent, where a few stacked layers would overflow.
-_LIMITS = {"shift": 30.0, "loc": 30.0, "skewness": 2.0, "tailweight": 1.0}
-_DEFAULT_LIMIT = 4.0
-_SPLINE_FACTOR = 32.0  # The most that a width, a height or a slope is multiplied or divided by.
+_ROLE_LIMITS: dict[Role | None, float] = {"location": LOCATION_LIMIT, "scale": DEFAULT_LIMIT}
+# Compatibility: the first release chose limits by field name, and saved models with a user's own
+# transformer were trained under these. They apply only to a field that declares no role or limit.
+_RELEASED_LIMITS_BY_NAME = {"shift": 30.0, "loc": 30.0, "skewness": 2.0, "tailweight": 1.0}
 
 
 def check_template(owner: str, template: Any) -> None:
@@ -58,7 +58,7 @@ def _raw_shapes(template: Bijector) -> dict[str, Shape]:
         if spec.trainable:
             raw = functools.partial(to_raw, constraint=spec.constraint)
             shapes[path] = jnp.shape(value)
-            if spec.constraint.event_ndims:
+            if spec.constraint.event_ndims:  # A simplex, say, has fewer free numbers.
                 shapes[path] = jax.eval_shape(raw, value).shape
     return shapes
 
@@ -67,6 +67,12 @@ def parameter_paths(template: Bijector) -> tuple[str, ...]:
     """The dotted path of the field that each network output offsets."""
     shapes = _raw_shapes(template)
     return tuple(path for path, shape in shapes.items() for _ in range(math.prod(shape)))
+
+
+def parameter_roles(template: Bijector) -> tuple[Role | None, ...]:
+    """The declared role of the field that each network output offsets."""
+    roles = {path: spec.role for path, _, spec in parameters(template)}
+    return tuple(roles[path] for path in parameter_paths(template))
 
 
 def count_parameters(template: Bijector) -> int:
@@ -82,74 +88,57 @@ def transform(
     `outputs` has shape `(count_parameters(template), *x.shape)` and may hold any numbers, as they
     are bounded here. Zeros leave the template as it is.
     """
-    if type(template) is RationalQuadraticSpline:
-        sizes = _rescale(template._sizes(x.ndim), outputs)
-        return rational_quadratic(x, sizes, template.bound, inverse)
-    if type(template) is Affine:
-        return _affine(template, outputs, x, inverse)
-    if type(template) is Inverse:
-        return transform(template.bijector, outputs, x, inverse=not inverse)
-    if type(template) is Sequential and template.bijectors:
-        parts = _split(outputs, [count_parameters(member) for member in template.bijectors])
-        steps, total = list(zip(template.bijectors, parts, strict=True)), jnp.zeros_like(x)
-        for member, part in steps[::-1] if inverse else steps:
-            x, log_det = transform(member, part, x, inverse=inverse)
-            total += log_det
-        return x, total
+    if modulated := _own_method(template, "_modulated"):
+        return modulated(outputs, x, inverse)
+    if stages := _own_method(template, "_stages"):
+        return _in_stages(stages(), outputs, x, inverse)
     value, log_det, inside = offset(template, outputs)._apply(x, Call(inverse))
     return value if inside is None else jnp.where(inside, value, jnp.nan), log_det
+
+
+def _own_method(template: Bijector, name: str) -> Callable[..., Any] | None:
+    """A method that the template's very class wrote. A subclass may be another map altogether."""
+    return getattr(template, name) if name in vars(type(template)) else None
+
+
+def _in_stages(
+    stages: list[tuple[Bijector, bool]], outputs: Array, x: Array, inverse: bool
+) -> tuple[Array, Array]:
+    parts = _split(outputs, [count_parameters(member) for member, _ in stages])
+    steps, total = list(zip(stages, parts, strict=True)), jnp.zeros_like(x)
+    for (member, backwards), part in steps[::-1] if inverse else steps:
+        x, log_det = transform(member, part, x, inverse=inverse != backwards)
+        total += log_det
+    return x, total
 
 
 def offset(template: Bijector, outputs: Array) -> Bijector:
     """The batch of bijectors that bounded `outputs` make of any template."""
     raw, build = unconstrain(template)
+    paths = [path for path, _, _ in parameters(template)]
+    limits, batch = dict(zip(paths, _declared_limits(template), strict=True)), outputs.shape[1:]
     parts = _split(outputs, [value.size for value in raw.values()])
     for (path, value), part in zip(raw.items(), parts, strict=True):
-        part = soft_clip(part, _LIMITS.get(path.rpartition(".")[2], _DEFAULT_LIMIT))
-        raw[path] = value + jnp.moveaxis(part, 0, -1).reshape(outputs.shape[1:] + value.shape)
+        undeclared = _RELEASED_LIMITS_BY_NAME.get(path.rpartition(".")[2], DEFAULT_LIMIT)
+        part = soft_clip(part, limits[path] or undeclared)
+        step = jnp.moveaxis(part, 0, -1).reshape(batch + value.shape)
+        raw[path] = jnp.expand_dims(value, range(len(batch))) + step
     return build(raw)
+
+
+def _declared_limits(tree: Any) -> Iterator[float | None]:
+    """For each leaf, the limit that its bijector or its role sets, if either does."""
+    for node in jax.tree.leaves(tree, lambda node: isinstance(node, Module)):
+        if not isinstance(node, Module):
+            yield None
+            continue
+        own = node._offset_limits() if isinstance(node, Bijector) else {}
+        for name in node._dynamic:
+            if name in node._params:
+                yield own.get(name, _ROLE_LIMITS.get(node._params[name].role))
+            else:
+                yield from _declared_limits(getattr(node, name))
 
 
 def _split(outputs: Array, counts: list[int]) -> list[Array]:
     return jnp.split(outputs, list(itertools.accumulate(counts[:-1]))) if counts else []
-
-
-@functools.partial(jax.checkpoint, static_argnums=3, prevent_cse=False)
-def _affine(template: Affine, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:
-    """The result of `offset`, without taking the logarithm of an exponential."""
-    shift, log_factor = (part.squeeze(0) for part in jnp.split(outputs, 2))
-    shift = template.shift + soft_clip(shift, _LIMITS["shift"])
-    log_factor = soft_clip(log_factor, _DEFAULT_LIMIT)
-    log_det = jnp.log(jnp.abs(template.scale)) + log_factor
-    if inverse:
-        return (x - shift) * jnp.exp(-log_factor) * (1 / template.scale), -log_det
-    return shift + x * jnp.exp(log_factor) * template.scale, log_det
-
-
-@jax.custom_jvp
-def _rescale(sizes: Array, outputs: Array) -> Array:
-    """`sizes` times a factor that follows `exp(outputs)` near 0 and levels off on both sides.
-
-    With `g = s + s² / 2` for `s = |outputs|`, the factor or its reciprocal is
-    `(1 + g) / (1 + g / 32)`, which is cheaper than an exponential.
-    """
-    s = jnp.minimum(jnp.abs(outputs), 1e6)
-    g = s + s * s / 2
-    more, less = 1 + g, 1 + g * (1 / _SPLINE_FACTOR)
-    return sizes * jnp.where(outputs < 0, less, more) / jnp.where(outputs < 0, more, less)
-
-
-# The derivative follows from the result, so a backward pass stores nothing else.
-@functools.partial(jax.checkpoint, prevent_cse=False)
-def _rescale_tangent(sizes: Array, result: Array, d_sizes: Array, d_outputs: Array) -> Array:
-    least, factor = 1 / _SPLINE_FACTOR, result * (1 / sizes)
-    gone = jnp.where(factor < 1, 1 - factor, factor - 1)
-    left = jnp.maximum(jnp.where(factor < 1, factor - least, 1 - factor * least), 1e-12)
-    rate = left * jnp.sqrt(left * (left + 2 * gone)) / (factor * (1 - least))
-    return result * (d_sizes / sizes + rate * d_outputs)
-
-
-@_rescale.defjvp
-def _rescale_rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    result = _rescale(*primals)
-    return result, _rescale_tangent(primals[0], result, *tangents)

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bijectors.core import Bijector, Call, require
 from bijectors.core.arguments import check_size
-from bijectors.neural import MaskedAutoregressive
+from bijectors.kernels.modulation import soft_clip
+from bijectors.networks.dense import Dense
+from bijectors.neural.autoregressive import MaskedAutoregressive
 from bijectors.neural.layer import NeuralBijector
-from bijectors.neural.networks import Dense, soft_clip
 from bijectors.neural.template import count_parameters, transform
 from bijectors.recurrent.cells import CELLS, Cell, State
 
@@ -105,7 +107,8 @@ class Recurrent(NeuralBijector):
     def _is_fresh(self) -> bool:
         """Whether the result still ignores the condition."""
         step = self.within_step
-        return not self.readout.weight.any() and (step is None or step.conditioner.is_fresh)
+        silent = not np.asarray(self.readout.weight).any()
+        return silent and (step is None or step.conditioner.is_fresh)
 
     @property
     def _inputs(self) -> int:
@@ -197,3 +200,15 @@ class Recurrent(NeuralBijector):
         steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition)
         _, (y, log_dets) = lax.scan(advance, start, steps)
         return jnp.moveaxis(y, 0, -2), jnp.moveaxis(log_dets, 0, -1)
+
+
+def observe(layer: Recurrent, y: Array, condition: Array | None) -> tuple[Array, Array, Memory]:
+    """For `distributions`: the noise behind a series, each step's log-det, and the last memory."""
+    return layer._observe(y, condition)
+
+
+def generate(
+    layer: Recurrent, memory: Memory, x: Array, condition: Array | None
+) -> tuple[Array, Array]:
+    """For `distributions`: the series that follows `memory`, and each step's log-det."""
+    return layer._generate(memory, x, condition)

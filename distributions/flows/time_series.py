@@ -22,6 +22,7 @@ from bijectors.core import Call, require
 from bijectors.core.arguments import check_size
 from bijectors.core.conditions import as_condition
 from bijectors.math import gaussian
+from bijectors.recurrent.recurrent import generate, observe
 from distributions.composite.transformed import Transformed
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal
@@ -169,7 +170,7 @@ def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -
     flow = cast(TimeSeriesFlow, prepared)
     finite = jnp.isfinite(series)
     y, units_log_det, _ = internal.apply(flow._units, jnp.where(finite, series, 0), Call(True))
-    x, log_det, _ = flow._recurrent._observe(y, condition)
+    x, log_det, _ = observe(flow._recurrent, y, condition)
     base = gaussian.log_density(x).sum(-1)
     possible = ~_from_first(~finite.all(-1)) & (base != -jnp.inf)
     score = jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
@@ -206,12 +207,11 @@ def _forecast(
                 f"{condition.shape[-2]}."
             )
         past, future = condition[..., :known, :], condition[..., known:, :]
-    memory = flow._recurrent._observe(internal.apply(flow._units, series, Call(True)).value, past)[
-        2
-    ]
+    standard = internal.apply(flow._units, series, Call(True)).value
+    memory = observe(flow._recurrent, standard, past)[2]
     noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
     noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
     paths = internal.apply(
-        flow._units, flow._recurrent._generate(memory, noise, future)[0], Call(False)
+        flow._units, generate(flow._recurrent, memory, noise, future)[0], Call(False)
     )
     return paths.value.astype(history.dtype)

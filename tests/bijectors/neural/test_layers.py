@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bijectors as b
+from bijectors.kernels.perceptron import bound_input
+from bijectors.networks.activations import ACTIVATIONS
 from bijectors.neural import template
-from bijectors.neural.networks import ACTIVATIONS, bound_input
 from tests.bijectors.neural.helpers import (
     TRANSFORMERS,
     assert_finite,

@@ -1,15 +1,15 @@
 import copy
+import functools
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 
 import bijectors as b
 import distributions as d
-from bijectors.neural.networks import Dense
+from bijectors.networks.dense import Dense
 from tests.bijectors.neural.helpers import assert_trees_close, key, moved, noise
 
 
@@ -17,17 +17,28 @@ def equinox_network(key, n_in, n_out):
     return eqx.nn.MLP(n_in, n_out, 16, 1, activation=jnp.tanh, key=key)
 
 
-class FlaxNetwork(nnx.Module):
-    def __init__(self, key, n_in, n_out):
-        rngs = nnx.Rngs(key)
-        self.first, self.last = nnx.Linear(n_in, 16, rngs=rngs), nnx.Linear(16, n_out, rngs=rngs)
-        self.dropout = nnx.Dropout(0.1, deterministic=True, rngs=rngs)  # A key and a counter.
+@functools.cache
+def flax_class():
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # It lags behind the newest JAX.
 
-    def __call__(self, x):
-        return self.last(self.dropout(jnp.tanh(self.first(x))))
+    class FlaxNetwork(nnx.Module):
+        def __init__(self, key, n_in, n_out):
+            rngs = nnx.Rngs(key)
+            self.first = nnx.Linear(n_in, 16, rngs=rngs)
+            self.last = nnx.Linear(16, n_out, rngs=rngs)
+            self.dropout = nnx.Dropout(0.1, deterministic=True, rngs=rngs)  # A key and a counter.
+
+        def __call__(self, x):
+            return self.last(self.dropout(jnp.tanh(self.first(x))))
+
+    return FlaxNetwork
 
 
-@pytest.mark.parametrize("make", [equinox_network, FlaxNetwork])
+def flax_network(key, n_in, n_out):
+    return flax_class()(key, n_in, n_out)
+
+
+@pytest.mark.parametrize("make", [equinox_network, flax_network])
 @pytest.mark.slow
 def test_a_users_network_starts_as_the_identity_and_is_fitted(make):
     layer = b.Coupling(key(), 2, conditioner=make)

@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bijectors.arrays import is_traced
-from bijectors.composite import Sequential
+from bijectors.composite.sequential import Sequential
 from bijectors.core import Bijector, Indices
-from bijectors.linear import Permute
-from bijectors.parameters import parameters
+from bijectors.linear.rearrange import Permute
 
 
 def stack(layers: Sequence[Any]) -> tuple[Bijector, Indices | None]:
@@ -63,8 +62,9 @@ def _check_alike(first: Bijector, layer: Bijector, position: int) -> None:
             f"Scan: layers[{position}] differs from layers[0] in its class or in a static field, "
             f"such as a mask or an activation. {advice}"
         )
-    for (path, a, _), (_, b, _) in zip(parameters(first), parameters(layer), strict=True):
+    for (keys, a), b in zip(jax.tree.leaves_with_path(first), jax.tree.leaves(layer), strict=True):
         if jnp.shape(a) != jnp.shape(b):
+            path = jax.tree_util.keystr(keys, simple=True, separator=".")
             raise ValueError(
                 f"Scan: {path} has shape {jnp.shape(a)} in layers[0] but {jnp.shape(b)} in "
                 f"layers[{position}]. {advice}"

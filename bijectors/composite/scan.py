@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape, check_event_shape, last_axes
-from bijectors.composite import Sequential
+from bijectors.composite.sequential import Sequential
+from bijectors.composite.stacking import stack
 from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import Bijector, Call, Composite, Indices, Mapped, require, static
 from bijectors.core.arguments import check_size
 from bijectors.core.module import members
-from bijectors.linear import Permute
-from bijectors.neural.stacking import stack
+from bijectors.linear.rearrange import Permute
 
 _MEMORY_MODES = ("auto", "store", "checkpoint", "reversible")
 _DEEPEST_STORED = 16

@@ -10,7 +10,6 @@ mask hides until the unit's own step replaces it. One that is covered again gets
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,10 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.core import Bijector
-from bijectors.neural.masked import MaskedDense
-from bijectors.neural.networks import ACTIVATIONS, bound_input, column, matmul
-from bijectors.neural.template import transform
+from bijectors.kernels.masked import MaskedNetwork, Transform
+from bijectors.kernels.perceptron import bound_input
+from bijectors.kernels.products import column, matmul
 
 _STEPS_PER_GROUP = 8
 
@@ -52,22 +50,11 @@ def _put(rows: Array, block: Array, start: Array) -> Array:
     return jax.lax.dynamic_update_slice_in_dim(rows, block, start, 0, allow_negative_indices=False)
 
 
-def substitute(
-    layers: Sequence[MaskedDense],
-    activation: str,
-    template: Bijector,
-    x: Array,
-    context: list[Array],
+def in_turn(
+    network: MaskedNetwork, transform: Transform, x: Array, context: list[Array]
 ) -> tuple[Array, Array]:
-    """The `y` with `y[j] = template(x[j]; network(context, y)[j])`, and each element's log-det.
-
-    Args:
-        layers: The network's layers.
-        activation: The name of the function between layers.
-        template: The transformer.
-        x: The input, with features on the first axis.
-        context: The network's inputs before the features, if there are any.
-    """
+    """The `y` with `y[j] = transform(network(context, y)[j], x[j])`, and each element's log-det."""
+    layers, activation = network
     features, batch = len(x), x.shape[1:]
     groups = math.ceil(features / _STEPS_PER_GROUP)
     steps = math.ceil(features / groups)
@@ -84,8 +71,8 @@ def substitute(
         for depth, (block, earlier) in enumerate(hidden, 1):
             rows = starts[depth], windows[depth].step_size
             total = _get(earlier, *rows) + matmul(_get(block, *rows), units[depth - 1])
-            units[depth] = _put(units[depth], ACTIVATIONS[activation](total), starts[depth])
-        y, log_det = transform(template, outputs + matmul(weight, units[-1]), x)
+            units[depth] = _put(units[depth], activation(total), starts[depth])
+        y, log_det = transform(outputs + matmul(weight, units[-1]), x)
         units[0] = _put(units[0], bound_input(y)[None], starts[0])
         return units, (y, log_det)
 

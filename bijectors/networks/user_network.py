@@ -10,7 +10,8 @@ from jax import Array
 
 from bijectors.arrays import is_traced
 from bijectors.core import Module, Param, param, require, static
-from bijectors.neural.networks import bound_input, column
+from bijectors.kernels.perceptron import bound_input
+from bijectors.kernels.products import column, conditioner_precision
 
 _GATE_RATE = 10.0  # At Adam's usual step of 1e-3, the gate opens in 100 steps and not 1,000.
 
@@ -103,11 +104,11 @@ class UserNetwork(Module):
     @property
     def is_fresh(self) -> bool:
         """Whether the outputs still ignore the inputs."""
-        return not self.gate.any()
+        return not np.asarray(self.gate).any()
 
     def _one(self, vector: Array) -> Array:
         # Rebuilt for each call, as Flax NNX lets a module change only in the trace that made it.
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision(conditioner_precision()):
             return self.network(vector)
 
     def __call__(self, x: Array) -> Array:
