@@ -38,7 +38,7 @@ def _stack_arrays(*arrays: Any) -> jax.Array:
     if is_traced(arrays):
         return jnp.stack(arrays)
     with jax.ensure_compile_time_eval():  # Concrete parameters stay concrete under jit.
-        return jnp.asarray(np.stack(arrays))
+        return jax.device_put(np.stack(arrays))
 
 
 def _ends_in_permutation(layer: Bijector) -> bool:

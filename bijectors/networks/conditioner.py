@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jax import Array
 
 from bijectors.core import Module, require, static
+from bijectors.kernels.initial_weights import split_key
 from bijectors.kernels.masked import MaskedDense, MaskedNetwork
 from bijectors.kernels.perceptron import perceptron
 from bijectors.networks.activations import ACTIVATIONS, check_activation
@@ -24,7 +24,7 @@ class Conditioner(Module):
         self, key: Array, n_in: int, hidden: Sequence[int], n_out: int, activation: str
     ) -> None:
         shapes = list(itertools.pairwise([n_in, *hidden, n_out]))
-        keys = jax.random.split(key, len(shapes))
+        keys = split_key(key, len(shapes))
         layers = [Dense(keys[i], *shape, zero=i == len(hidden)) for i, shape in enumerate(shapes)]
         self.layers = layers
         self.activation = activation

@@ -1,22 +1,14 @@
 """The dense layer."""
 
-import functools
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bijectors.core import Module, Param, param
+from bijectors.kernels.initial_weights import symmetric_uniform
 from bijectors.kernels.products import column, conditioner_precision, matmul, row
-
-
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _random_weights(key: Array, n_in: int, n_out: int) -> tuple[Array, Array]:
-    limit = 1 / math.sqrt(max(n_in, 1))
-    values = jax.random.uniform(key, (n_out, n_in + 1), float, -limit, limit)
-    return values[:, 1:], values[:, 0]
 
 
 class Dense(Module):
@@ -26,12 +18,10 @@ class Dense(Module):
     bias: Param = param()
 
     def __init__(self, key: Array, n_in: int, n_out: int, *, zero: bool = False) -> None:
-        if zero:
-            weight, bias = np.zeros((n_out, n_in)), np.zeros(n_out)
-        else:
-            weight, bias = _random_weights(key, int(n_in), int(n_out))
-        self.weight = weight
-        self.bias = bias
+        shape, limit = (n_out, n_in + 1), 1 / math.sqrt(max(n_in, 1))
+        values = np.zeros(shape) if zero else symmetric_uniform(key, shape, limit)
+        self.weight = values[:, 1:]
+        self.bias = values[:, 0]
 
     def __call__(self, x: Array) -> Array:
         return jnp.matmul(x, self.weight.T, precision=conditioner_precision()) + row(self.bias, x)

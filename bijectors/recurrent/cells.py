@@ -8,9 +8,12 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bijectors.core import Module, param
+from bijectors.kernels.initial_weights import split_key, symmetric_uniform
+from bijectors.kernels.products import conditioner_precision, row
 
 State = tuple[Array, ...]  # The first member is the cell's output.
 Gates = list[Array]  # One array for each gate.
@@ -21,11 +24,13 @@ _LONGEST_MEMORY = 50.0
 
 
 def _product(x: Array, weight: Array) -> Array:
-    return jnp.einsum("...i,oi->...o", x, weight, precision=lax.Precision.HIGHEST)
+    return jnp.einsum("...i,oi->...o", x, weight, precision=conditioner_precision())
 
 
-def _memory_logits(hidden_size: int) -> Array:
-    return jnp.log(jnp.geomspace(1.0, _LONGEST_MEMORY, hidden_size))
+def _memory_logits(hidden_size: int) -> np.ndarray:
+    # NumPy would round these otherwise, and a checkpoint knows its model by the initial weights.
+    with jax.ensure_compile_time_eval():
+        return np.asarray(jnp.log(jnp.geomspace(1.0, _LONGEST_MEMORY, hidden_size)))
 
 
 class Cell(Module):
@@ -42,18 +47,17 @@ class Cell(Module):
         units = self.gates * hidden_size
 
         def draw(key: Array, fan_in: int) -> Array:
-            bound = (2 * fan_in) ** -0.5
-            return jax.random.uniform(key, (units, fan_in), minval=-bound, maxval=bound)
+            return symmetric_uniform(key, (units, fan_in), (2 * fan_in) ** -0.5)
 
-        input_key, hidden_key = jax.random.split(key)
+        input_key, hidden_key = split_key(key, 2)
         self._assign(
             input_weight=draw(input_key, input_size),
             hidden_weight=draw(hidden_key, hidden_size),
             **self._initial_vectors(hidden_size),
         )
 
-    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
-        return {"bias": jnp.zeros(hidden_size)}
+    def _initial_vectors(self, hidden_size: int) -> dict[str, np.ndarray]:
+        return {"bias": np.zeros(hidden_size)}
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         units = self.gates * self.hidden_size
@@ -81,7 +85,7 @@ class Cell(Module):
     def initial_state(self, like: Array) -> State:
         """Zeros, with the batch shape, dtype and sharding of the vectors `like`."""
         zero = jnp.zeros_like(like.sum(-1, keepdims=True))
-        return (zero + jnp.zeros(self.hidden_size, like.dtype),) * self.state_parts
+        return (zero + row(jnp.zeros(self.hidden_size, like.dtype), zero),) * self.state_parts
 
     def _by_gate(self, units: Array) -> Gates:
         return jnp.split(units, self.gates, axis=-1)
@@ -92,7 +96,7 @@ class Cell(Module):
     def project(self, inputs: Array) -> Gates:
         """The part of a step that does not depend on the state, for any number of steps."""
         # Split here: XLA does not vectorise a step that takes slices of a scan's own slice.
-        return self._by_gate(_product(inputs, self.input_weight) + self.bias)
+        return self._by_gate(_product(inputs, self.input_weight) + row(self.bias, inputs))
 
     @abc.abstractmethod
     def step(self, state: State, projected: Gates) -> State:
@@ -132,9 +136,9 @@ class GRUCell(Cell):
 
     candidate_bias: Array = param(event_ndims=1)
 
-    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
-        zeros = jnp.zeros(hidden_size)
-        bias = jnp.concatenate([zeros, _memory_logits(hidden_size), zeros])
+    def _initial_vectors(self, hidden_size: int) -> dict[str, np.ndarray]:
+        zeros = np.zeros(hidden_size)
+        bias = np.concatenate([zeros, _memory_logits(hidden_size), zeros])
         return {"bias": bias, "candidate_bias": zeros}
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
@@ -145,7 +149,7 @@ class GRUCell(Cell):
         x_reset, x_update, x_new = projected
         h_reset, h_update, h_new = self._recur(h)
         reset, update = jax.nn.sigmoid(x_reset + h_reset), jax.nn.sigmoid(x_update + h_update)
-        new = jnp.tanh(x_new + reset * (h_new + self.candidate_bias))
+        new = jnp.tanh(x_new + reset * (h_new + row(self.candidate_bias, h)))
         return (new + update * (h - new),)
 
 
@@ -158,9 +162,9 @@ class LSTMCell(Cell):
     gates: ClassVar[int] = 4
     state_parts: ClassVar[int] = 2
 
-    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
+    def _initial_vectors(self, hidden_size: int) -> dict[str, np.ndarray]:
         logits = _memory_logits(hidden_size)
-        return {"bias": jnp.concatenate([-logits, logits, jnp.zeros(2 * hidden_size)])}
+        return {"bias": np.concatenate([-logits, logits, np.zeros(2 * hidden_size)])}
 
     def _integrate(self, projected: Gates, recurrent: Gates) -> Gates:
         return [wx + uh for wx, uh in zip(projected, recurrent, strict=True)]
@@ -179,8 +183,8 @@ class MILSTMCell(LSTMCell):
     beta_i: Array = param(event_ndims=1)
     beta_h: Array = param(event_ndims=1)
 
-    def _initial_vectors(self, hidden_size: int) -> dict[str, Array]:
-        gains = {name: jnp.ones(4 * hidden_size) for name in ("alpha", "beta_i", "beta_h")}
+    def _initial_vectors(self, hidden_size: int) -> dict[str, np.ndarray]:
+        gains = {name: np.ones(4 * hidden_size) for name in ("alpha", "beta_i", "beta_h")}
         return super()._initial_vectors(hidden_size) | gains
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
@@ -191,7 +195,8 @@ class MILSTMCell(LSTMCell):
         return self._by_gate(_product(inputs, self.input_weight))
 
     def _integrate(self, projected: Gates, recurrent: Gates) -> Gates:
-        vectors = map(self._by_gate, (self.alpha, self.beta_i, self.beta_h, self.bias))
+        gains = self.alpha, self.beta_i, self.beta_h, self.bias
+        vectors = [self._by_gate(row(vector, recurrent[0])) for vector in gains]
         return [
             (alpha * wx + beta_h) * uh + beta_i * wx + bias
             for wx, uh, alpha, beta_i, beta_h, bias in zip(

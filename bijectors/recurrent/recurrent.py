@@ -9,7 +9,9 @@ from jax import Array, lax
 
 from bijectors.core import Bijector, Call, require
 from bijectors.core.arguments import check_size
+from bijectors.kernels.initial_weights import split_key
 from bijectors.kernels.modulation import soft_clip
+from bijectors.kernels.products import row
 from bijectors.networks.dense import Dense
 from bijectors.neural.autoregressive import MaskedAutoregressive
 from bijectors.neural.layer import NeuralBijector
@@ -79,7 +81,7 @@ class Recurrent(NeuralBijector):
         check_size("Recurrent", "hidden_size", hidden_size)
         if not isinstance(cell, str) or cell not in CELLS:
             raise ValueError(f"Recurrent: cell must be one of {list(CELLS)}, got {cell!r}.")
-        cell_key, readout_key, step_key = jax.random.split(key, 3)
+        cell_key, readout_key, step_key = split_key(key, 3)
         outputs = count_parameters(self.transformer) * features
         within_step = None
         if features > 1:
@@ -196,7 +198,7 @@ class Recurrent(NeuralBijector):
 
         # One history may start many paths.
         zero = jnp.zeros_like(self._blank(x).first)
-        start: Memory = jax.tree.map(lambda part: part + zero, memory)
+        start: Memory = jax.tree.map(lambda part: row(part, zero) + zero, memory)
         steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition)
         _, (y, log_dets) = lax.scan(advance, start, steps)
         return jnp.moveaxis(y, 0, -2), jnp.moveaxis(log_dets, 0, -1)
