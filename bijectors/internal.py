@@ -27,6 +27,11 @@ def fields_of(module: Module) -> dict[str, Any]:
     return module._fields()
 
 
+def dynamic_fields_of(module: Module) -> dict[str, Any]:
+    """The fields that are not static, by name."""
+    return {name: getattr(module, name) for name in module._dynamic}
+
+
 def children_of(module: Module) -> list[Any]:
     """The values of the fields that are not static."""
     return module._flatten()[0]
@@ -50,6 +55,11 @@ def replace_unchecked(module: M, **fields: Any) -> M:
 def holds_network(tree: Any) -> bool:
     """Whether any module in `tree` says that it is a network."""
     return any(m._is_network or holds_network(children_of(m)) for m in members(tree))
+
+
+def started(module: M, summary: Any) -> M:
+    """The module with parameters set from a `DataSummary` of what it is to produce."""
+    return module._fit_start(summary)
 
 
 def validate_tree(module: Module) -> None:
@@ -93,6 +103,11 @@ def safe_point(constraint: Constraint, x: Any = None) -> Any:
 def widened(constraint: Constraint, x: Array, dtype: DTypeLike) -> Array:
     """Half-precision `x` in `dtype`, where members of the set are still members."""
     return constraint._widened(x, dtype)
+
+
+def covers(constraint: Constraint, other: Constraint) -> bool | None:
+    """Whether all of `other` is in the set's closure, or `None` if that is unknown."""
+    return constraint._covers(other)
 
 
 def public_name(constraint: Constraint) -> str:

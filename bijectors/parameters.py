@@ -1,17 +1,20 @@
 """A model's trainable parameters as unconstrained arrays, for optimisers and samplers."""
 
+import dataclasses
 import fnmatch
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bijectors.arrays import compute_dtype
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Module
 from bijectors.core.fields import ParamSpec
+from bijectors.core.foreign import Skeleton, is_float_array, partition
 from bijectors.supports import biject_to
 
 M = TypeVar("M")
@@ -31,7 +34,30 @@ def parameters(tree: Any, prefix: str = "") -> Iterator[tuple[str, Array, ParamS
         if isinstance(leaf, Module):
             yield from parameters(leaf, path)
         else:
-            yield path[:-1], leaf, ParamSpec()
+            yield path[:-1], leaf, ParamSpec(trainable=type(leaf) is float or is_float_array(leaf))
+
+
+def values_of(model: Any) -> dict[str, np.ndarray]:
+    """Every parameter by its path, on the host in float64."""
+    return {path: np.asarray(value, np.float64) for path, value, _ in parameters(model)}
+
+
+def with_values(model: M, values: Mapping[str, Any]) -> M:
+    """`model` with some parameters replaced, unchecked, each in its old shape and dtype."""
+    with np.errstate(over="ignore"):
+        leaves = [
+            jax.device_put(np.broadcast_to(values[path], old.shape).astype(old.dtype))
+            if path in values
+            else old
+            for path, old, _ in parameters(model)
+        ]
+    return jax.tree.unflatten(jax.tree.structure(model), leaves)
+
+
+def free_paths(model: Any, freeze: str | Iterable[str] = ()) -> tuple[str, ...]:
+    """The paths of the parameters that may be trained and are not frozen."""
+    frozen = frozen_paths(model, freeze)
+    return tuple(p for p, _, spec in parameters(model) if spec.trainable and p not in frozen)
 
 
 def frozen_paths(model: Any, freeze: str | Iterable[str]) -> set[str]:
@@ -83,7 +109,8 @@ def unconstrain(
     """Split a model into arrays that may take any value, and a function that rebuilds it.
 
     Args:
-        model: A module, or a pytree of them.
+        model: A module, or any pytree that holds some, such as an Equinox or Flax NNX model. Its
+            float arrays are trained too, and its integers, keys and functions are not.
         freeze: Globs over dotted field paths, such as `"bijector.bijectors.0.*"`. What they match
             is left out of `raw`, so that not even weight decay moves it.
 
@@ -97,13 +124,30 @@ def unconstrain(
         >>> list(raw), build(raw)
         (['scale'], Affine(shift=3.0, scale=-1.0))
     """
-    frozen = frozen_paths(model, freeze)
-    raw = {
-        path: to_raw(value, spec.constraint)
-        for path, value, spec in parameters(model)
-        if spec.trainable and path not in frozen
-    }
-    return raw, jax.tree_util.Partial(_build, model)
+    if not isinstance(model, Module):
+        parts, skeleton = partition(model)
+        return _raw(parts, freeze), jax.tree_util.Partial(_Builder(skeleton), parts)
+    return _raw(model, freeze), builder(model)
+
+
+def builder(model: M) -> Callable[[Mapping[str, Array]], M]:
+    """The `build` of `unconstrain` alone, for a model whose leaves are all arrays."""
+    return jax.tree_util.Partial(_build, model)
+
+
+def _raw(model: Any, freeze: str | Iterable[str]) -> dict[str, Array]:
+    free = free_paths(model, freeze)
+    return {path: to_raw(x, spec.constraint) for path, x, spec in parameters(model) if path in free}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Builder:
+    """Builds a pytree's parts and puts them back. Equal ones share compiled code."""
+
+    skeleton: Skeleton
+
+    def __call__(self, parts: Any, raw: Mapping[str, Array]) -> Any:
+        return self.skeleton.fill(_build(parts, raw))
 
 
 def _build(model: M, raw: Mapping[str, Array]) -> M:

@@ -28,12 +28,12 @@ from bijectors.arrays import (
     split_shape,
 )
 from bijectors.constraints import Constraint, real
-from bijectors.core import Module
 from bijectors.core.arguments import check_key
 from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
+from distributions.trainable import Trainable
 
 
-class Distribution(Module):
+class Distribution(Trainable):
     """A batch of probability distributions over arrays of shape `event_shape`.
 
     Samples have shape `sample_shape + batch_shape + event_shape` and are reparameterised. Results

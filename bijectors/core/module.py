@@ -81,6 +81,10 @@ class Module(abc.ABC):  # noqa: B024
     def _validate(self) -> None:  # noqa: B027
         """Raise if fields disagree with each other. Shapes are known; values may be traced."""
 
+    def _fit_start(self, summary: Any) -> Self:
+        """The module with parameters set from a `DataSummary` of what it is to produce."""
+        return self
+
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._dynamic + self._static}
 

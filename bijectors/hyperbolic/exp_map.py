@@ -1,17 +1,21 @@
 """Bijectors from tangent coordinates onto the hyperboloid."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape, check_event_shape
 from bijectors.constraints import Constraint
 from bijectors.constraints.manifolds import Hyperboloid, hyperboloid
 from bijectors.core import Bijector, Param, param
+from bijectors.hyperbolic.centre import centre_of
 from bijectors.hyperbolic.chart import resized
 from bijectors.math.lorentz import cosh_distance_m1, lift, squared_norm, translate
 from bijectors.math.radial import log_sinhc_of_root, sinhc_of_root, squared_acosh1p
+from bijectors.parameters import with_values
 from bijectors.supports import register
 
 
@@ -35,6 +39,13 @@ class OntoHyperboloid(Bijector):
     def _moved(self, space: Array, sign: int) -> Array:
         """`space` carried from (1, 0, ..., 0) to the origin, or back if `sign` is -1."""
         return space
+
+    def _fit_start(self, summary: Any) -> Self:
+        """Move an origin that is still at (1, 0, ..., 0) to the data."""
+        if summary.rule == "keep" or np.asarray(self.origin)[..., 1:].any():
+            return self
+        origin = centre_of(summary.data, lambda x: summary.mean(x, self.origin.shape))
+        return with_values(self, {"origin": origin})
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         s = squared_norm(x)

@@ -2,11 +2,9 @@
 
 import abc
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape
@@ -16,8 +14,6 @@ from bijectors.elementwise import Affine
 from bijectors.networks.activations import check_activation
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.template import check_template
-
-M = TypeVar("M")
 
 
 class NeuralBijector(Bijector):
@@ -122,23 +118,3 @@ class VectorLayer(NeuralBijector):
 
     def _inverse_and_log_det(self, y: Array, condition: Array | None) -> tuple[Array, Array]:
         return self._evaluate(y, condition, True)
-
-
-def with_condition_units(model: M, center: np.ndarray, scale: np.ndarray) -> M:
-    """`model` with every fresh neural layer standardising its condition.
-
-    A layer whose outputs no longer start at 0 has learned the units it has, and keeps them.
-    """
-
-    def update(node: Any) -> Any:
-        if not isinstance(node, NeuralBijector) or node.condition_shape != center.shape:
-            return node
-        if not node._is_fresh:
-            return node
-        units = ConditionUnits(center, np.where(scale > 0, scale, 1.0))
-        assert node.condition_units is not None
-        like = node.condition_units.center
-        stacked = jax.tree.map(lambda new: jnp.full_like(like, new), units)
-        return node._unchecked(node._fields() | {"condition_units": stacked})
-
-    return jax.tree.map(update, model, is_leaf=lambda node: isinstance(node, NeuralBijector))

@@ -3,3 +3,4 @@
 from distributions.added import families, flows, layers, series
 
 ADDED_FIELDS = layers.ADDED | flows.ADDED | series.ADDED | families.ADDED
+RENAMED: dict[str, str] = getattr(layers, "RENAMED", {})

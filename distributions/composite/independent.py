@@ -1,6 +1,6 @@
 """Batch axes taken as event axes."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +10,10 @@ from jax.typing import DTypeLike
 from bijectors import internal
 from bijectors.arrays import Shape, last_axes, split_shape
 from bijectors.constraints import Constraint
-from bijectors.core import require, static
+from bijectors.core import Module, require, static
 from bijectors.core.conditions import condition_for
+from distributions.composite.stages import with_start_of
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 
 
@@ -104,3 +106,15 @@ class Independent(Distribution):
     def _entropy(self) -> Array:
         each = jnp.broadcast_to(self.base._entropy(), self.base.batch_shape)
         return each.sum(last_axes(self.ndims))
+
+    def _stages(self) -> list[tuple[str, Module]]:
+        return [(f"base.{prefix}", stage) for prefix, stage in self.base._stages()]
+
+    def _support_parameters(self) -> list[str]:
+        return [f"base.{path}" for path in self.base._support_parameters()]
+
+    def _fit_start(self, summary: DataSummary) -> Self:
+        return with_start_of(self, "base.", self.base, summary)
+
+    def _fit_penalty(self) -> Array | float:
+        return self.base._fit_penalty()

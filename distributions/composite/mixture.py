@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,14 @@ from bijectors.arrays import Shape, broadcast_batches, last_axes, namespace
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Param, param, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
+from bijectors.parameters import with_values
+from distributions.composite.stages import final_location_scales, with_start_of
+from distributions.data.clusters import clusters
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
+from distributions.trainable import LocationScale
+
+_LEAK = 1e-3  # Every row's share in every cluster, so that a cluster of one row has a spread.
 
 
 class Mixture(Distribution):
@@ -222,6 +230,39 @@ class Mixture(Distribution):
 
     def _over_event(self, array: Array) -> Array:
         return jnp.expand_dims(array, last_axes(len(self.event_shape)))
+
+    @property
+    def _parts_by_prefix(self) -> dict[str, Distribution]:
+        if isinstance(self.components, Distribution):
+            return {"components.": self.components}
+        return {f"components.{k}.": part for k, part in enumerate(self.components)}
+
+    def _location_scales(self) -> list[LocationScale]:
+        found = {at: final_location_scales(part) for at, part in self._parts_by_prefix.items()}
+        # Between a batch of mixtures and their events lies the axis of components.
+        if self.batch_shape or not all(found.values()):
+            return []
+        return [pair.within(prefix) for prefix, pairs in found.items() for pair in pairs]
+
+    def _fit_start(self, summary: DataSummary) -> Self:
+        """Networks differ already, so each starts from all the data. Others get a cluster each."""
+        if self.batch_shape or summary.weights.ndim > 1 or not np.isfinite(summary.data).all():
+            return self
+        model, count = self, self.weights.shape[-1]
+        weights = np.repeat(summary.weights[:, None], count, axis=1)
+        if not internal.holds_network(self):
+            weights = weights * (_LEAK + np.eye(count)[clusters(summary, count)])
+            model = with_values(self, {"weights": weights.sum(0) / weights.sum()})
+        for k, (prefix, part) in enumerate(self._parts_by_prefix.items()):
+            share = replace(summary, weights=weights[:, k])
+            if self._batched:
+                data = np.repeat(summary.data[:, None], count, axis=1)
+                share = replace(summary, data=data, weights=weights)
+            model = with_start_of(model, prefix, part, share)
+        return model
+
+    def _fit_penalty(self) -> Array | float:
+        return sum(part._fit_penalty() for part in self._parts)
 
 
 def _worth_a_loop(parts: Sequence[Distribution]) -> bool:

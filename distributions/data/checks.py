@@ -1,13 +1,35 @@
 """Refusing data that a model cannot be fitted to, by row and column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 
+from bijectors.arrays import Shape
 from bijectors.constraints.base import Constraint, Interval, is_real
 from distributions.data.rows import Rows
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The data that a model takes.
+
+    Attributes:
+        row_shapes: The shapes of one row of the data and of the condition, for data of a shape.
+            `...` stands for a condition of any shape.
+        row_ndims: The most axes that a row has. An item of a list with more is a batch.
+        support: The set that each row must be in.
+        if_missing: What an error advises for a value that is not finite.
+        if_outside: What it advises for one outside the support.
+    """
+
+    row_shapes: Callable[[Shape], tuple[Shape, Shape | EllipsisType | None]]
+    row_ndims: int
+    support: Constraint
+    if_missing: str
+    if_outside: str
 
 
 @dataclass(frozen=True)
@@ -33,10 +55,10 @@ class Labels:
         raise ValueError(f"fit: {self.name} has {value.rstrip('.')} at {place}, {problem}")
 
 
-def check_values(rows: Rows, support: Constraint, data: Labels, condition: Labels) -> None:
+def check_values(rows: Rows, expected: Expected, data: Labels, condition: Labels) -> None:
     """Raise at the first value that is missing, infinite or outside the support."""
-    missing = "but must be finite. Drop such rows or fill them in."
-    outside = f"outside the model's support, {support!r}. Drop such rows or change the model."
+    support, missing = expected.support, f"but must be finite. {expected.if_missing}"
+    outside = f"outside the model's support, {_brief(support)}. {expected.if_outside}"
     if isinstance(support, Interval):  # Asked of each number, so that an error names its column.
         support = Interval(support.low, support.high, support.low_closed, support.high_closed)
     for first, chunk in rows.chunks():
@@ -70,3 +92,8 @@ def check_spread(low: np.ndarray, high: np.ndarray, labels: Labels) -> None:
         raise ValueError(
             f"fit: {what} is constant ({low[tuple(index)]:g}), so it has no density. Leave it out."
         )
+
+
+def _brief(support: Constraint) -> str:
+    text = repr(support)
+    return text if len(text) < 200 and "\n" not in text else "the image of its base's"

@@ -23,7 +23,7 @@ class Rows(NamedTuple):
         """The number of rows."""
         return len(self.data)
 
-    def take(self, rows: np.ndarray | slice) -> "Rows":
+    def take(self, rows: np.ndarray | slice | int) -> "Rows":
         """Some of the rows."""
         return jax.tree.map(lambda array: np.asarray(array[rows]), self)
 

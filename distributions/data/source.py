@@ -9,10 +9,8 @@ import jax
 import numpy as np
 
 from distributions.data.arrays import column_names, is_table, read_array, shaped
-from distributions.data.checks import Labels, check_values
+from distributions.data.checks import Expected, Labels, check_values
 from distributions.data.rows import VALUES_AT_ONCE, Rows, concatenate
-from distributions.distribution import Distribution
-from distributions.fitting import plan
 
 _HEAD_ROWS = 2**14
 _LARGEST_DEFAULT_BATCH = 4096
@@ -42,17 +40,17 @@ class Source:
         return self.stream is None and sum(array.size for array in maps) <= _LARGEST_MAP_TO_LOAD
 
 
-def read(model: Distribution, data: Any, condition: Any, weights: Any) -> Source:
+def read(expected: Expected, data: Any, condition: Any, weights: Any) -> Source:
     """Read and check what `fit` was given."""
-    if not _holds_batches(model, data):
+    if not _holds_batches(expected, data):
         labels = Labels("data", column_names(data))
-        return Source(_checked(model, Rows(data, condition, weights), "", empty=False), labels)
+        return Source(_checked(expected, Rows(data, condition, weights), "", empty=False), labels)
     if condition is not None or weights is not None:
         raise ValueError(
             "fit: when data is an iterable of batches, each batch brings its own condition and "
             "weights, as a tuple (data, condition) or (data, condition, weights)."
         )
-    stream, parts, size = Stream(model, data), [], 0
+    stream, parts, size = Stream(expected, data), [], 0
     for part in stream.first_pass:
         parts.append(part)
         size += part.size
@@ -68,8 +66,8 @@ def read(model: Distribution, data: Any, condition: Any, weights: Any) -> Source
 class Stream:
     """The checked batches of an iterable, which is read again at its end if it allows that."""
 
-    def __init__(self, model: Distribution, batches: Iterable[Any]) -> None:
-        self._model, self._batches = model, batches
+    def __init__(self, expected: Expected, batches: Iterable[Any]) -> None:
+        self._expected, self._batches = expected, batches
         self._layout: Any = None
         self.columns: list[Any] | None = None
         self.first_pass = self._read()
@@ -96,7 +94,9 @@ class Stream:
             if isinstance(batch, Mapping) and "data" in batch and set(batch) <= set(Rows._fields):
                 batch = Rows(**batch)
             given = Rows(*batch) if isinstance(batch, tuple) and len(batch) <= 3 else Rows(batch)
-            if not (rows := _checked(self._model, given, f" in batch {number}", empty=True)).size:
+            if not (
+                rows := _checked(self._expected, given, f" in batch {number}", empty=True)
+            ).size:
                 continue
             names = column_names(given.data)
             layout = names, [None if array is None else array.shape[1:] for array in rows]
@@ -110,7 +110,7 @@ class Stream:
             yield jax.tree.map(np.array, rows)  # A loader may fill the same buffer again.
 
 
-def _holds_batches(model: Distribution, data: Any) -> bool:
+def _holds_batches(expected: Expected, data: Any) -> bool:
     if hasattr(data, "__array__") or is_table(data) or isinstance(data, Mapping | str | bytes):
         return False
     if not isinstance(data, Sequence):
@@ -118,17 +118,16 @@ def _holds_batches(model: Distribution, data: Any) -> bool:
     first = data[0] if len(data) else None
     if isinstance(first, tuple) and first:
         first = first[0]
-    rank = len(model.batch_shape + model.event_shape)
-    return isinstance(first, Mapping) or len(getattr(first, "shape", ())) > rank
+    return isinstance(first, Mapping) or len(getattr(first, "shape", ())) > expected.row_ndims
 
 
-def _checked(model: Distribution, given: Rows, where: str, *, empty: bool) -> Rows:
+def _checked(expected: Expected, given: Rows, where: str, *, empty: bool) -> Rows:
     data = read_array(given.data, f"data{where}")
     if data.ndim and not len(data):
         if empty:
             return Rows(data)
         raise ValueError("fit: data has no rows.")
-    row, condition_row = plan.row_shapes(model, data.shape)
+    row, condition_row = expected.row_shapes(data.shape)
     data, condition, weights = shaped(data, row, f"data{where}"), None, None
     if condition_row is None and given.condition is not None:
         raise ValueError(f"fit: this model takes no condition, but got one{where}.")
@@ -136,13 +135,15 @@ def _checked(model: Distribution, given: Rows, where: str, *, empty: bool) -> Ro
         if given.condition is None:
             raise ValueError(f"fit: this model is conditional, but got no condition{where}.")
         name = f"condition{where}"
-        condition = shaped(read_array(given.condition, name), condition_row, name, len(data))
+        condition = read_array(given.condition, name)
+        row = condition.shape[1:] if condition_row is ... else condition_row
+        condition = shaped(condition, row, name, len(data))
     if given.weights is not None:
         weights = shaped(read_array(given.weights, "weights"), (), f"weights{where}", len(data))
     rows = Rows(data, condition, weights)
     check_values(
         rows,
-        model.support,
+        expected,
         Labels(f"data{where}", column_names(given.data)),
         Labels(f"condition{where}", column_names(given.condition)),
     )

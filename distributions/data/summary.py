@@ -1,11 +1,13 @@
-"""A bounded sample of the data, and the statistics that starts and units are taken from."""
+"""A bounded part of the data, and the statistics that starts and units are taken from."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from bijectors import Bijector
 from bijectors.arrays import Shape
+from distributions.data.pulling import pulled_back
 from distributions.data.rows import VALUES_AT_ONCE, Rows
 from distributions.training.batches import permuted
 from distributions.training.devices import Devices
@@ -25,6 +27,7 @@ class DataSummary:
         weights: Shape `(n,)`, or that followed by leading axes of a row.
         condition: Shape `(n, ...)`, or None.
         rule: Where a location goes: to the median, to the mean, or nowhere.
+        shrink: Whether correlations are shrunk as far as suits new rows, and not those given.
         frozen: The paths, in the model that is being started, of parameters that stay as they are.
     """
 
@@ -32,13 +35,18 @@ class DataSummary:
     weights: np.ndarray
     condition: np.ndarray | None = None
     rule: Rule = "mean"
+    shrink: bool = False
     frozen: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, rows: Rows, devices: Devices) -> "DataSummary":
+    def of(cls, rows: Rows, devices: Devices, *, for_covariance: bool = True) -> "DataSummary":
         """The same sample in every process, in which each one's rows count by their number."""
-        count = min(rows.size, _MOST_ROWS, max(rows.rows_in(VALUES_AT_ONCE), 64))
-        part = rows.take(np.sort(permuted(np.arange(count), rows.size, 0)))
+        count = max(rows.rows_in(VALUES_AT_ONCE), 64)
+        if for_covariance and rows.data.ndim == 2:  # It needs many more rows than columns.
+            count = max(count, min(16 * rows.data.shape[1], rows.rows_in(32 * VALUES_AT_ONCE)))
+        count = min(rows.size, _MOST_ROWS, count)
+        chosen = np.arange(count)
+        part = rows.take(chosen if count == rows.size else np.sort(permuted(chosen, rows.size, 0)))
         weights = np.ones(count) if part.weights is None else part.weights.astype(np.float64)
 
         def shared(array: np.ndarray) -> np.ndarray:
@@ -51,10 +59,14 @@ class DataSummary:
             None if part.condition is None else shared(part.condition),
         )
 
-    def within(self, path: str) -> "DataSummary":
-        """The sample for the member of the model at `path`."""
-        inside = (name for name in self.frozen if name.startswith(f"{path}."))
-        return replace(self, frozen=frozenset(name[len(path) + 1 :] for name in inside))
+    def within(self, prefix: str) -> "DataSummary":
+        """The summary for the member of the model whose paths start with `prefix`."""
+        inside = (path.removeprefix(prefix) for path in self.frozen if path.startswith(prefix))
+        return replace(self, frozen=frozenset(inside))
+
+    def pulled_back(self, bijector: Bijector) -> "DataSummary":
+        """The summary of what `bijector` maps to this data."""
+        return replace(self, data=pulled_back(bijector, self.data, self.condition)[0])
 
     def location(self, current: np.ndarray) -> np.ndarray:
         """The data's location, pooled to the shape of a parameter that is now `current`."""
@@ -80,6 +92,9 @@ class DataSummary:
         moments = _pooled(moments[None], shape).mean(0)
         if not np.isfinite(moments).all():
             return np.full(shape, np.nan)
+        if self.shrink and z.ndim == 2 and 8 <= shape[-1] > len(z) / 100 and len(z) >= 10:
+            share = _shrinkage(root)
+            moments = (1 - share) * moments + share * moments * np.eye(shape[-1])
         # The ridge keeps the factor invertible when one column is a multiple of another.
         ridge = 1e-6 * (1 + np.diagonal(moments, 0, -2, -1))[..., None] * np.eye(shape[-1])
         return spread[..., None] * np.linalg.cholesky(moments + ridge)
@@ -105,3 +120,13 @@ def _pooled(values: np.ndarray, shape: Shape) -> np.ndarray:
     sizes = (1,) * (values.ndim - len(shape)) + shape
     shared = [axis for axis, size in enumerate(sizes) if size == 1]
     return np.moveaxis(values, shared, range(len(shared))).reshape(-1, *shape)
+
+
+def _shrinkage(rows: np.ndarray) -> float:
+    """The share of the identity in a correlation matrix that best predicts every fifth row."""
+    held = np.arange(len(rows)) % 5 == 0
+    variances, axes = np.linalg.eigh(rows[~held].T @ rows[~held] / (~held).mean())
+    seen = np.square(rows[held] @ axes).sum(0) / held.mean()
+    shares = np.append(0.0, np.geomspace(1e-5, 1, 31))[:, None]
+    blended = (1 - shares) * np.maximum(variances, 0) + shares + 1e-6
+    return float(shares[np.argmin((np.log(blended) + seen / blended).sum(1)), 0])

@@ -1,7 +1,7 @@
 """The exponential distribution."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,8 @@ from jax.typing import DTypeLike
 from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param
+from bijectors.parameters import with_values
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 
 
@@ -60,3 +62,6 @@ class Exponential(Distribution):
 
     def _entropy(self) -> Array:
         return 1 - jnp.log(self.rate)
+
+    def _fit_start(self, summary: DataSummary) -> Self:
+        return with_values(self, {"rate": 1 / summary.mean(summary.data, self.rate.shape)})

@@ -1,7 +1,10 @@
 """The wrapped normal distribution on the hyperboloid."""
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
@@ -11,7 +14,10 @@ from bijectors.constraints import Constraint, positive
 from bijectors.constraints.manifolds import hyperboloid
 from bijectors.core import Param, param
 from bijectors.hyperbolic import LorentzExpMap
+from bijectors.hyperbolic.centre import centre_of
 from bijectors.math import gaussian
+from bijectors.parameters import with_values
+from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 
 
@@ -75,3 +81,11 @@ class WrappedNormal(Distribution):
         z = jax.random.normal(key, (*shape, self.loc.shape[-1] - 1), dtype)
         value, log_det = self._wrap._forward_and_log_det(self.scale * z, None)
         return value, self._tangent_log_prob(z) - log_det
+
+    def _fit_start(self, summary: DataSummary) -> Self:
+        model = self
+        if summary.rule != "keep":
+            loc = centre_of(summary.data, lambda x: summary.mean(x, self.loc.shape))
+            model = with_values(self, {"loc": loc})
+        scale = summary.pulled_back(model._wrap).spread(np.zeros(()), self.scale.shape)
+        return with_values(model, {"scale": scale})

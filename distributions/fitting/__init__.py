@@ -1,7 +1,6 @@
 """Maximum-likelihood fitting."""
 
-from distributions.fitting import hyperbolic, mixture, time_series  # noqa: F401
-from distributions.fitting.likelihood import fit
+from distributions.fitting.fit import fit
 from distributions.fitting.result import FitResult
 from distributions.training.loop import ConvergenceWarning
 

@@ -1,39 +1,75 @@
-"""Minibatch training by maximum likelihood: the validation split, the batches and the loss."""
+"""Minibatch training of a model: its settings, the validation split and the batches."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 
 from distributions.data.rows import VALUES_AT_ONCE, Rows, concatenate
-from distributions.fitting import plan
-from distributions.fitting.objective import Build, Encoder, Raw, weighted_loss
+from distributions.fitting import version_1
+from distributions.fitting.objective import Encoder, Objective, Raw, in_batches, weighted_loss
 from distributions.fitting.problem import Problem
+from distributions.fitting.surface import Surface
+from distributions.training import defaults
 from distributions.training.batches import batch_indices, permuted
 from distributions.training.checkpoint import Checkpoint
-from distributions.training.devices import to_host
+from distributions.training.compiling import quick_jit
+from distributions.training.devices import Devices, to_host
 from distributions.training.loop import Batches, Settings, Trained, seed_of, train
+from distributions.training.optimizers import check_optimizer
 
 _MOST_VALIDATION_ROWS = 2**15
-_ROWS_SCORED_AT_ONCE = 2**11
+_ROWS_SCORED_AT_ONCE = 2**10
+_LONGEST_USUAL_ROUND = 100
+
+
+def choose_settings(
+    problem: Problem,
+    optimizer: optax.GradientTransformation | None,
+    steps: int | None,
+    batch_size: int | None,
+    fraction: float | None,
+) -> Settings:
+    """The model's defaults, with the user's choices in their place."""
+    devices, source = problem.encoder.devices, problem.source
+    shape = (int(devices.total(source.rows.size)), *source.rows.data.shape[1:])
+    settings = problem.given._fit_settings(shape)
+    if settings is None and not problem.neural:
+        settings = defaults.for_few_parameters()
+    elif settings is None and problem.version == 1:
+        settings = version_1.network_settings(shape)
+    elif settings is None:
+        settings = defaults.for_networks(shape, conditional=source.rows.condition is not None)
+    if optimizer is not None:
+        check_optimizer("fit", optimizer, problem.raw({}))
+        settings = replace(settings, optimizer=optimizer, cuts=0, average=0.0)
+    fraction = settings.validation_fraction if fraction is None else fraction
+    own_batches = devices.total(source.batch_size or 0)
+    return replace(
+        settings,
+        steps=int(steps or settings.steps),
+        batch_size=int(batch_size or own_batches or settings.batch_size),
+        validation_fraction=fraction,
+        stop_early=bool(fraction) or steps is None,
+    )
 
 
 def train_in_batches(
     key: Array, problem: Problem, settings: Settings, progress: bool, checkpoint: Checkpoint | None
-) -> Trained:
-    """Split the data and train."""
-    model, source, encoder, build = problem.given, problem.source, problem.encoder, problem.build
+) -> tuple[Trained, Rows | None]:
+    """Split the data and train. Returns the held-out rows too."""
+    model, source, encoder = problem.given, problem.source, problem.encoder
     devices, rows = encoder.devices, source.rows
-    split_seed, order_seed = seed_of(jax.random.fold_in(key, 0)).tolist()
+    split_seed, order_seed = seed_of(key, fold=True).tolist()
     with devices.failing_together():
         held_out = np.zeros(0, int)
-        if parts := plan.cut(model, rows, settings.validation_fraction):
+        if parts := model._fit_split(rows, settings.validation_fraction):
             if source.stream:
                 raise ValueError(f"fit: pass {type(model).__name__} an array or a memory map.")
             rows, validation = parts
@@ -48,10 +84,17 @@ def train_in_batches(
     if all_weight <= 0 or (validation and scored <= 0):
         raise ValueError("fit: too few rows have weight to split them. Pass validation_fraction=0.")
     length = math.ceil(min(settings.batch_size, all_rows) / devices.processes)
+    # A little data is padded to a usual batch, so that another amount shares the program.
+    usual = settings.batch_size <= 1024 and not model._fit_by_step
+    width = devices.rounded(math.ceil(settings.batch_size / devices.processes) if usual else length)
 
     # The batches of a round are all in memory at once.
     most_steps = max(rows.rows_in(VALUES_AT_ONCE) // settings.batch_size, 10)
-    settings = replace(settings, steps_per_round=min(settings.steps_per_round, most_steps))
+    settings = replace(
+        settings,
+        steps_per_round=min(settings.steps_per_round, most_steps),
+        capacity=min(_LONGEST_USUAL_ROUND, most_steps),
+    )
     factor = size / (length * all_weight)
 
     def draw(step: int, count: int) -> Rows:
@@ -60,43 +103,46 @@ def train_in_batches(
         return rows.take(permuted(positions, rows.size, split_seed))
 
     def shuffled(step: int, count: int) -> Rows:
-        return encoder.stack(draw(step, count), factor, count)
+        return encoder.stack(draw(step, count), factor, count, width)
 
     batches: Batches = shuffled
     if any(devices.gather(source.stream is not None)):
         # A process whose stream ended within its head still takes part in the others' exchanges.
         stream = source.stream.training_rows(rows, held_out) if source.stream else None
         draws = (draw(step, 1) for step in itertools.count())
-        batches = _in_turn(stream or draws, length, factor, encoder)
+        batches = _in_turn(stream or draws, length, width, factor, encoder)
 
-    def sample_loss(raw: Raw) -> float:
-        return float(_sample_loss(raw, build, encoder(problem.sample_rows, 1.0)))
-
-    shape = source.rows.data.shape
-    observations = devices.total(math.prod(shape[:-1] or shape))
-    scored_shape = rows.data.shape[1 if rows.weights is None else rows.weights.ndim :]
-    return train(
+    validating: dict[str, Any] = {}
+    if validation:
+        encoded = encoder(validation, 1 / float(scored))
+        validating = _validating(encoded, problem.objective, devices, width, settings)
+        validating["validation_offset"] = problem.loss_offset(validation)
+    trained = train(
         key,
-        _loss,
-        problem.start(sample_loss),
-        (build, np.asarray(1 / observations, encoder.dtype)),
+        weighted_loss,
+        _start(problem),
+        problem.objective,
         settings,
         batches=batches,
-        validate=_validator(validation, float(scored), build, encoder) if validation else None,
         progress=progress,
         devices=devices,
         checkpoint=checkpoint,
-        offset=encoder.units.log_det(scored_shape),
+        offset=problem.loss_offset(draw(0, math.ceil(_ROWS_SCORED_AT_ONCE / length))),
+        **validating,
     )
+    return trained, validation
 
 
-_sample_loss = jax.jit(weighted_loss)
-
-
-def _loss(raw: Raw, context: tuple[Build, Array], batch: Rows, key: Array) -> tuple[Array, Array]:
-    build, prior_weight = context
-    loss = weighted_loss(raw, build, batch)
-    return loss + (prior_weight * plan.penalty(build(raw))).astype(loss.dtype), loss
+def _start(problem: Problem) -> Raw:
+    if problem.neural or problem.given._fit_by_step:
+        raw = problem.network_start()
+    else:
+        rows, seed = problem.summary_rows, np.zeros(2, np.uint32)
+        surface = Surface(problem.objective, problem.raw({}), rows, Devices(), seed)
+        raw = problem.best_start(lambda raw: surface(surface.flatten(raw))[0])
+    if problem.support_parameters:
+        problem.refuse_impossible_rows(raw)
+    return raw
 
 
 def _held_out(rows: Rows, fraction: float, seed: int) -> np.ndarray:
@@ -111,7 +157,9 @@ def _held_out(rows: Rows, fraction: float, seed: int) -> np.ndarray:
     return permuted(np.arange(count), rows.size, seed)
 
 
-def _in_turn(parts: Iterator[Rows], length: int, factor: float, encoder: Encoder) -> Batches:
+def _in_turn(
+    parts: Iterator[Rows], length: int, width: int, factor: float, encoder: Encoder
+) -> Batches:
     """Batches of one length from a stream. They end when any process's stream does."""
     waiting: list[Rows] = []
 
@@ -125,22 +173,33 @@ def _in_turn(parts: Iterator[Rows], length: int, factor: float, encoder: Encoder
             return None
         rows = concatenate(waiting) if len(waiting) > 1 else waiting[0]
         waiting[:] = [rows.take(slice(count * length, None))]
-        return encoder.stack(rows.take(slice(count * length)), factor, count)
+        return encoder.stack(rows.take(slice(count * length)), factor, count, width)
 
     return batches
 
 
-def _validator(rows: Rows, weight: float, build: Build, encoder: Encoder) -> Callable[[Raw], Any]:
-    devices = encoder.devices
+def _validating(
+    rows: Rows, objective: Objective, devices: Devices, width: int, settings: Settings
+) -> dict[str, Any]:
+    """The argument of `train` that scores these encoded rows."""
     longest = int(max(devices.gather(rows.size)))
-    count = math.ceil(longest / _ROWS_SCORED_AT_ONCE)
-    length = devices.rounded(math.ceil(longest / count))
-    encoded = encoder(rows, 1 / weight, count * length)
-    stack = jax.tree.map(lambda x: x.reshape(count, length, *x.shape[1:]), encoded)
-    score = partial(_total_loss, devices.replicate(build), devices.split(stack, axis=1))
-    return lambda raw: to_host(score(raw))
+    count = math.ceil(longest / width)
+    # Series are validated at other lengths than they are trained at.
+    if np.ndim(rows.weights) == 1 and count <= min(settings.steps_per_round / 5, settings.capacity):
+        return {"held_out": in_batches(rows, count, width)}
+    length = devices.rounded(min(_ROWS_SCORED_AT_ONCE, 2 ** math.ceil(math.log2(longest))))
+    stack = in_batches(rows, count := math.ceil(longest / length), length)
+    chunks = [devices.split(stack.take(i)) for i in range(count)]
+    objective = devices.replicate(objective)
+
+    def validate(raw: Raw) -> float:
+        losses = (to_host(_score(raw, objective, chunk, i)) for i, chunk in enumerate(chunks))
+        return sum(map(float, losses))
+
+    return {"validate": validate}
 
 
-@jax.jit
-def _total_loss(build: Build, stack: Rows, raw: Raw) -> Array:
-    return jax.lax.map(partial(weighted_loss, raw, build), stack).sum()
+@quick_jit
+def _score(raw: Raw, objective: Objective, rows: Rows, number: int) -> Array:
+    # A loss that draws noise gets the same at every validation.
+    return weighted_loss(raw, objective, rows, jax.random.key(number))[1]

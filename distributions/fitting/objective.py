@@ -1,7 +1,7 @@
-"""The weighted negative log-likelihood, and the rows that it is given."""
+"""The weighted loss of a model's raw parameters, and the rows that it is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -9,61 +9,88 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bijectors.parameters import parameters
 from distributions.data.rows import Rows
-from distributions.distribution import Distribution
 from distributions.fitting.units import Units
+from distributions.trainable import Trainable
 from distributions.training.devices import Devices
 
 Raw = dict[str, Array]
-Build = Callable[[Raw], Distribution]
+RowLoss = Callable[[Any, Array, Array | None, Array], Array]
 
 
-def row_log_probs(model: Any, rows: Rows) -> Array:
-    """One log-density for each weight. The members of a batched model are summed."""
-    condition = rows.condition
-    if condition is not None:
-        condition = condition.reshape(
-            len(condition), *[1] * len(model.batch_shape), *condition.shape[1:]
-        )
-    if rows.weights is not None and rows.weights.ndim > 1:
-        return model.step_log_prob(rows.data, condition=condition)
-    log_probs = model.log_prob(rows.data, condition=condition)
-    return log_probs.sum(range(1, log_probs.ndim))
+def own_loss(model: Trainable, data: Array, condition: Array | None, key: Array) -> Array:
+    """The loss that the model asks for, which is usually minus its log-density."""
+    return model._fit_loss(data, condition, key)
 
 
-def weighted_loss(raw: Raw, build: Build, rows: Rows) -> Array:
-    """`-Σ w log p`. The weights carry the normalisation, and those of padding are zero."""
-    assert rows.weights is not None
-    log_probs = row_log_probs(build(raw), rows)
-    return -jnp.sum(rows.weights * jnp.where(rows.weights != 0, log_probs, 0))
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Objective:
+    """All that the loss depends on, besides the raw parameters and the rows.
+
+    Attributes:
+        build: Takes raw parameters to a model whose parameters are in standard units.
+        unfolded: If the rows are in the data's units, the factor and the shift that take each
+            parameter back to those.
+        penalty_weight: One over the number of observations, as the loss is their mean.
+        loss: `loss(model, data, condition, key)`, with one value for each weight.
+    """
+
+    build: Callable[[Raw], Trainable]
+    unfolded: dict[str, tuple[np.ndarray, np.ndarray]]
+    penalty_weight: np.ndarray
+    loss: RowLoss = field(metadata={"static": True})
+
+    def losses(self, standard: Trainable, rows: Any, key: Array) -> Array:
+        """The loss of each row under a model that `build` made."""
+        leaves = [
+            x * self.unfolded[path][0] + self.unfolded[path][1] if path in self.unfolded else x
+            for path, x, _ in parameters(standard)
+        ]
+        model = jax.tree.unflatten(jax.tree.structure(standard), leaves)
+        return self.loss(model, rows.data, rows.condition, key)
+
+
+def weighted_loss(raw: Raw, objective: Objective, rows: Any, key: Array) -> tuple[Array, Array]:
+    """`Σ w loss` with the penalty and without. The weights carry the normalisation."""
+    model = objective.build(raw)
+    losses = objective.losses(model, rows, key)
+    loss = jnp.sum(rows.weights * jnp.where(rows.weights != 0, losses, 0))
+    return loss + (objective.penalty_weight * model._fit_penalty()).astype(loss.dtype), loss
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """Turns the user's rows into what `weighted_loss` takes."""
+    """Turns the user's rows into what `weighted_loss` takes.
+
+    Attributes:
+        units: Those of the encoded data.
+        dtype: That of all the encoded arrays.
+        devices: Those that will share the rows.
+    """
 
     units: Units
     dtype: np.dtype
     devices: Devices
 
-    def __call__(self, rows: Rows, factor: float, length: int | None = None) -> Rows:
-        """Rows in standard units, with their weights times `factor`, padded to `length`."""
+    def __call__(self, rows: Rows, factor: float) -> Rows:
+        """A copy of the rows in the units of training, with their weights times `factor`."""
         weights = np.ones(rows.size) if rows.weights is None else rows.weights.astype(np.float64)
         with np.errstate(over="ignore"):
             rows = Rows(self.units.standardise(rows.data), rows.condition, weights * factor)
-            rows = jax.tree.map(lambda array: array.astype(self.dtype), rows)
-        return rows if length is None else padded(rows, length, axis=0)
+            return jax.tree.map(lambda array: np.array(array, self.dtype), rows)
 
-    def resident(self, rows: Rows) -> tuple[Rows, float]:
-        """All the rows on the devices, with weights that sum to 1, and what they summed to."""
-        total = float(self.devices.total(rows.total_weight()))
-        length = self.devices.rounded(int(max(self.devices.gather(rows.size))))
-        return self.devices.split(self(rows, 1 / total, length)), total
-
-    def stack(self, rows: Rows, factor: float, count: int) -> Rows:
-        """The rows as `count` batches, each padded so that the devices share it evenly."""
+    def stack(self, rows: Rows, factor: float, count: int, length: int) -> Rows:
+        """The rows as `count` batches, each padded to `length`."""
         stack = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), self(rows, factor))
-        return padded(stack, self.devices.rounded(stack.data.shape[1]), axis=1)
+        return padded(stack, length, axis=1)
+
+
+def in_batches(rows: Rows, count: int, length: int) -> Rows:
+    """Encoded rows as `count` batches of `length`, padded at the end."""
+    whole = padded(rows, count * length, axis=0)
+    return jax.tree.map(lambda x: x.reshape(count, length, *x.shape[1:]), whole)
 
 
 def padded(rows: Rows, length: int, axis: int) -> Rows:

@@ -1,7 +1,8 @@
 """A model and its data, checked and put into standard units, and the way back from those."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,27 +10,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import unconstrain
+from bijectors import internal
 from bijectors.constraints import nonzero, positive
-from bijectors.constraints.base import Interval
-from bijectors.neural.layer import with_condition_units
-from bijectors.parameters import parameters
-from distributions.data.checks import check_spread, column_ranges
+from bijectors.neural.conditions import with_condition_units
+from bijectors.parameters import builder, parameters, unconstrain, values_of, with_values
 from distributions.data.rows import Rows
-from distributions.data.source import read
-from distributions.data.summary import DataSummary
-from distributions.distribution import Distribution
-from distributions.fitting import plan
-from distributions.fitting.fields import values_of, with_values
-from distributions.fitting.objective import Encoder, Raw, row_log_probs
-from distributions.fitting.start import started
+from distributions.data.source import Source
+from distributions.data.summary import DataSummary, Rule
+from distributions.fitting import refusals, version_1
+from distributions.fitting.objective import Encoder, Objective, Raw, RowLoss, own_loss
+from distributions.fitting.placement import Layer, layers
 from distributions.fitting.units import Units
-from distributions.training.checkpoint import digest
+from distributions.trainable import Trainable
+from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 
-# In spreads from the median. Scaling by a farther value would round the others away. L-BFGS does
-# not scale by it, and goes on to where its square would overflow.
-_FARTHEST = 1e9
+_MOST_PARAMETERS = 1000
+
+
+def is_neural(model: Trainable) -> bool:
+    """Whether `model` is flexible enough to overfit, and so is trained with early stopping."""
+    size = sum(value.size for _, value, spec in parameters(model) if spec.trainable)
+    return internal.holds_network(model) or (size > _MOST_PARAMETERS and not model.batch_shape)
 
 
 class Problem:
@@ -39,147 +41,192 @@ class Problem:
         given: The user's model.
         source: The data.
         free: The paths of the parameters to fit.
-        batched: Whether to train on minibatches.
+        version: The format of the checkpoint, since a fit resumes in the units it began in.
+        by_likelihood: Whether the loss is minus the log-density.
+        neural: Whether the model could overfit.
         in_memory: Whether all the data may be put on the devices.
-        encoder: Takes rows to standard units.
-        build: Takes raw parameters to a model in standard units.
+        batched: Whether to train on minibatches.
+        summary: A bounded part of the data, the same in every process.
+        weight: The sum of the weights of all the processes' rows.
+        units: Those of the parameters in training.
+        encoder: Takes rows to the units of training.
+        objective: The loss of the raw parameters.
     """
 
     def __init__(
         self,
-        model: Distribution,
-        data: Any,
-        condition: Any,
-        weights: Any,
-        freeze: str | Iterable[str],
+        model: Trainable,
+        source: Source,
+        free: tuple[str, ...],
+        loss: RowLoss,
+        *,
         batched: bool,
         devices: Devices,
+        version: int,
     ) -> None:
-        self.given = model = jax.device_put(to_host(model))
-        freeze = [freeze] if isinstance(freeze, str) else list(freeze)
-        self.free = tuple(unconstrain(model, freeze=freeze)[0])
-        if not self.free:
-            raise ValueError(f"fit: this {type(model).__name__} has no free parameters to fit.")
-        with devices.failing_together():
-            self.source = read(model, data, condition, weights)
-        rows, self._neural = self.source.rows, plan.is_neural(model)
-        self.in_memory = all(devices.gather(self.source.fits_in_memory))
-        self.batched = batched or self._neural or not self.in_memory
-        self._check_amount(devices, constant_allowed=bool(freeze) and not self._neural)
-
+        self.given, self.source, self.free, self.version = model, source, free, version
+        self.by_likelihood = loss is own_loss and model._fit_by_likelihood
+        self.neural, rows = is_neural(model), source.rows
+        self.in_memory = all(devices.gather(source.fits_in_memory))
+        self.batched = batched or self.neural or not self.in_memory
+        self.weight = float(devices.total(rows.total_weight()))
         wide = any(devices.gather(rows.data.dtype.kind in "biu" or rows.data.itemsize > 4))
         dtype = jnp.result_type(float) if wide else np.dtype(np.float32)
 
-        # A network starts best from the moments. L-BFGS copes with outliers if the bulk keeps
-        # its digits, which takes the median.
-        self._sample = sample = DataSummary.of(rows, devices)
-        units = Units.of(model, replace(sample, rule="median"))
-        with devices.failing_together():
-            self._refuse_far_values(
-                units, _FARTHEST if self.batched else float(np.finfo(dtype).max) ** 0.4
-            )
-        if self._neural:
-            units = Units.of(model, sample)
-            model = _with_condition_units(model, sample)
-        self._prepared = model
-        self.encoder = Encoder(units, dtype, devices)
+        self.summary = DataSummary.of(rows, devices, for_covariance=version > 1)
+        self._prepared = self._with_condition_units(model, loss) if self.neural else model
+        trained = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), self._prepared)
+        self.units, self._inner_summary, unfolded = Units(), self.summary, {}
+        data_units = self.units
+        if layer := self._layer():
+            moves = any(path.startswith(tuple(layer.outer)) for path in free)
+            given = layer.outer_bijector.condition_shape is not None
+            inner = self._pulled_back(layer)
+            # A network starts best from the moments. L-BFGS copes with outliers if the bulk keeps
+            # its digits, which takes the median.
+            robust = Units.of(model, layer, replace(inner, rule="median"))
+            self.units = Units.of(model, layer, inner) if self.neural else robust
+            if not given:
+                with devices.failing_together():
+                    refusals.refuse_far_values(source, robust, dtype, self.batched)
+            if moves or given or loss is not own_loss:
+                unfolded = {
+                    path: self._unfolding(path, getattr(value, "shape", ()), dtype)
+                    for path, value, _ in parameters(model)
+                    if path in self.units.paths
+                }
+            else:
+                trained, data_units = layer.without_outer(trained), self.units
+                standard = (inner.data - self.units.center) / self.units.scale
+                self._inner_summary = replace(inner, data=standard)
 
-        widened = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), model)
-        self._standard = with_values(widened, units.to_standard(values_of(model)))
-        self.build = unconstrain(self._standard)[1]
+        self._trained = trained
+        self._standard = with_values(trained, self.units.to_standard(values_of(model)))
+        self.encoder = Encoder(data_units, dtype, devices)
+        steps = math.prod(rows.data.shape[:-1])
+        observations = devices.total(steps) if model._fit_by_step else self.weight
+        penalty_weight = np.asarray(1 / observations, dtype)
+        self.objective = Objective(builder(self._standard), unfolded, penalty_weight, loss)
 
     @property
-    def sample_rows(self) -> Rows:
-        """A bounded sample of the data, the same in every process, whose weights sum to 1."""
-        sample = self._sample
-        return Rows(sample.data, sample.condition, sample.weights / sample.weights.sum())
+    def summary_rows(self) -> Rows:
+        """The summary as encoded rows, whose weights sum to 1."""
+        summary = self.summary
+        rows = Rows(summary.data, summary.condition, summary.weights)
+        return self.encoder(rows, 1 / summary.weights.sum())
+
+    def loss_offset(self, rows: Rows) -> float:
+        """What the mean loss of these rows, in all the processes, gains in the data's units."""
+        if not self.by_likelihood:
+            return 0.0
+        weight = rows.total_weight()
+        sums = self.encoder.devices.total([weight * self.encoder.units.mean_log_det(rows), weight])
+        return float(sums[0] / sums[1])
 
     def raw(self, values: dict[str, np.ndarray]) -> Raw:
         """The free raw parameters of the given model in standard units, with `values` set."""
-        raw = unconstrain(with_values(self._standard, values))[0]
+        raw = to_host(_unconstrained(jax.device_put(with_values(self._standard, values))))
         return {path: raw[path] for path in self.free}
 
-    def start(self, loss: Callable[[Raw], float]) -> Raw:
-        """The raw parameters to start from.
+    def network_start(self) -> Raw:
+        """The given parameters, with the last layer set from the data if it is the identity."""
+        values, given = self._started("mean"), values_of(self.given)
+        untouched = all(np.isin(given[path], (0, 1)).all() for path in values)
+        return self.raw(values if untouched else {})
 
-        A network's last layer is set from the data if it is still the identity. Any other model
-        takes whichever has the lowest `loss` of the starts from the data and its own parameters.
-        """
-        sample = replace(self._sample, data=self.encoder.units.standardise(self._sample.data))
-        if self._neural:
-            values, given = (
-                started(self._standard, sample, "mean", self.free),
-                values_of(self.given),
-            )
-            untouched = all(np.isin(given[path], (0, 1)).all() for path in values)
-            return self.raw(values if untouched else {})
-        starts = [started(self._standard, sample, x, self.free) for x in ("median", "mean", "keep")]
-        candidates = [self.raw(values) for values in [*starts, {}]]
-        losses = np.nan_to_num([loss(raw) for raw in candidates], nan=np.inf, posinf=np.inf)
-        if not np.isfinite(losses.min()):
-            self._refuse_start(candidates[0])
+    def best_start(self, loss: Callable[[Raw], float]) -> Raw:
+        """Whichever has the lowest `loss` of the starts from the data and the given parameters."""
+        rules: tuple[Rule, ...] = ("median", "mean", "keep")
+        candidates = [self.raw(values) for values in [*map(self._started, rules), {}]]
+        losses = np.array([loss(raw) for raw in candidates])
+        if losses.min() == math.inf:
+            self.refuse_impossible_rows(candidates[0])
+            raise ValueError("fit: the loss overflows at the start. Rescale the data.")
         return candidates[np.argmin(losses)]
 
-    def finish(self, raw: Raw) -> tuple[Distribution, Any]:
-        """The fitted model in standard units, and in the data's; None if floats cannot hold it."""
-        standard = self.build(to_host(raw))
-        found = values_of(standard)
-        exact = self.encoder.units.to_data({path: found[path] for path in self.free})
+    def refuse_impossible_rows(self, raw: Raw) -> None:
+        """Raise if the loss of any row is not finite under these parameters."""
+        model, key = self.objective.build(raw), jax.random.key(0)
+
+        def losses(rows: Rows) -> Any:
+            return self.objective.losses(model, self.encoder(rows, 1.0), key)
+
+        placed = bool(self.units.pairs or self._started("mean"))
+        with self.encoder.devices.failing_together():
+            refusals.refuse_start(self.source, losses, self.support_parameters, placed)
+
+    @property
+    def support_parameters(self) -> list[str]:
+        """The free parameters that move a bound of the model's support."""
+        return [path for path in self.given._support_parameters() if path in self.free]
+
+    def fitted(self, raw: Raw) -> Trainable | None:
+        """The model with these parameters in the data's units, or None if floats cannot hold it."""
+        found = values_of(_built(self.objective.build, to_host(raw)))
+        exact = self.units.to_data({path: found[path] for path in self.free})
         fitted = with_values(self._prepared, exact)
         stored = values_of(fitted)
         for path, _, spec in parameters(fitted):
             underflowed = spec.constraint in (positive, nonzero) and not stored[path].all()
-            if underflowed or not np.isfinite(stored[path]).all():
-                return standard, None
-        for path in {pair.location for pair in self.encoder.units.pairs}.intersection(self.free):
-            if (np.abs(stored[path] - exact[path]) > 0.01 * self.encoder.units.scale).any():
+            if path in exact and (underflowed or not np.isfinite(stored[path]).all()):
+                return None
+        for path in {pair.location for pair in self.units.pairs}.intersection(self.free):
+            if (np.abs(stored[path] - exact[path]) > 0.01 * self.units.scale).any():
                 warnings.warn(
                     f"fit: the data is so far from zero that rounding {path!r} to the model's "
                     "dtype moves it by over 1% of the data's spread. The other parameters are not "
                     "affected. Subtract the mean from the data, or use float64 (jax_enable_x64).",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
-        return standard, fitted
+        return fitted
 
-    def digest(self) -> np.ndarray:
-        """A digest of the data of all the processes; of a stream, only of its head."""
-        chunks = (x for _, chunk in self.source.rows.chunks() for x in chunk)
-        return digest(self.encoder.devices.gather(digest(chunks)))
+    def _layer(self) -> Layer | None:
+        """The shift and the scale to standardise: the outermost, unless a network follows it."""
+        layer = next(layers(self.given), None)
+        if layer is None or not layer.outer:
+            return layer
+        conditional = layer.outer_bijector.condition_shape is not None
+        hidden = internal.holds_network(layer.outer) or (conditional and self.given.batch_shape)
+        if hidden or self.version == 1:
+            return None
+        return layer if np.isfinite(self._pulled_back(layer).data).all() else None
 
-    def _check_amount(self, devices: Devices, *, constant_allowed: bool) -> None:
-        rows = self.source.rows
-        size, weight = devices.total([rows.size, rows.total_weight()])
-        if not weight > 0:
-            raise ValueError("fit: the weights are all zero.")
-        # With frozen parameters, or on a set such as the triangular matrices, constants are fine.
-        if constant_allowed or not isinstance(self.given.support, Interval):
-            return
-        ranges = np.stack(devices.gather(column_ranges(rows)))
-        low, high = ranges[:, 0].min(0), ranges[:, 1].max(0)
-        if size == 1 and (low == high).all():
-            raise ValueError("fit: data has one row, which is too few.")
-        check_spread(low, high, self.source.labels)
+    def _pulled_back(self, layer: Layer) -> DataSummary:
+        return self.summary.pulled_back(layer.outer_bijector) if layer.outer else self.summary
 
-    def _refuse_far_values(self, units: Units, limit: float) -> None:
-        problem = f"over {limit:.0e} times the data's spread from the rest. Correct or drop it."
-        for first, chunk in self.source.rows.chunks() if units.pairs else ():
-            far = np.abs(units.standardise(chunk.data)) > limit
-            self.source.labels.refuse(far, chunk.data, first, problem)
+    def _unfolding(self, path: str, shape: Any, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+        parts = self.units.factor(path), self.units.shift(path)
+        factor, shift = (np.broadcast_to(part, shape).astype(dtype) for part in parts)
+        return factor, shift
 
-    def _refuse_start(self, raw: Raw) -> None:
-        problem = "where the starting model's density is 0 or NaN. Correct or drop it."
-        with self.encoder.devices.failing_together():
-            for first, chunk in self.source.rows.chunks():
-                encoded: Rows = self.encoder(chunk, 1.0)
-                bad = ~np.isfinite(np.asarray(row_log_probs(self.build(raw), encoded)))
-                self.source.labels.refuse(bad, chunk.data, first, problem)
-        raise ValueError("fit: the log-likelihood overflows at the start. Rescale the data.")
+    def _started(self, rule: Rule) -> dict[str, np.ndarray]:
+        """The free parameters that a start from the data sets, or none if it is not finite."""
+        in_data_units = bool(self.objective.unfolded)
+        model = self._trained if in_data_units else self._standard
+        old = values_of(model)
+        frozen = frozenset(old) - {*self.free}
+        summary = replace(self._inner_summary, rule=rule, shrink=self.neural, frozen=frozen)
+        with np.errstate(all="ignore"):
+            new = values_of(model._fit_start(summary))
+        changed = {p: new[p] for p in self.free if not np.array_equal(old[p], new[p])}
+        if not all(np.isfinite(value).all() for value in changed.values()):
+            return {}
+        return self.units.to_standard(changed) if in_data_units else changed
+
+    def _with_condition_units(self, model: Trainable, loss: RowLoss) -> Trainable:
+        """`model` with its fresh networks set to read the condition in standard units."""
+        summary = self.summary
+        if summary.condition is None:
+            return model
+        if self.version == 1:
+            return version_1.with_condition_units(model, summary)
+
+        def evaluate(model: Trainable, condition: Any) -> Any:
+            row = jnp.asarray(summary.data[:1], condition.dtype)
+            return loss(model, row, condition[None], jax.random.key(0))
+
+        return with_condition_units(model, summary.condition, summary.weights, evaluate)
 
 
-def _with_condition_units(model: Distribution, sample: DataSummary) -> Distribution:
-    """`model` with its fresh networks set to read the condition in standard units."""
-    if sample.condition is None or model.condition_shape is None:
-        return model
-    conditions = DataSummary(sample.condition, sample.weights)
-    center = conditions.location(np.zeros(model.condition_shape))
-    return with_condition_units(model, center, conditions.spread(center, center.shape))
+_unconstrained = quick_jit(lambda model: unconstrain(model)[0])
+_built = quick_jit(lambda build, raw: build(raw))

@@ -43,12 +43,14 @@ class FitResult(Generic[Model]):
             For each parameter that was fitted, its field path and an array of its shape.
 
         Raises:
-            ValueError: If the model is neural, or its data was streamed.
+            ValueError: If the model is neural, its data was streamed, or its loss is not the
+                likelihood.
         """
         if self._standard_errors is None:
             raise ValueError(
-                "standard_errors needs a small parametric model fitted to data that is in memory. "
-                "A neural model stops early, away from the maximum, so it has none."
+                "standard_errors needs a small parametric model, fitted by maximum likelihood to "
+                "data that is in memory. A neural model stops early, away from the maximum, so "
+                "it has none."
             )
         return self._standard_errors()
 

@@ -1,118 +1,83 @@
-"""Standard units for the data, when a model ends in a shift and a scale that can absorb them.
+"""Standard units for the data, and for the shift and the scale of the model that absorb them.
 
-The data is centred and scaled on the host in float64, and the model is trained in those units.
-So 1e9 ± 1 keeps its digits, and no optimiser sees how large the data's own units are.
+Where it can be, the data is taken back through the model's outer bijectors, centred and scaled on
+the host in float64, and the model is trained on that. So 1e9 ± 1 keeps its digits. Otherwise the
+model sees the data as it is, and only its parameters are standardised. Either way no optimiser
+sees how large the data's own units are.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import singledispatch
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from bijectors import Affine, Bijector, Identity, Sequential
+from bijectors import Bijector
 from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
-from distributions.composite.independent import Independent
-from distributions.composite.transformed import Transformed
+from bijectors.parameters import values_of
+from distributions.data.pulling import pulled_back
+from distributions.data.rows import Rows
 from distributions.data.summary import DataSummary
-from distributions.distribution import Distribution
-from distributions.families.location_scale import Symmetric
-from distributions.families.multivariate_normal import MultivariateNormal
-from distributions.families.sinh_arcsinh import SinhArcsinhNormal
-from distributions.fitting.fields import values_of
-
-
-class LocationScale(NamedTuple):
-    """The paths of a shift, and of the scale or the triangular matrix that goes with it."""
-
-    location: str
-    scale: str
-    triangular: bool = False
-
-    def within(self, prefix: str) -> "LocationScale":
-        """The same parameters, seen from a model that holds this one at `prefix`."""
-        return self._replace(location=f"{prefix}.{self.location}", scale=f"{prefix}.{self.scale}")
-
-
-@singledispatch
-def location_scales(model: Distribution) -> list[LocationScale]:
-    """The parameters that, and that alone, change when the data is shifted and scaled."""
-    return []
-
-
-@location_scales.register(Symmetric)
-@location_scales.register(SinhArcsinhNormal)
-def _family(model: Distribution) -> list[LocationScale]:
-    return [LocationScale("loc", "scale")]
-
-
-@location_scales.register
-def _multivariate_normal(model: MultivariateNormal) -> list[LocationScale]:
-    return [LocationScale("loc", "scale_tril", triangular=True)]
-
-
-@location_scales.register
-def _independent(model: Independent) -> list[LocationScale]:
-    return [pair.within("base") for pair in location_scales(model.base)]
-
-
-@location_scales.register
-def _transformed(model: Transformed) -> list[LocationScale]:
-    steps = list(chain(model.bijector, "bijector"))
-    if not steps:
-        return [pair.within("base") for pair in location_scales(model.base)]
-    path, last = steps[-1]
-    return [LocationScale("shift", "scale").within(path)] if isinstance(last, Affine) else []
-
-
-def chain(bijector: Bijector, path: str) -> Iterator[tuple[str, Bijector]]:
-    """The steps of nested `Sequential`s, from the base's side, each with its path."""
-    if isinstance(bijector, Sequential):
-        for position, member in enumerate(bijector.bijectors):
-            yield from chain(member, f"{path}.bijectors.{position}")
-    elif not isinstance(bijector, Identity):
-        yield path, bijector
+from distributions.fitting.placement import Layer
+from distributions.trainable import LocationScale, Trainable
 
 
 @dataclass(frozen=True)
 class Units:
-    """`standard = (data - center) / scale`, and the parameters that absorb the change."""
+    """`standard = (outer⁻¹(data) - center) / scale`, and the parameters that absorb the change."""
 
-    center: np.ndarray
-    scale: np.ndarray
+    center: np.ndarray = field(default_factory=lambda: np.zeros(()))
+    scale: np.ndarray = field(default_factory=lambda: np.ones(()))
     pairs: tuple[LocationScale, ...] = ()
+    outer: Bijector | None = None
 
     @classmethod
-    def of(cls, model: Distribution, sample: DataSummary) -> "Units":
-        """The data's location and spread, or no change for a model that cannot absorb them."""
-        if not (pairs := tuple(location_scales(model))):
-            return cls(np.zeros(()), np.ones(()))
-        values = values_of(model)
-        shapes = [sample.data.shape[1:]]
-        for location, scale, triangular in pairs:
-            shapes += [values[location].shape, values[scale].shape[: -1 if triangular else None]]
+    def of(cls, model: Trainable, layer: Layer, summary: DataSummary) -> "Units":
+        """The location and the spread of what `layer` is to produce, which `summary` describes."""
+        values, shapes = values_of(model), [summary.data.shape[1:]]
+        for location, scale, triangular in layer.pairs:
+            shapes += [values[location].shape] if location else []
+            shapes += [values[scale].shape[: -1 if triangular else None]] if scale else []
         center = np.zeros(_common(shapes))
-        if is_real(model.support):  # Otherwise centring would cost the digits next to a bound.
-            center = sample.location(center)
-        return cls(center, sample.spread(center, center.shape), pairs)
+        spread = np.ones_like(center)
+        # With a bound, centring would cost the digits next to it.
+        if all(p.location for p in layer.pairs) and is_real(layer.without_outer(model).support):
+            center = summary.location(center)
+        if all(pair.scale for pair in layer.pairs):
+            spread = summary.spread(center, center.shape)
+        return cls(center, spread, layer.pairs, layer.outer_bijector if layer.outer else None)
 
     def standardise(self, data: np.ndarray) -> np.ndarray:
         """Data in standard units."""
+        if self.outer is not None:
+            data = pulled_back(self.outer, data)[0]
         return np.subtract(data, self.center, dtype=np.float64) / self.scale if self.pairs else data
 
-    def log_det(self, shape: Shape) -> float:
-        """What the loss of an observation of this shape gains in the data's own units."""
-        return float(np.broadcast_to(np.log(self.scale), shape).sum())
+    def mean_log_det(self, rows: Rows) -> float:
+        """What minus the log-density of one weighted row or step gains in the data's own units."""
+        scored_ndims = 1 if rows.weights is None else rows.weights.ndim
+        shape, total = rows.data.shape[scored_ndims:], 0.0
+        if self.outer is not None:
+            shape = self.outer.inverse_event_shape(shape)
+            for _, chunk in rows.chunks():
+                log_det = pulled_back(self.outer, chunk.data)[1]
+                log_det = log_det.sum(tuple(range(scored_ndims, log_det.ndim)))
+                total -= np.sum(log_det if chunk.weights is None else log_det * chunk.weights)
+        outer = total / rows.total_weight() if total else 0.0
+        return float(outer + np.broadcast_to(np.log(self.scale), shape).sum())
 
     def to_standard(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Parameters for the data, as parameters for the standardised data."""
-        return {path: (x - self._shift(path)) / self.factor(path) for path, x in values.items()}
+        return {path: (x - self.shift(path)) / self.factor(path) for path, x in values.items()}
 
     def to_data(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The inverse of `to_standard`."""
-        return {path: x * self.factor(path) + self._shift(path) for path, x in values.items()}
+        return {path: x * self.factor(path) + self.shift(path) for path, x in values.items()}
+
+    @property
+    def paths(self) -> list[str]:
+        """The parameters that have units."""
+        return [path for pair in self.pairs for path in pair[:2] if path]
 
     def factor(self, path: str) -> np.ndarray | float:
         """One standard unit of a parameter, in the data's units."""
@@ -121,7 +86,8 @@ class Units:
                 return self.scale[..., None] if triangular and path == scale else self.scale
         return 1.0
 
-    def _shift(self, path: str) -> np.ndarray | float:
+    def shift(self, path: str) -> np.ndarray | float:
+        """A parameter's standard 0, in the data's units."""
         return self.center if any(path == pair.location for pair in self.pairs) else 0.0
 
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+import distributions.flows.time_series_training as time_series_training
 from bijectors import (
     Affine,
     Bijector,
@@ -24,8 +25,10 @@ from bijectors.core.conditions import as_condition
 from bijectors.math import gaussian
 from bijectors.recurrent.recurrent import generate, observe
 from distributions.composite.transformed import Transformed
+from distributions.data.rows import Rows
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal
+from distributions.training.loop import Settings
 
 
 class TimeSeriesFlow(Transformed):
@@ -157,6 +160,26 @@ class TimeSeriesFlow(Transformed):
     def _units(self) -> Sequential:
         """The map from the network's units to the data's, for one step."""
         return internal.unchecked(Sequential, {"bijectors": self.bijector.bijectors[1:]})
+
+    @property
+    def _fit_by_step(self) -> bool:
+        return True
+
+    def _fit_row_shapes(self, shape: Shape) -> tuple[Shape, Shape | None]:
+        time, covariates = shape[1:2] if len(shape) > 2 else (), self.condition_shape
+        return (*time, self.features), None if covariates is None else time + covariates
+
+    def _fit_split(self, rows: Rows, fraction: float) -> tuple[Rows, Rows | None]:
+        return time_series_training.training_and_validation(rows, fraction)
+
+    def _fit_settings(self, shape: Shape) -> Settings:
+        return time_series_training.settings(shape)
+
+    def _fit_loss(self, data: Array, condition: Array | None, key: Array) -> Array:
+        return -self.step_log_prob(data, condition=condition)
+
+    def _fit_penalty(self) -> Array:
+        return time_series_training.penalty(self._recurrent)
 
 
 def _noise(length: int, features: int) -> StandardNormal:

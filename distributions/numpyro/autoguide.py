@@ -21,10 +21,10 @@ from bijectors.constraints.base import is_real
 from distributions.composite.transformed import Transformed
 from distributions.families import StandardNormal
 from distributions.families.multivariate_normal import MultivariateNormal
+from distributions.fitting.placement import find_placement
 from distributions.flows import autoregressive_flow
 from distributions.numpyro.distribution import FlowDistribution
 from distributions.numpyro.transform import to_transform
-from distributions.variational.placement import find_placement
 from distributions.variational.start import choose_frame
 from distributions.variational.target import Target
 

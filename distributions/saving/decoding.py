@@ -11,7 +11,7 @@ from bijectors import Scan, internal
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
 from bijectors.core.module import members
-from distributions.added import ADDED_FIELDS
+from distributions.added import ADDED_FIELDS, RENAMED
 from distributions.saving.schema import (
     MAX_DEPTH,
     MAX_EMPTY_EXTENT,
@@ -52,6 +52,7 @@ class Decoder:
             case {"dict": dict(entries)}:
                 return self._entries(entries, depth)
             case {"class": str(name), "fields": dict(fields)}:
+                name = RENAMED.get(name, name)
                 if name not in self._library_classes:
                     raise ValueError(f"this release has no class named {name!r}")
                 fields = ADDED_FIELDS.get(name, {}) | fields

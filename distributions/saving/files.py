@@ -68,7 +68,7 @@ def load(path: str | os.PathLike[str], *, classes: Iterable[type] = ()) -> Any:
             raise TypeError(f"load: classes must be subclasses of Module, got {cls!r}.")
         known[cls.__name__] = cls
     try:
-        metadata, tensors = _read(path)
+        metadata, tensors = _read(os.path.expanduser(path))
         decoder = Decoder(tensors, known)
         model = decoder.model(_parse(metadata["architecture"]))
         if checksum(metadata["architecture"], tensors) != metadata["checksum"]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Write `data` beside `path`, flush it to the disk, and only then rename it into place."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     scratch = target.with_name(f".{uuid.uuid4().hex}.partial")

@@ -15,7 +15,7 @@ import safetensors.numpy
 from distributions.training.atomic import write_atomically
 from distributions.training.devices import Devices, to_host
 
-_VERSION = 1
+VERSION = 2
 _SECONDS_BETWEEN_WRITES = 2.0
 
 
@@ -36,28 +36,31 @@ class Checkpoint:
 
     Args:
         path: The file.
-        identity: Digests of what makes the fit, keyed by the words that an error uses for each.
         devices: The processes that take part.
+
+    Attributes:
+        version: The file's format, which a resumed fit keeps, or the newest if there is no file.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], identity: dict[str, np.ndarray], devices: Devices
-    ) -> None:
-        self._path, self._identity, self._devices = Path(path), identity, devices
+    def __init__(self, path: str | os.PathLike[str], devices: Devices) -> None:
+        self._path, self._devices = Path(path).expanduser(), devices
+        self._identity: dict[str, np.ndarray] = {}
         self._written = -np.inf
+        self._tensors = self._read()
+        self.version = VERSION if self._tensors is None else int(self._tensors["version"])
+
+    def claim(self, identity: dict[str, np.ndarray]) -> None:
+        """Raise unless the file is of the fit with these digests, keyed by words for an error."""
+        self._identity = identity
+        stored = identity if self._tensors is None else _section(self._tensors, "identity")
+        for name, value in identity.items():
+            if not np.array_equal(stored.get(name, ()), value):
+                raise self._refusal(f"was written with {name}")
 
     def load(self, like: Any) -> tuple[Any, dict[str, np.ndarray]] | None:
         """The state, shaped as `like`, and the position; None if there is no file yet."""
-        content, exists = b"", False
-        with self._devices.failing_together():
-            if self._devices.rank == 0:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                exists = self._path.exists()
-                content = self._path.read_bytes() if exists else b""
-        if not self._devices.gather(exists)[0]:
+        if (tensors := self._tensors) is None:
             return None
-        tensors = self._parse(self._devices.gather(np.frombuffer(content, np.uint8))[0].tobytes())
-
         leaves, structure = jax.tree.flatten(like)
         stored = _section(tensors, "state")
         shapes = {str(i): _storable(leaf).shape for i, leaf in enumerate(leaves)}
@@ -72,7 +75,7 @@ class Checkpoint:
         if self._devices.rank != 0 or not due:
             return
         tensors = {
-            "version": np.array(_VERSION),
+            "version": np.array(self.version),
             **{f"identity.{name}": value for name, value in self._identity.items()},
             **{f"position.{name}": np.asarray(value) for name, value in position.items()},
             **{f"state.{i}": _storable(leaf) for i, leaf in enumerate(jax.tree.leaves(state))},
@@ -81,6 +84,17 @@ class Checkpoint:
         write_atomically(self._path, safetensors.numpy.save(tensors))
         self._written = time.monotonic()
 
+    def _read(self) -> dict[str, np.ndarray] | None:
+        content, exists = b"", False
+        with self._devices.failing_together():
+            if self._devices.rank == 0:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                exists = self._path.exists()
+                content = self._path.read_bytes() if exists else b""
+        if not self._devices.gather(exists)[0]:
+            return None
+        return self._parse(self._devices.gather(np.frombuffer(content, np.uint8))[0].tobytes())
+
     def _parse(self, content: bytes) -> dict[str, np.ndarray]:
         try:
             tensors = safetensors.numpy.load(content)
@@ -88,12 +102,8 @@ class Checkpoint:
             raise self._refusal("is damaged, or is not a checkpoint") from error
         if not np.array_equal(tensors.pop("checksum", ()), _checksum(tensors)):
             raise self._refusal("is damaged, or is not a checkpoint")
-        if not np.array_equal(tensors.get("version", ()), _VERSION):
-            raise self._refusal("is in another version's format")
-        stored = _section(tensors, "identity")
-        for name, value in self._identity.items():
-            if not np.array_equal(stored.get(name, ()), value):
-                raise self._refusal(f"was written with {name}")
+        if not any(np.array_equal(tensors.get("version", ()), v + 1) for v in range(VERSION)):
+            raise self._refusal("is in a newer release's format")
         return tensors
 
     def _restored(self, value: np.ndarray, like: Any) -> jax.Array:

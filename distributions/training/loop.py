@@ -15,6 +15,7 @@ from jax import Array
 from tqdm.auto import tqdm
 
 from distributions.training.checkpoint import Checkpoint
+from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 
 Loss = Callable[[Any, Any, Any, Array], Array | tuple[Array, Array]]
@@ -51,6 +52,8 @@ class Settings:
         optimizer: Any optax optimiser.
         steps: The most steps to take.
         steps_per_round: Steps in one compiled call, and so between validations.
+        capacity: The batches that a compiled call has room for, if that is more. Fits whose
+            rounds differ in length share one program if they have the same capacity.
         patience: Rounds without improvement that make a plateau; None takes all the steps.
         tolerance: The least fall in the loss that counts as improvement.
         cuts: Plateaus that shorten the steps. The next one ends the training.
@@ -70,6 +73,7 @@ class Settings:
     average: float = 0.0
     batch_size: int = 256
     validation_fraction: float = 0.1
+    capacity: int = 0
 
 
 class Trained(NamedTuple):
@@ -136,22 +140,38 @@ def train(
     *,
     batches: Batches | None = None,
     validate: Callable[[Any], Any] | None = None,
+    held_out: Any = None,
     progress: bool = True,
     label: str = "fit",
     devices: Devices | None = None,
     checkpoint: Checkpoint | None = None,
     offset: float = 0.0,
+    validation_offset: float | None = None,
 ) -> Trained:
     """Minimise `loss(params, context, batch, key)` until a plateau, the last step or Ctrl-C.
 
     Plateaus are judged on `validate(params)`, or without it on each round's mean loss. Every
     process sees the same losses, so all of them stop at the same step. `offset` is added to the
-    losses that are shown and returned.
+    losses that are shown and returned, and so is `validation_offset` if theirs is another.
+
+    In place of `validate`, `held_out` may be a stack of batches whose losses add up to the
+    validation loss. They are scored by steps of length 0, which is slower but compiles nothing.
     """
     devices = devices or Devices()
     params, context, seed = devices.replicate((params, context, seed_of(key)))
     state = _State(params, params, _initial_state(settings.optimizer, params, devices))
     best, position = params, _Position()
+    length = max(settings.steps_per_round, settings.capacity)
+    run = partial(_round, loss, settings.optimizer, length, settings.average)
+    validation_offset = offset if validation_offset is None else validation_offset
+    if held_out is not None:
+        scored = len(jax.tree.leaves(held_out)[0])
+        resident, fresh = devices.split(_padded(held_out, length), axis=1), state
+
+        def validate(params: Any) -> float:
+            outcome = run(fresh._replace(params=params), context, resident, seed, 0, scored, 0.0)[1]
+            return float(to_host(outcome[0])[:scored].sum(dtype=np.float64))
+
     if checkpoint and (saved := checkpoint.load((state, best))):
         state, best = saved[0]
         position = _Position(**{name: value.tolist() for name, value in saved[1].items()})
@@ -168,11 +188,8 @@ def train(
                 if (stack := batches(step, count)) is None:
                     break
                 count = len(jax.tree.leaves(stack)[0])
-                stack = devices.split(_padded(stack, settings.steps_per_round), axis=1)
-            state, outcome = _round(
-                *(loss, settings.optimizer, settings.steps_per_round, settings.average),
-                *(state, context, stack, seed, step, count, rate),
-            )
+                stack = devices.split(_padded(stack, length), axis=1)
+            state, outcome = run(state, context, stack, seed, step, count, rate)
             losses, taken = (values[:count] for values in to_host(outcome))
             position.losses += losses.tolist()
             position.skipped_steps += int(count - taken.sum())
@@ -183,7 +200,10 @@ def train(
                 best = state.average
             if checkpoint:
                 checkpoint.save((state, best), vars(position))
-            bar.set_postfix({"validation" if validate else "loss": watched + offset}, refresh=False)
+            shown = (
+                {"validation": watched + validation_offset} if validate else {"loss": mean + offset}
+            )
+            bar.set_postfix(shown, refresh=False)
             bar.update(count)
     except KeyboardInterrupt:  # It may fall between two updates above, so nothing is saved.
         interrupted = True
@@ -200,7 +220,7 @@ def train(
     return Trained(
         params=best,
         losses=np.array(position.losses) + offset,
-        validation_losses=np.array(position.validation_losses) + offset,
+        validation_losses=np.array(position.validation_losses) + validation_offset,
         validation_steps=np.array(position.validation_steps, int),
         converged=position.plateaus > settings.cuts and healthy,
         skipped_steps=position.skipped_steps,
@@ -208,9 +228,14 @@ def train(
     )
 
 
-def seed_of(key: Array) -> np.ndarray:
-    """Two words drawn from a key of any kind, which NumPy and files can hold."""
-    return np.asarray(jax.random.bits(key, (2,), jnp.uint32))
+def seed_of(key: Array, *, fold: bool = False) -> np.ndarray:
+    """Two words drawn from a key of any kind, which NumPy and files can hold; or two others."""
+    return np.asarray(_seeds(key)[int(fold)])
+
+
+@jax.jit
+def _seeds(key: Array) -> list[Array]:
+    return [jax.random.bits(k, (2,), jnp.uint32) for k in (key, jax.random.fold_in(key, 0))]
 
 
 def progress_bar(label: str, steps: int, done: int, shown: bool, delay: float = 0.0) -> tqdm:
@@ -236,7 +261,7 @@ def _padded(stack: Any, length: int) -> Any:
     )
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@partial(quick_jit, static_argnums=(0, 1, 2, 3))
 def _round(
     loss: Loss,
     optimizer: optax.GradientTransformation,

@@ -13,10 +13,10 @@ from bijectors.arrays import compute_dtype
 from bijectors.core.arguments import check_key, check_size
 from bijectors.parameters import frozen_paths
 from distributions.distribution import Distribution
+from distributions.fitting.placement import find_placement
 from distributions.training.loop import ConvergenceWarning, Settings, adam, train
 from distributions.variational.objective import Objective, negative_elbo
 from distributions.variational.pareto import pareto_k
-from distributions.variational.placement import find_placement
 from distributions.variational.result import VariationalResult, complaints, fresh_log_ratios
 from distributions.variational.start import choose_frame
 from distributions.variational.target import Target

@@ -6,9 +6,10 @@ approximation whitens. So it copes with any units, and needs only the target's f
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
+
+from distributions.fitting.frame import Gaussian
 
 # Maps points of shape (n, d) to their log-densities (n,) and gradients (n, d).
 Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -20,27 +21,6 @@ _LEAPS = 10
 # Each Newton step costs 2d gradients and a d by d eigendecomposition.
 _MAX_LAPLACE_SIZE = 1000
 _DIFFERENCE = 0.1
-
-
-class Gaussian(NamedTuple):
-    """The map `loc + scale @ noise`. A vector `scale` stands for a diagonal matrix."""
-
-    loc: np.ndarray
-    scale: np.ndarray
-
-    def push(self, noise: np.ndarray) -> np.ndarray:
-        return self.loc + (noise * self.scale if self.scale.ndim == 1 else noise @ self.scale.T)
-
-    def pull_gradients(self, gradients: np.ndarray) -> np.ndarray:
-        return gradients * self.scale if self.scale.ndim == 1 else gradients @ self.scale
-
-    def spread(self) -> np.ndarray:
-        return np.linalg.norm(self.scale.reshape(self.loc.size, -1), axis=1)
-
-    def log_det(self) -> float:
-        if self.scale.ndim == 1:
-            return float(np.log(np.abs(self.scale)).sum())
-        return float(np.linalg.slogdet(self.scale)[1])
 
 
 def best_start(

@@ -13,7 +13,7 @@ from jax.lax import stop_gradient
 from bijectors import internal
 from distributions.composite.mixture import Mixture
 from distributions.distribution import Distribution
-from distributions.variational.placement import Placement
+from distributions.fitting.placement import Placement
 from distributions.variational.start import total
 from distributions.variational.target import Target
 

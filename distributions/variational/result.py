@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array
 
 from distributions.distribution import Distribution
+from distributions.fitting.placement import Placement
 from distributions.variational.gaussian import Gaussian
 from distributions.variational.pareto import effective_share
-from distributions.variational.placement import Placement
 from distributions.variational.start import draw
 from distributions.variational.target import Target
 

@@ -9,9 +9,9 @@ from jax import Array
 
 from bijectors.arrays import last_axes
 from distributions.distribution import Distribution
+from distributions.fitting.placement import Placement
 from distributions.training.loop import seed_of
 from distributions.variational.gaussian import Gaussian, best_start
-from distributions.variational.placement import Placement
 from distributions.variational.target import Target
 
 DRAWS = 1024

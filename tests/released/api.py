@@ -49,7 +49,9 @@ def arguments(value):
         if parameter.kind is parameter.KEYWORD_ONLY and not any(x[0] == "*" for x in found):
             found.append("*")
         text = str(parameter.replace(annotation=parameter.empty))
-        found.append(f"{parameter.name}=<function>" if callable(parameter.default) and "=" in text else text)
+        found.append(
+            f"{parameter.name}=<function>" if callable(parameter.default) and "=" in text else text
+        )
     return found
 
 

@@ -59,7 +59,9 @@ def models():
             transformers.items(), [d.coupling_flow, d.autoregressive_flow] * 3, strict=False
         )
     }
-    makers["series"] = lambda: d.TimeSeriesFlow(KEY, 2, length=6, hidden_size=2, condition_features=1)
+    makers["series"] = lambda: d.TimeSeriesFlow(
+        KEY, 2, length=6, hidden_size=2, condition_features=1
+    )
     return {
         f"saturated-{name}": (lambda m=make: saturated(m(), x, condition), x[:6], condition[:6])
         for name, make in makers.items()

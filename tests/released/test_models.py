@@ -9,11 +9,11 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from tests.distributions.saving.specimens import FOLDER, OwnNetwork, outputs, table
 
 from distributions import load, save
 from distributions.saving.schema import VERSION, library_classes
 from tests.distributions.saving.editing import read
-from tests.distributions.saving.specimens import FOLDER, OwnNetwork, outputs, table
 
 FILES = sorted(FOLDER.glob("*/*.safetensors"))
 

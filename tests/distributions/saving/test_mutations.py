@@ -6,11 +6,11 @@ import random
 import jax
 import numpy as np
 import pytest
+from tests.distributions.saving.specimens import FOLDER, OwnNetwork
 
 from bijectors import Bijector
 from distributions import Distribution, TableDensity, load
 from tests.distributions.saving.editing import read, write
-from tests.distributions.saving.specimens import FOLDER, OwnNetwork
 
 pytestmark = pytest.mark.slow
 FILES = sorted(FOLDER.glob("version_1/*.safetensors"))

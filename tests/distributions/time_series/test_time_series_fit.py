@@ -5,7 +5,6 @@ from scipy import signal, stats
 
 from distributions import TimeSeriesFlow, fit
 from distributions.data.rows import Rows
-from distributions.fitting import plan
 
 KEY = jax.random.key(0)
 
@@ -39,7 +38,7 @@ def numbered(*shape):
 @pytest.mark.parametrize("shape", [(20,), (3000,), (3, 50), (2, 3000)])
 def test_training_ends_where_validation_starts_and_keeps_steps_in_order(flow, shape):
     rows = numbered(*shape)
-    training, validation = plan.cut(flow, rows, 0.1)
+    training, validation = flow._fit_split(rows, 0.1)
     split = shape[-1] * 9 // 10
     steps = rows.data.reshape(-1, shape[-1])
     np.testing.assert_array_equal(validation.data[validation.weights > 0, 0], steps[:, split:].flat)
@@ -55,11 +54,11 @@ def test_training_ends_where_validation_starts_and_keeps_steps_in_order(flow, sh
 
 def test_a_batch_is_split_between_whole_series(flow):
     rows = numbered(30, 200)._replace(weights=np.arange(30.0))
-    training, validation = plan.cut(flow, rows, 0.1)
+    training, validation = flow._fit_split(rows, 0.1)
     np.testing.assert_array_equal(training.data, rows.data[:27])
     np.testing.assert_array_equal(validation.data, rows.data[27:])
     assert (validation.weights.T == [27, 28, 29]).all()
-    assert plan.cut(flow, rows, 0.0)[1] is None
+    assert flow._fit_split(rows, 0.0)[1] is None
 
 
 def test_a_series_too_short_to_split_is_refused(flow):

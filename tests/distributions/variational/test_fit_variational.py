@@ -17,8 +17,8 @@ from distributions import (
     coupling_flow,
     fit_variational,
 )
+from distributions.fitting.placement import Placement
 from distributions.variational.objective import Objective, negative_elbo
-from distributions.variational.placement import Placement
 from distributions.variational.target import Target
 
 KEY = jax.random.key(0)

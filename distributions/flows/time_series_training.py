@@ -8,11 +8,10 @@ import numpy as np
 from jax import Array
 from numpy.lib.stride_tricks import sliding_window_view
 
+from bijectors import Recurrent
 from bijectors.arrays import Shape
 from bijectors.neural.template import parameter_paths
 from distributions.data.rows import Rows
-from distributions.fitting import plan
-from distributions.flows.time_series import TimeSeriesFlow
 from distributions.training.loop import Settings, adam
 
 _WINDOW = 128
@@ -30,15 +29,8 @@ _INPUT_PRECISION = 1.0
 _HIDDEN_PRECISION = 10.0
 
 
-@plan.row_shapes.register
-def _row_shapes(model: TimeSeriesFlow, shape: Shape) -> tuple[Shape, Shape | None]:
-    time = shape[1:2] if len(shape) > 2 else ()
-    covariates = model.condition_shape
-    return (*time, model.features), None if covariates is None else time + covariates
-
-
-@plan.default_settings.register
-def _settings(model: TimeSeriesFlow, shape: Shape) -> Settings:
+def settings(shape: Shape) -> Settings:
+    """How to train on data of this shape."""
     length = shape[1] if len(shape) > 2 and shape[1] <= _LONGEST_WHOLE else _WINDOW
     return Settings(
         adam(1e-2, clip=1.0),
@@ -51,9 +43,8 @@ def _settings(model: TimeSeriesFlow, shape: Shape) -> Settings:
     )
 
 
-@plan.penalty.register
-def _penalty(model: TimeSeriesFlow) -> Array:
-    layer = model._recurrent
+def penalty(layer: Recurrent) -> Array:
+    """The negative log-prior of the weights."""
     names = [path.rpartition(".")[2] for path in parameter_paths(layer.transformer)]
     precisions = [_READOUT_PRECISIONS.get(name, _SHAPE_PRECISION) for name in names]
     if "scale" not in names:  # A spline, say, has to move the scale by changing its shape.
@@ -69,8 +60,8 @@ def _penalty(model: TimeSeriesFlow) -> Array:
     return total / 2
 
 
-@plan.cut.register
-def _cut(model: TimeSeriesFlow, rows: Rows, fraction: float) -> tuple[Rows, Rows | None]:
+def training_and_validation(rows: Rows, fraction: float) -> tuple[Rows, Rows | None]:
+    """Windows to train on and the steps that follow them, each step with a weight."""
     single = rows.data.ndim == 2
     if single:
         rows = jax.tree.map(lambda array: array[None], rows)

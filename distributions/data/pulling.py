@@ -1,0 +1,24 @@
+"""Rows on the host, taken back through a bijector with all their digits."""
+
+import jax
+import numpy as np
+
+from bijectors import Bijector
+
+_VALUES_IN_A_CALL = 2**13  # Calls of one size share a program, whatever the number of rows.
+
+
+def pulled_back(
+    bijector: Bijector, data: np.ndarray, condition: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of each row in float64, and its log-det, not summed over the row's own axes."""
+    length = max(_VALUES_IN_A_CALL // max(data[0].size, 1), 1)
+    given = (data, None if bijector.condition_shape is None else condition)
+    parts = []
+    with jax.enable_x64(True):
+        for first in range(0, len(data), length):
+            rows = np.arange(first, first + length).clip(max=len(data) - 1)
+            y, c = (None if x is None else np.asarray(x[rows], np.float64) for x in given)
+            parts.append(jax.device_get(bijector.inverse_and_log_det(y, condition=c)))
+    x, log_det = (np.concatenate(part)[: len(data)] for part in zip(*parts, strict=True))
+    return x, log_det

@@ -1,0 +1,103 @@
+"""The loss on all the rows, as a function of one NumPy vector that holds the free parameters.
+
+The rows are cut into chunks of a fixed length, so data of any size shares one compiled program,
+and the chunks' results are added in float64.
+"""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from distributions.data.rows import Rows
+from distributions.fitting.objective import Objective, Raw, in_batches, weighted_loss
+from distributions.training.compiling import quick_jit
+from distributions.training.devices import Devices, to_host
+
+_VALUES_IN_A_CHUNK = 2**12
+_MOST_CHUNKS = 32  # With more, calling costs more than computing, so they are made longer.
+_PROBES = 12
+
+
+class Surface:
+    """The mean loss of some encoded rows, whose weights sum to 1 over the processes.
+
+    Args:
+        objective: The loss.
+        like: Raw parameters of the right shapes.
+        rows: This process's rows.
+        devices: Those that share them.
+        seed: Two words for the loss's random key, which is the same at every evaluation.
+    """
+
+    def __init__(
+        self, objective: Objective, like: Raw, rows: Rows, devices: Devices, seed: np.ndarray
+    ) -> None:
+        self.devices, self.dtype = devices, rows.data.dtype
+        self.like, self.objective = devices.replicate((like, objective))
+        size = int(max(devices.gather(rows.size)))
+        length = 2 ** int(math.log2(max(rows.rows_in(_VALUES_IN_A_CHUNK), min(size, 64))))
+        while size > _MOST_CHUNKS * length:
+            length *= _MOST_CHUNKS // 2
+        length = devices.rounded(size) if devices.mesh else length
+        count = math.ceil(size / length)
+        stack = in_batches(rows, count, length)
+        self._weights: Any = stack.weights
+        self.chunks = [devices.split(stack.take(i)) for i in range(count)]
+        # For each chunk, the words of its key and whether it is the one that adds the penalty.
+        self.marks = [np.append(seed + np.uint32(i), np.uint32(i == 0)) for i in range(count)]
+
+    def flatten(self, raw: Raw) -> np.ndarray:
+        """The vector for `raw`."""
+        leaves = jax.tree.leaves(to_host(raw))
+        return np.concatenate([np.ravel(leaf) for leaf in leaves], dtype=np.float64)
+
+    def unflatten(self, vector: np.ndarray) -> Any:
+        """The inverse of `flatten`, in the vector's dtype."""
+        leaves, structure = jax.tree.flatten(self.like)
+        parts = np.split(vector, np.cumsum([leaf.size for leaf in leaves])[:-1])
+        shapes = [leaf.shape for leaf in leaves]
+        return jax.tree.unflatten(structure, map(np.reshape, parts, shapes))
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss, which is infinite where it is not defined, and its gradient."""
+        return self._total(point, self.chunks, self.marks)
+
+    def step_lengths(self, point: np.ndarray) -> np.ndarray:
+        """For each coordinate, `1 / √(mean squared gradient of a row)`: its natural unit.
+
+        The gradient of a sum over rows with random signs has that mean square as its variance.
+        """
+        roots, marks = np.sqrt(self._weights), [mark * np.uint32([1, 1, 0]) for mark in self.marks]
+        rng, squares = np.random.default_rng(self.devices.rank), np.zeros(len(point))
+        for _ in range(_PROBES):
+            signed = np.where(rng.random(roots.shape) < 0.5, -roots, roots)
+            pairs = zip(self.chunks, signed, strict=True)
+            chunks = [chunk._replace(weights=self.devices.split(w)) for chunk, w in pairs]
+            with np.errstate(over="ignore"):
+                squares += self._total(point, chunks, marks)[1] ** 2 / _PROBES
+        usable = np.isfinite(squares) & (squares > 0)
+        return np.where(usable, squares, 1.0) ** -0.5
+
+    def _total(self, point: np.ndarray, chunks: Any, marks: Any) -> tuple[float, np.ndarray]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            fixed = point.astype(self.dtype), self.like, self.objective
+            results = [_evaluate(*fixed, *chunk) for chunk in zip(chunks, marks, strict=True)]
+            total = np.sum(to_host(results), axis=0, dtype=np.float64)
+        return float(total[0]) if np.isfinite(total[0]) else math.inf, total[1:]
+
+
+def chunk_loss(point: Array, like: Raw, objective: Objective, rows: Rows, mark: Array) -> Array:
+    """One chunk's part of the loss."""
+    key = jax.random.wrap_key_data(mark[:2], impl="threefry2x32")
+    penalised, plain = weighted_loss(ravel_pytree(like)[1](point), objective, rows, key)
+    return jax.lax.select(mark[2] > 0, penalised, plain)
+
+
+@quick_jit
+def _evaluate(*arguments: Any) -> Array:
+    value, gradient = jax.value_and_grad(chunk_loss)(*arguments)
+    return jax.numpy.append(value, gradient)  # One array is one transfer.

@@ -1,0 +1,33 @@
+"""The settings of minibatch training, for models that do not bring their own."""
+
+import numpy as np
+
+from distributions.training.loop import Settings, adam
+
+
+def for_few_parameters() -> Settings:
+    """Long steps, shortened until the loss is at its minimum."""
+    return Settings(
+        adam(0.03),
+        steps=20_000,
+        steps_per_round=100,
+        patience=4,
+        cuts=3,
+        average=0.99,
+        batch_size=1024,
+        validation_fraction=0.0,
+    )
+
+
+def for_networks(shape: tuple[int, ...], *, conditional: bool) -> Settings:
+    """Early stopping on held-out rows, for data of this shape."""
+    return Settings(
+        adam(3e-3),
+        steps=50_000,
+        # A small table can overfit within a few dozen steps; a large one is costly to validate.
+        steps_per_round=int(np.clip(shape[0] // 2560 * 10, 20, 100)),
+        patience=5,
+        tolerance=1e-3,
+        cuts=1,
+        average=0.98,
+    )
