@@ -101,7 +101,7 @@ class Problem:
                 self._inner_summary = replace(inner, data=standard)
 
         self._trained = trained
-        self._standard = with_values(trained, self.units.to_standard(values_of(model)))
+        self._standard = with_values(trained, self.units.to_standard(values_of(self._prepared)))
         self.encoder = Encoder(data_units, dtype, devices)
         steps = math.prod(rows.data.shape[:-1])
         observations = devices.total(steps) if model._fit_by_step else self.weight

@@ -1,17 +1,14 @@
-"""What is public is deliberate, documented, covered by the contract, and stays."""
+"""What is public is deliberate, documented, and covered by the contract."""
 
 import importlib
 import inspect
-import json
-from pathlib import Path
 
 import pytest
 
-from bijectors import Bijector
+from bijectors import Bijector, Module, static
 from distributions import Distribution
 from tests.contract.catalog import all_cases
-
-RELEASED = json.loads(Path(__file__).with_name("released_names.json").read_text())
+from tests.released import api
 
 
 def exported(namespace):
@@ -30,19 +27,20 @@ def test_every_exported_class_has_a_case():
     assert classes == {name.partition("-")[0] for name in all_cases()}
 
 
-@pytest.mark.parametrize("namespace", RELEASED)
-def test_released_names_keep_their_arguments(namespace):
-    """Each entry lists a callable's arguments in order, with `*` before the keyword-only ones."""
-    if namespace.endswith("numpyro"):
-        pytest.importorskip("numpyro")
-    names = exported(namespace)
-    assert set(names) == {path.partition(".")[0] for path in RELEASED[namespace]}
-    for path, arguments in RELEASED[namespace].items():
-        name, _, member = path.partition(".")
-        value = getattr(names[name], member) if member else names[name]
-        assert inspect.getdoc(value), path
-        if arguments is not None:
-            positional, _, keywords = (part.split() for part in arguments.partition("*"))
-            signature = inspect.signature(value)
-            assert list(signature.parameters)[: len(positional)] == positional, path
-            signature.bind(*positional, **dict.fromkeys(keywords))
+@pytest.mark.parametrize("namespace", api.NAMESPACES)
+def test_everything_public_is_documented(namespace):
+    assert undocumented(api.members(namespace)) == []
+
+
+def test_a_module_does_not_borrow_a_docstring():
+    class Bare(Module):
+        size: int = static()
+
+    assert undocumented([("Bare", Bare), ("Module", Module)]) == ["Bare"]
+
+
+def undocumented(members):
+    def text(value):  # A method may inherit its description, and a class may not.
+        return vars(value).get("__doc__") if inspect.isclass(value) else inspect.getdoc(value)
+
+    return [name for name, value in members if not text(value)]

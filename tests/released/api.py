@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def arguments(value):
     for parameter in parameters:
         if parameter.kind is parameter.KEYWORD_ONLY and not any(x[0] == "*" for x in found):
             found.append("*")
-        text = str(parameter.replace(annotation=parameter.empty))
+        text = re.sub(" at 0x[0-9a-f]+", "", str(parameter.replace(annotation=parameter.empty)))
         found.append(
             f"{parameter.name}=<function>" if callable(parameter.default) and "=" in text else text
         )

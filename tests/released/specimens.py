@@ -1,6 +1,6 @@
 """Models that between them hold every class that a file can name.
 
-`python -m tests.distributions.saving.specimens` adds the missing ones to the folder of the
+`python -m tests.released.specimens` adds the missing ones to the folder of the
 present format version. Files that are there stay as they are: later releases have to open them.
 """
 
@@ -17,8 +17,9 @@ import distributions as d
 from bijectors import constraints
 from distributions.saving.schema import VERSION
 from tests.contract.catalog import Case, all_cases, evaluate, noise
+from tests.released import saturated
 
-FOLDER = Path(__file__).parent / "files"
+FOLDER = Path(__file__).parent / "models"
 
 
 class OwnNetwork(b.Module):
@@ -29,6 +30,9 @@ class OwnNetwork(b.Module):
 
     def __call__(self, x):
         return jnp.tanh(self.weight @ x)
+
+
+CLASSES = [OwnNetwork, saturated.OwnTransformer]
 
 
 def own_network(key, n_in, n_out):
@@ -84,10 +88,15 @@ def main():
     for name, case in cases().items():
         if not (path := folder / f"{name}.safetensors").exists():
             write(path, case.model, case.x, case.condition)
+    for name, (make, x, condition) in saturated.models().items():
+        if not (path := folder / f"{name}.safetensors").exists():
+            write(path, make(), x, condition)
     if not (path := folder / "TableDensity.safetensors").exists():
         options = {"given": ["kind", "dose"], "supports": {"count": constraints.positive}}
         model = d.fit_density(jax.random.key(0), table(), members=1, hidden=(3,), **options)
         write(path, model, {name: column[:4] for name, column in table().items()}, None)
+    if not (path := folder / "TableDensity-supports.safetensors").exists():
+        write(path, saturated.bounded_density(), saturated.bounded_table(), None)
 
 
 if __name__ == "__main__":

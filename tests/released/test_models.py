@@ -9,11 +9,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from tests.distributions.saving.specimens import FOLDER, OwnNetwork, outputs, table
 
 from distributions import load, save
 from distributions.saving.schema import VERSION, library_classes
 from tests.distributions.saving.editing import read
+from tests.released.fits import KEY
+from tests.released.specimens import CLASSES, FOLDER, outputs, table
 
 FILES = sorted(FOLDER.glob("*/*.safetensors"))
 
@@ -22,10 +23,33 @@ FILES = sorted(FOLDER.glob("*/*.safetensors"))
 @pytest.mark.slow
 def test_gives_the_recorded_outputs(path):
     record = json.loads(path.with_suffix(".json").read_text())
-    found = outputs(load(path, classes=[OwnNetwork]), record["x"], record["condition"])
+    found = outputs(load(path, classes=CLASSES), record["x"], record["condition"])
     for result, expected in zip(found, record["outputs"], strict=True):
         assert np.isfinite(expected).all()
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_table_density_of_version_1_draws_the_same_rows():
+    path = FOLDER / "version_1" / "TableDensity-supports.safetensors"
+    record = json.loads(path.with_suffix(".json").read_text())
+    given = {name: np.array(record["x"][name][:6]) for name in ("group", "age")}
+    drawn = load(path).sample(KEY, given=given)
+    assert list(drawn) == list(record["samples"])
+    assert drawn.pop("group").tolist() == record["samples"]["group"]
+    for name, column in drawn.items():
+        np.testing.assert_allclose(column, record["samples"][name], rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["saturated-series", "saturated-own", "TableDensity-supports"])
+def test_a_model_of_version_1_is_saved_again_whole(name, tmp_path):
+    old = FOLDER / "version_1" / f"{name}.safetensors"
+    save(tmp_path / "new", load(old, classes=CLASSES))
+    (_, before), (header, after) = read(old), read(tmp_path / "new")
+    assert header["version"] == str(VERSION)
+    assert sorted(x.tobytes() for x in after.values()) == sorted(
+        x.tobytes() for x in before.values()
+    )
 
 
 def test_every_class_has_a_file():
@@ -50,7 +74,7 @@ rows = dict(np.load(f"{sys.argv[1]}/rows.npz"))
 np.savez(f"{sys.argv[1]}/out.npz", flow.sample(jax.random.key(1), 5), density.log_prob(rows))
 """
     command = [sys.executable, "-c", script, tmp_path, jax.config.jax_platforms or ""]
-    subprocess.run(command, cwd=Path(__file__).parents[3], check=True)
+    subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
     draws, scores = np.load(tmp_path / "out.npz").values()
     np.testing.assert_array_equal(draws, flow.sample(jax.random.key(1), 5))
     np.testing.assert_array_equal(scores, density.log_prob(table()))

@@ -43,7 +43,13 @@ def test_resumes_after_a_kill_to_the_same_model(tmp_path, monkeypatch, pytestcon
     assert 100 <= saved < len(unbroken.losses)
 
     counts, run_round = [], loop._round
-    monkeypatch.setattr(loop, "_round", lambda *args: counts.append(args[-2]) or run_round(*args))
+
+    def spy(*args):
+        count, rate = args[-2:]
+        counts.append(count if rate else 0)  # Steps of length 0 score the held-out rows.
+        return run_round(*args)
+
+    monkeypatch.setattr(loop, "_round", spy)
     assert_same(fitted(checkpoint=path), unbroken)
     assert_same(fitted(checkpoint=path), unbroken)  # A finished fit is only read back.
     assert sum(counts) == len(unbroken.losses) - saved

@@ -20,7 +20,7 @@ from distributions import (
     Transformed,
     fit,
 )
-from distributions.fitting import lbfgs
+from distributions.training import lbfgs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

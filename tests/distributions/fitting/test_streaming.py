@@ -7,7 +7,9 @@ import jax
 import numpy as np
 import pytest
 
+from bijectors import constraints
 from distributions import ConvergenceWarning, Normal, fit
+from distributions.data.checks import Expected
 from distributions.data.source import read
 
 pytestmark = pytest.mark.slow
@@ -80,7 +82,9 @@ def test_held_out_rows_stay_out_of_every_pass():
                 buffer[:] = np.arange(first, first + 1000)
                 yield buffer
 
-    source = read(Normal(), Loader(), None, None)
+    source = read(
+        Expected(lambda shape: ((), None), 0, constraints.real, "", ""), Loader(), None, None
+    )
     held_out = np.array([0, 999, 1000, 16_999])
     parts = source.stream.training_rows(source.rows, held_out)
     seen = np.concatenate([part.data for part in itertools.islice(parts, 4 + 20)])

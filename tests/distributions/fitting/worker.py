@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from distributions import ConvergenceWarning, Normal, fit
-from distributions.fitting import plan
+from distributions.training import defaults
 from distributions.training.loop import Settings, adam
 
 # Unequal in size and in location, so that neither part's fit passes for that of the whole.
@@ -25,7 +25,7 @@ def main(address, rank, folder):
     warnings.simplefilter("ignore", ConvergenceWarning)
     # Short rounds, because every step waits for the other process.
     quick = Settings(adam(0.05), steps=200, steps_per_round=5, patience=2, average=0.9)
-    plan.default_settings.register(Normal, lambda model, shape: quick)
+    defaults.for_few_parameters = lambda: quick
     mesh, part = jax.make_mesh((4,), ("data",)), PARTS[rank]
 
     def run(data, seed=0, **options):

@@ -6,11 +6,11 @@ import random
 import jax
 import numpy as np
 import pytest
-from tests.distributions.saving.specimens import FOLDER, OwnNetwork
 
 from bijectors import Bijector
 from distributions import Distribution, TableDensity, load
 from tests.distributions.saving.editing import read, write
+from tests.released.specimens import CLASSES, FOLDER
 
 pytestmark = pytest.mark.slow
 FILES = sorted(FOLDER.glob("version_1/*.safetensors"))
@@ -19,7 +19,7 @@ ODD_VALUES = [None, True, -1, 0, 2, 10**12, 0.5, "", "gelu", [], [0], [[]], {}, 
 
 def attempt(path):
     try:
-        return load(path, classes=[OwnNetwork])
+        return load(path, classes=CLASSES)
     except ValueError as error:
         if str(path) not in str(error):
             raise

@@ -1,0 +1,27 @@
+"""A checkpoint that a release wrote resumes, and goes on as that release did."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.released import fits
+
+FILES = sorted(Path(__file__).parent.glob("checkpoints/*/*.safetensors"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.slow
+def test_resumes(path, tmp_path):
+    arguments, taken, steps = fits.calls()[path.stem]
+    record = json.loads(path.with_suffix(".json").read_text())
+    result, log_prob = fits.run(arguments, steps, shutil.copy(path, tmp_path))
+    np.testing.assert_allclose(result.losses[:taken], record["losses"][:taken], rtol=1e-6)
+    np.testing.assert_allclose(log_prob, record["log_prob"], rtol=1e-3, atol=1e-3)
+    if path.stem.startswith("lbfgs"):  # The way to the maximum is not promised.
+        assert result.converged
+        assert result.losses[-1] <= record["losses"][-1] + 1e-6
+    else:
+        np.testing.assert_allclose(result.losses, record["losses"], rtol=1e-3)
