@@ -1,6 +1,7 @@
 """A NumPyro autoguide built on a flow."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -15,17 +16,18 @@ from numpyro.distributions.util import sum_rightmost
 from numpyro.infer import init_to_uniform
 from numpyro.infer.autoguide import AutoContinuous
 
-from bijectors import Affine, Sequential, SinhArcsinh, TriangularLinear, unconstrain
+from bijectors import Affine, Scan, Sequential, SinhArcsinh, TriangularLinear, internal, unconstrain
 from bijectors.arrays import is_traced
-from bijectors.constraints.base import is_real
+from bijectors.parameters import parameters
 from distributions.composite.transformed import Transformed
-from distributions.families import StandardNormal
 from distributions.families.multivariate_normal import MultivariateNormal
 from distributions.fitting.placement import find_placement
 from distributions.flows import autoregressive_flow
+from distributions.numpyro.callers import GuideTransform, under_plain_elbo
 from distributions.numpyro.distribution import FlowDistribution
-from distributions.numpyro.transform import to_transform
-from distributions.variational.start import choose_frame
+from distributions.numpyro.posterior import check_flow_maker, make_flow
+from distributions.training.loop import seed_of
+from distributions.variational.start import choose_start
 from distributions.variational.target import Target
 
 
@@ -50,12 +52,15 @@ class _PathDerivative(FlowDistribution):
 
 
 class AutoFlow(AutoContinuous):
-    """A guide that is one flow over all of a model's latent sites, for `SVI` and `NeuTraReparam`.
+    """A guide that is one flow over all of a model's latent sites, for your own `SVI`.
+
+    Prefer `fit_posterior`, which is more accurate, knows when to stop, and checks its result.
 
     `SVI.init` places the flow on the posterior as `fit_variational` does, so one step size suits
     any units. Under `jit` or `vmap` it cannot, and the flow starts at `init_loc_fn` with scale 1.
-    Gradients are path derivatives, whose noise vanishes as the guide nears the posterior, so one
-    particle and `Adam(0.005)` are enough. Use no weight decay: the placement is a parameter too.
+    Under a plain ELBO, gradients are path derivatives, whose noise vanishes as the guide nears the
+    posterior, so one particle and `Adam(0.005)` are enough. Any other loss gets its full gradient.
+    Use no weight decay: the placement is a parameter too.
 
     Args:
         model: A NumPyro model whose latent variables are continuous and not subsampled.
@@ -73,11 +78,7 @@ class AutoFlow(AutoContinuous):
         prefix: str = "auto",
         init_loc_fn: Callable[..., Any] = init_to_uniform,
     ) -> None:
-        if not callable(flow):
-            raise TypeError(
-                "AutoFlow: flow must be a function of a key and a number of features, such as "
-                f"functools.partial(coupling_flow, layers=3), got {type(flow).__name__}."
-            )
+        check_flow_maker("AutoFlow", flow)
         self.flow = flow
         super().__init__(model, prefix=prefix, init_loc_fn=init_loc_fn)
 
@@ -120,28 +121,18 @@ class AutoFlow(AutoContinuous):
 
     def get_transform(self, params: dict[str, Any]) -> Transform:
         """The fitted flow's bijector, as a NumPyro transform."""
-        return to_transform(self.get_flow(params).bijector)
+        return GuideTransform(self.get_flow(params).bijector, None)
 
     def _get_posterior(self) -> dist.Distribution:
         flow = self._assemble(numpyro.param(f"{self.prefix}_flow", self._initial_params))
-        return _PathDerivative(flow, None)
+        return (_PathDerivative if under_plain_elbo() else FlowDistribution)(flow, None)
 
     def _setup_prototype(self, *args: Any, **kwargs: Any) -> None:
         super()._setup_prototype(*args, **kwargs)
         with jax.ensure_compile_time_eval():  # The guide outlives any trace that it is set up in.
-            flow = self.flow(jax.random.key(0), self.latent_dim)
-            if not (
-                isinstance(flow, Transformed)
-                and isinstance(flow.base, StandardNormal)
-                and (flow.batch_shape, flow.event_shape) == ((), (self.latent_dim,))
-                and flow.condition_shape is None
-                and is_real(flow.support)
-            ):
-                raise ValueError(
-                    "AutoFlow: flow must return an unconditional Transformed from StandardNormal "
-                    f"onto real vectors of length {self.latent_dim}, got {flow!r}."
-                )
+            flow = make_flow("AutoFlow", self.flow, jax.random.key(0), self.latent_dim)
             self._build = unconstrain(flow)[1]
+        self._paces, self._arguments = _paces(flow), (args, kwargs)
         priors = [self.prototype_trace[name]["fn"] for name in self._init_locs]
         self._bounds_move = any(_may_move(prior.support) for prior in priors)
 
@@ -150,32 +141,42 @@ class AutoFlow(AutoContinuous):
         loc, scale = self._init_latent, np.eye(self.latent_dim)
         if not is_traced(loc, key):
             normal = MultivariateNormal(loc, jnp.asarray(scale, loc.dtype))
-            target = Target.trace(self._log_joint, loc.shape, loc.dtype)
-            loc, scale = choose_frame(frame_key, normal, find_placement(normal), target)[1]
+            target = Target.trace(self._log_joint, jax.ShapeDtypeStruct(loc.shape, loc.dtype))
+            rng = np.random.default_rng(seed_of(frame_key))
+            loc, scale = choose_start(rng, normal, find_placement(normal), target).frame
         frame = (jnp.asarray(part, self._init_latent.dtype) for part in (loc, scale))
         raw = unconstrain(self.flow(flow_key, self.latent_dim))[0]
-        raw = {path: value / self._pace(path) for path, value in raw.items()}
+        raw = {path: value / self._paces[path] for path, value in raw.items()}
         return {"raw": raw, **dict(zip(("loc", "scale"), frame, strict=True))}
-
-    def _pace(self, path: str) -> float:
-        """How far a parameter of the flow moves for a unit step of the optimiser.
-
-        Adam moves all numbers about equally, and the steps along a row of a matrix add up. At the
-        step sizes that suit NumPyro's Gaussian guides, an unscaled network diverges.
-        """
-        in_matrix = path.endswith((".weight", ".matrix"))
-        return 4 / max(32, self.latent_dim) if in_matrix else 0.3
 
     def _assemble(self, params: dict[str, Any]) -> Transformed:
         # The frame is among the parameters only so that they alone describe the guide.
         loc, scale = jax.lax.stop_gradient((params["loc"], params["scale"]))
-        flow = self._build({path: x * self._pace(path) for path, x in params["raw"].items()})
+        flow = self._build({path: x * self._paces[path] for path, x in params["raw"].items()})
         frame = TriangularLinear(scale), Affine(shift=loc)
         return Transformed(flow.base, Sequential([flow.bijector, *frame]))
 
     def _log_joint(self, latent: Array) -> Array:
         with handlers.block(), handlers.seed(rng_seed=0):
             return -self._potential_fn(self._unpack_latent(latent))
+
+    def _unpack_and_constrain(self, latent_sample: Array, params: Any) -> dict[str, Array]:
+        """The sites of each vector. NumPyro's own method misses some supports that move."""
+        if not self._bounds_move:
+            return super()._unpack_and_constrain(latent_sample, params)
+
+        def sites(vector: Array) -> dict[str, Array]:
+            replay = handlers.substitute(self._replay, params)
+            trace = replay(self._unpack_latent(vector), *self._arguments)
+            return {
+                name: site["value"]
+                for name, site in trace.items()
+                if name in self._init_locs or site["type"] == "deterministic"
+            }
+
+        *leading, size = jnp.shape(latent_sample)
+        values = jax.lax.map(sites, jnp.reshape(latent_sample, (math.prod(leading), size)))
+        return jax.tree.map(lambda x: x.reshape((*leading, *x.shape[1:])), values)
 
     def _replay(self, latents: dict[str, Array], args: Any, kwargs: Any) -> dict[str, Any]:
         """The model's trace at `latents`, in which each support has its present bounds."""
@@ -190,7 +191,26 @@ class AutoFlow(AutoContinuous):
             return handlers.trace(model).get_trace(*args, **kwargs)
 
 
+def _paces(flow: Transformed) -> dict[str, float]:
+    """How far each parameter moves for a unit step of the optimiser.
+
+    Adam moves all numbers about equally, and the steps along a row of a matrix add up. At the step
+    sizes that suit NumPyro's Gaussian guides, an unscaled network diverges.
+    """
+    in_matrix = 4 / max(32, flow.event_shape[0])
+    pairs = zip(parameters(flow), _unstacked_ranks(flow), strict=True)
+    return {path: in_matrix if rank >= 2 else 0.3 for (path, _, _), rank in pairs}
+
+
+def _unstacked_ranks(tree: Any) -> Iterator[int]:
+    """How many axes each leaf has in one layer, without those that a `Scan` adds."""
+    for node in jax.tree.leaves(tree, lambda node: isinstance(node, Scan)):
+        if isinstance(node, Scan):
+            yield from (rank - 1 for rank in _unstacked_ranks(internal.children_of(node)))
+        else:
+            yield jnp.ndim(node)
+
+
 def _may_move(support: dist.constraints.Constraint) -> bool:
     """Whether a support has bounds that could have been computed from latent variables."""
-    support = getattr(support, "base_constraint", support)
-    return any(isinstance(getattr(support, b, 0), Array) for b in ("lower_bound", "upper_bound"))
+    return any(isinstance(leaf, Array) for leaf in jax.tree.leaves(support))

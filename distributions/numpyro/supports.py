@@ -1,21 +1,26 @@
-"""Our constraints as NumPyro's."""
+"""Our constraints as NumPyro's, and NumPyro's as ours."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import constraints as theirs
 
 from bijectors import constraints, internal
+from bijectors.arrays import Numbers, as_float, is_traced, last_axes
 from bijectors.constraints.base import Constraint, Interval, is_real
 
-_STRUCTURED = {
-    type(constraints.simplex): theirs.simplex,
-    type(constraints.ordered): theirs.ordered_vector,
-    type(constraints.lower_cholesky): theirs.lower_cholesky,
-    type(constraints.corr_cholesky): theirs.corr_cholesky,
-}
+_PAIRS = (
+    (constraints.simplex, theirs.simplex),
+    (constraints.ordered, theirs.ordered_vector),
+    (constraints.lower_cholesky, theirs.lower_cholesky),
+    (constraints.corr_cholesky, theirs.corr_cholesky),
+)
+_STRUCTURED = {type(ours): same for ours, same in _PAIRS}
+_BY_BOUNDS = {(0.0, math.inf): theirs.positive, (0.0, 1.0): theirs.unit_interval}
 
 
 class Support(theirs.interval):
@@ -58,19 +63,80 @@ class Support(theirs.interval):
         return f"Support({self.constraint!r})"
 
 
-def to_constraint(constraint: Constraint) -> theirs.Constraint:
-    """NumPyro's own constraint where it has the same one and treats it rightly."""
+def to_constraint(read: Callable[[Any], Constraint], owner: Any) -> theirs.Constraint:
+    """`read(owner)`, as NumPyro's own constraint if it has that one and treats it rightly."""
+    constraint = read(owner)
     fixed = theirs.real if is_real(constraint) else _STRUCTURED.get(type(constraint))
+    # NumPyro never recomputes these, so a latent bound that happens to be 0 must not get one.
+    if (bounds := _plain_bounds(constraint)) in _BY_BOUNDS and not may_move(read, owner):
+        fixed = _BY_BOUNDS[bounds]
     if fixed is not None:
         extra = constraint.event_ndims - fixed.event_dim
         return theirs.independent(fixed, extra) if extra else fixed
     # Under tracing the same site may get a `Support`, so the two must map the reals onto the set
     # alike. They do for these two kinds, but not for `less_than`.
-    if isinstance(constraint, Interval) and not constraint.event_ndims:
-        low, high = constraint.low, constraint.high
-        if isinstance(low, float) and isinstance(high, float) and low > -math.inf:
+    if isinstance(constraint, Interval) and bounds and not constraint.event_ndims:
+        low, high = bounds
+        if low > -math.inf:
             if high < math.inf:
                 return theirs.interval(jnp.asarray(low), jnp.asarray(high))
             kind = theirs.greater_than_eq if constraint.low_closed is True else theirs.greater_than
             return kind(jnp.asarray(low))
     return Support(constraint)
+
+
+def may_move(read: Callable[[Any], Constraint], owner: Any) -> bool:
+    """Whether the set `read(owner)` depends on the owner's parameters."""
+    traced = []
+    jax.eval_shape(lambda owner: traced.append(is_traced(*jax.tree.leaves(read(owner)))), owner)
+    return traced[0]
+
+
+def _plain_bounds(constraint: Constraint) -> Any:
+    """The bounds of an interval if they are two known numbers, and otherwise None."""
+    if not isinstance(constraint, Interval):
+        return None
+    bounds = constraint.low, constraint.high
+    return bounds if all(isinstance(bound, float) for bound in bounds) else None
+
+
+class NumPyroConstraint(Constraint):
+    """A set that only NumPyro has, such as the positive definite matrices."""
+
+    _array_fields = ("constraint",)
+
+    def __init__(self, constraint: theirs.Constraint) -> None:
+        self.constraint, self.event_ndims = constraint, constraint.event_dim
+
+    def contains(self, x: Numbers) -> Array:
+        holds = jnp.asarray(self.constraint(as_float(x)))
+        return holds.all(last_axes(self.event_ndims - self.constraint.event_dim))
+
+    def _feasible(self, x: Array) -> Any:
+        return self.constraint.feasible_like(x)
+
+    def _label(self) -> str:
+        return f"numpyro's {self.constraint!r}"
+
+
+def from_constraint(constraint: theirs.Constraint) -> Constraint:
+    """Our own constraint where we have the same one."""
+    ndims = constraint.event_dim
+    while isinstance(constraint, theirs.independent):
+        constraint = constraint.base_constraint
+    ours: Constraint
+    if isinstance(constraint, Support):
+        ours = constraint.constraint
+    elif isinstance(constraint, theirs.greater_than):
+        closed = isinstance(constraint, theirs.greater_than_eq)
+        ours = Interval(constraint.lower_bound, math.inf, closed)
+    elif isinstance(constraint, theirs.less_than):
+        closed = isinstance(constraint, theirs.less_than_eq)
+        ours = Interval(-math.inf, constraint.upper_bound, False, closed)
+    elif isinstance(constraint, theirs.interval):
+        closed = not isinstance(constraint, theirs.open_interval)
+        ours = Interval(constraint.lower_bound, constraint.upper_bound, closed, closed)
+    else:
+        known = {type(same): ours for ours, same in (*_PAIRS, (constraints.real, theirs.real))}
+        ours = known.get(type(constraint)) or NumPyroConstraint(constraint)
+    return internal.over_events(ours, ndims)

@@ -1,14 +1,21 @@
 """Bijectors as NumPyro transforms."""
 
+import functools
+import operator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpyro.distributions import constraints, transforms
+from numpyro.distributions.util import array_equiv
 
 from bijectors import Bijector, biject_to, internal
-from bijectors.arrays import Numbers, Shape, broadcast_batches, split_shape
+from bijectors.arrays import Numbers, Shape, as_float, broadcast_batches, is_traced, split_shape
+from bijectors.constraints import Constraint
 from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
+from distributions.numpyro.stacks import map_stack, ranks_of
 from distributions.numpyro.supports import Support, to_constraint
 
 
@@ -36,18 +43,15 @@ class BijectorTransform(transforms.Transform):
 
     def __init__(self, bijector: Bijector, condition: Array | None) -> None:
         self.bijector, self.condition = bijector, condition
+        self._ranks = ranks_of((bijector, condition))
 
     @property
     def domain(self) -> constraints.Constraint:
-        return to_constraint(
-            internal.over_events(self.bijector.domain, self.bijector.event_ndims_in)
-        )
+        return to_constraint(_domain, self.bijector)
 
     @property
     def codomain(self) -> constraints.Constraint:
-        return to_constraint(
-            internal.over_events(self.bijector.codomain, self.bijector.event_ndims_out)
-        )
+        return to_constraint(_codomain, self.bijector)
 
     @property
     def sign(self) -> Array:
@@ -56,18 +60,18 @@ class BijectorTransform(transforms.Transform):
         return jnp.where(internal.is_increasing(self.bijector, self.condition), 1, -1)
 
     def __call__(self, x: Any) -> Array:
-        return self.bijector.forward(x, condition=self.condition)
+        return self._call("forward", x)
 
     def _inverse(self, y: Any) -> Array:
-        return self.bijector.inverse(y, condition=self.condition)
+        return self._call("inverse", y)
 
     def call_with_intermediates(self, x: Any) -> tuple[Array, Array]:
-        return self.bijector.forward_and_log_det(x, condition=self.condition)
+        return self._call("forward_and_log_det", x)
 
     def log_abs_det_jacobian(self, x: Any, y: Any, intermediates: Array | None = None) -> Array:
         if intermediates is not None:
             return intermediates
-        return self.bijector.forward_log_det_jacobian(x, condition=self.condition)
+        return self._call("forward_log_det_jacobian", x)
 
     def forward_shape(self, shape: Shape) -> Shape:
         return self._broadcast(self.bijector.forward_event_shape(shape), self.codomain.event_dim)
@@ -80,8 +84,35 @@ class BijectorTransform(transforms.Transform):
         others = self.bijector.batch_shape, condition_batch_shape(self.bijector, self.condition)
         return broadcast_batches(self.bijector, batch, *others) + event
 
+    def _call(self, method: str, x: Any) -> Any:
+        def call(member: Any, x: Array) -> Any:
+            return getattr(member[0], method)(x, condition=member[1])
+
+        return map_stack(call, (self.bijector, self.condition), self._ranks, as_float(x))
+
     def tree_flatten(self) -> tuple[Any, Any]:
-        return (self.bijector, self.condition), (("bijector", "condition"), {})
+        names = "bijector", "condition"
+        return (self.bijector, self.condition), (names, {"_ranks": self._ranks})
+
+    def eq(self, other: object, static: bool = False) -> Any:
+        if not isinstance(other, BijectorTransform):
+            return False
+        (ours, structure), (others, other_structure) = map(jax.tree.flatten, (self, other))
+        if structure != other_structure:
+            return False
+        pairs = zip(ours, others, strict=True)
+        if not is_traced(*ours, *others):
+            return all(np.array_equal(a, b) for a, b in pairs)
+        same = (array_equiv(a, b, static=static) for a, b in pairs)
+        return functools.reduce(operator.and_, same, True)
+
+
+def _domain(bijector: Bijector) -> Constraint:
+    return internal.over_events(bijector.domain, bijector.event_ndims_in)
+
+
+def _codomain(bijector: Bijector) -> Constraint:
+    return internal.over_events(bijector.codomain, bijector.event_ndims_out)
 
 
 @transforms.biject_to.register(Support)

@@ -5,7 +5,7 @@ approximation whitens. So it copes with any units, and needs only the target's f
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -23,35 +23,45 @@ _MAX_LAPLACE_SIZE = 1000
 _DIFFERENCE = 0.1
 
 
-def best_start(
+def best_gaussian(
     evaluate: Evaluate,
     given: Gaussian,
     noise: np.ndarray,
     rng: np.random.Generator,
-    restrict: Callable[[Gaussian], Gaussian],
-) -> Gaussian | None:
-    """The placement of `noise` with the highest ELBO, or None if no ELBO is finite.
+    summits: Sequence[Gaussian] = (),
+) -> Gaussian:
+    """The placement of `noise` with the highest ELBO.
 
-    The candidates are `given` and a Laplace approximation, each as it is and after natural-gradient
-    steps, and `restrict` has the last word on each. The result's scale is lower triangular, or a
-    vector if that of `given` is.
+    The candidates are `given` and the best Laplace approximation, of `summits` and of those on the
+    way up from `given`, each as it is and after natural-gradient steps. The result's scale is
+    lower triangular, or a vector if that of `given` is.
     """
-    with np.errstate(all="ignore"):  # Overflow far from the mode is expected, and scores -inf.
-        candidates = [given]
-        if given.loc.size <= _MAX_LAPLACE_SIZE:
-            candidates += _laplace(evaluate, given, noise[:BATCH])
-        refined = [_refine(evaluate, candidate, rng) for candidate in candidates]
-        score = functools.partial(_score, evaluate, noise=noise)
-        candidates += _pursue(evaluate, max(refined, key=score), score, rng)
-        best = max(map(restrict, candidates + refined), key=score)
-        return best if np.isfinite(score(best)) else None
+    rate = functools.partial(score, evaluate, noise=noise)
+    laplace = list(summits)
+    if given.loc.size <= _MAX_LAPLACE_SIZE:
+        laplace += _laplace(evaluate, given, noise[:BATCH])
+    laplace.sort(key=functools.partial(score, evaluate, noise=noise[: 4 * BATCH]))
+    candidates = [given, *laplace[-1:]]
+    refined = [refine(evaluate, candidate, rng) for candidate in candidates]
+    candidates += _pursue(evaluate, max(refined, key=rate), rate, rng)
+    return max(candidates + refined, key=rate)
 
 
-def _score(evaluate: Evaluate, gaussian: Gaussian, noise: np.ndarray) -> float:
+def laplace_at(evaluate: Evaluate, near: Gaussian) -> Gaussian:
+    """The Laplace approximation at a mode close to `near.loc`, with a scale of the same form."""
+    if near.loc.size > _MAX_LAPLACE_SIZE:
+        return near
+    diagonal = near.scale.ndim == 1
+    start = near._replace(scale=np.diag(near.scale)) if diagonal else near
+    *_, last = _newton_path(evaluate, start, steps=12, longest=0)
+    return _mean_field(last) if diagonal else last
+
+
+def score(evaluate: Evaluate, gaussian: Gaussian, noise: np.ndarray) -> float:
     """The ELBO, less the entropy of the noise, which all candidates share."""
     values, gradients = evaluate(gaussian.push(noise))
-    score = values.mean() + gaussian.log_det()
-    return score if np.isfinite(score) and np.isfinite(gradients).all() else -np.inf
+    elbo = values.mean() + gaussian.log_det()
+    return elbo if np.isfinite(elbo) and np.isfinite(gradients).all() else -np.inf
 
 
 def _laplace(evaluate: Evaluate, given: Gaussian, noise: np.ndarray) -> list[Gaussian]:
@@ -69,16 +79,18 @@ def _laplace(evaluate: Evaluate, given: Gaussian, noise: np.ndarray) -> list[Gau
     start = Gaussian(points[usable.argmax()], np.diag(given.scale) if diagonal else given.scale)
     path = (_mean_field(g) if diagonal else g for g in _newton_path(evaluate, start))
     # The later of two equal scores wins, because the last iterate is the mode.
-    scored = ((_score(evaluate, g, noise), index, g) for index, g in enumerate(path))
+    scored = ((score(evaluate, g, noise), index, g) for index, g in enumerate(path))
     return [max(scored)[2]]
 
 
-def _newton_path(evaluate: Evaluate, start: Gaussian) -> Iterator[Gaussian]:
-    """Newton's method, with a line search and the curvature taken by its magnitude."""
+def _newton_path(
+    evaluate: Evaluate, start: Gaussian, steps: int = _NEWTON_STEPS, longest: int = 4
+) -> Iterator[Gaussian]:
+    """Newton's method with the curvature's magnitude, and a line search to `2**longest` steps."""
     loc, scale = start
-    lengths = np.append(0.0, 2.0 ** np.linspace(4, -18.5, BATCH - 1))
+    lengths = np.append(0.0, 2.0 ** (longest - 0.75 * np.arange(BATCH - 1)))
     yield start
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(steps):
         offsets = _DIFFERENCE * scale.T
         gradients = evaluate(loc + np.vstack([np.zeros_like(loc), offsets, -offsets]))[1]
         ahead, behind = np.split(gradients[1:], 2)
@@ -116,13 +128,13 @@ def _pursue(
     """
     current, stride = start, 8.0
     for _ in range(_LEAPS if np.isfinite(score(start)) else 0):
-        before, current = current, _refine(evaluate, current, rng)
+        before, current = current, refine(evaluate, current, rng)
         yield current
         drift = current.loc - before.loc
         drift[np.abs(drift) < current.spread() / 2] = 0
         if not drift.any():
             return
-        leap = _refine(evaluate, current._replace(loc=current.loc + stride * drift), rng, hold=100)
+        leap = refine(evaluate, current._replace(loc=current.loc + stride * drift), rng, hold=100)
         if score(leap) > score(current):
             current, stride = leap, 2 * stride
             yield current
@@ -130,7 +142,7 @@ def _pursue(
             stride /= 4
 
 
-def _refine(
+def refine(
     evaluate: Evaluate, start: Gaussian, rng: np.random.Generator, hold: int = 0
 ) -> Gaussian:
     """Ascend the ELBO by bounded natural-gradient steps, after `hold` that move only the scale."""

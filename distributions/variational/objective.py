@@ -14,7 +14,7 @@ from bijectors import internal
 from distributions.composite.mixture import Mixture
 from distributions.distribution import Distribution
 from distributions.fitting.placement import Placement
-from distributions.variational.start import total
+from distributions.variational.draws import total
 from distributions.variational.target import Target
 
 

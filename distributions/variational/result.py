@@ -1,21 +1,13 @@
-"""What a variational fit returns, and the judgement of it."""
+"""What a variational fit returns."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
-from distributions.distribution import Distribution
-from distributions.fitting.placement import Placement
-from distributions.variational.gaussian import Gaussian
-from distributions.variational.pareto import effective_share
-from distributions.variational.start import draw
-from distributions.variational.target import Target
-
-_FEWEST_ROUNDS, _MOST_ROUNDS = 10, 100
-_ELBO_ERROR = 0.01
-_PARETO_LIMIT = 0.7
+from distributions.variational.importance import ImportanceResult, importance_sample
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,56 +17,36 @@ class VariationalResult:
     Attributes:
         model: The fitted model, with the structure of the one passed in.
         losses: The estimate of the negative ELBO at each step.
-        converged: Whether the ELBO had stopped improving before the steps ran out.
+        converged: Whether the ELBO had stopped improving before the steps ran out, and the
+            restarts found no mode that the model misses.
         elbo: The fitted model's ELBO, a lower bound on the log evidence. It is the mean over
             10,240 fresh draws, or up to ten times as many to bring its standard error to 0.01.
-        pareto_k: The tail index of those draws' importance ratios. Above 0.7, the model is a poor
-            stand-in for the target.
+        pareto_k: The tail index of those draws' importance ratios. It measures the tail's shape
+            and not its size, so it can pass 0.7 for a fit that is all but exact.
         skipped_steps: How many steps were left out because the loss or a gradient was not finite.
+        warnings: The text of each warning that the fit gave. A fit to trust has none.
     """
 
-    model: Distribution = dataclasses.field(repr=False)
+    model: Any = dataclasses.field(repr=False)
     losses: np.ndarray = dataclasses.field(repr=False)
     converged: bool
     elbo: float
     pareto_k: float
     skipped_steps: int
+    warnings: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    _log_density: Callable[[Any], Array] | None = dataclasses.field(default=None, repr=False)
 
+    def importance(self, key: Array, draws: int = 10_000) -> ImportanceResult:
+        """`importance_sample` with the fitted model: the log evidence, and corrected draws."""
+        if self._log_density is None:
+            raise ValueError(
+                "A pickled result does not hold its log-density. "
+                "Call importance_sample(key, result.model, log_density)."
+            )
+        return importance_sample(key, self.model, self._log_density, draws)
 
-def fresh_log_ratios(
-    key: Array, model: Distribution, placement: Placement, frame: Gaussian, target: Target
-) -> np.ndarray:
-    """`log p(x) - log q(x)` at enough fresh draws to estimate its mean."""
-    inner, outer = placement.split(model)
-    ratios = np.zeros(0)
-    for count in range(1, _MOST_ROUNDS + 1):
-        z, log_prob = draw(inner, jax.random.fold_in(key, count))
-        log_p = target.evaluate(outer, frame.push(z))[0] + frame.log_det()
-        ratios = np.append(ratios, log_p - log_prob)
-        # One draw from a far tail can move the mean of ten thousand, and then more are needed.
-        settled = not np.isfinite(ratios).all() or ratios.var() < ratios.size * _ELBO_ERROR**2
-        if count >= _FEWEST_ROUNDS and settled:
-            break
-    return ratios
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_log_density": None}  # A closure cannot be pickled.
 
-
-def complaints(result: VariationalResult, log_ratios: np.ndarray, interrupted: bool) -> list[str]:
-    """What the user should be warned of."""
-    found = []
-    if not result.converged and not interrupted:
-        found.append(
-            f"the ELBO had not levelled off after {len(result.losses)} steps. Pass more steps."
-        )
-    if broken := int((~np.isfinite(log_ratios)).sum()):
-        found.append(
-            f"log_density is not finite at {broken} of {log_ratios.size} draws from the fitted "
-            "model. Check that the model has the target's support."
-        )
-    if result.pareto_k > _PARETO_LIMIT:
-        found.append(
-            f"Pareto k is {result.pareto_k:.2f}, above {_PARETO_LIMIT}: the target's tails are "
-            "heavier than the model's, and importance weights are unreliable (they keep "
-            f"{effective_share(log_ratios):.0%} of these draws). Try a more flexible model or "
-            "another parameterisation."
-        )
-    return found
+    def __deepcopy__(self, memo: Any) -> "VariationalResult":
+        return dataclasses.replace(self, losses=self.losses.copy())

@@ -1,53 +1,59 @@
 """Choosing the frame in which a variational model is trained."""
 
 import functools
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from bijectors.arrays import last_axes
+from bijectors.constraints.base import is_real
 from distributions.distribution import Distribution
+from distributions.fitting.frame import Gaussian
 from distributions.fitting.placement import Placement
-from distributions.training.loop import seed_of
-from distributions.variational.gaussian import Gaussian, best_start
+from distributions.variational.draws import DRAWS, draw
+from distributions.variational.gaussian import score
+from distributions.variational.modes import find_modes
 from distributions.variational.target import Target
 
-DRAWS = 1024
+RESTARTS = 64
 
 
-def total(log_prob: Array) -> Array:
-    """One log-density for each draw, from one for each of its independent parts."""
-    return log_prob.sum(last_axes(log_prob.ndim - 1))
+class Start(NamedTuple):
+    """A model with its location and scale at the identity, and the frame to follow it.
+
+    `modes` has a Gaussian for each mode of the target that was found, in the frame's outputs.
+    """
+
+    model: Distribution
+    frame: Gaussian
+    modes: list[Gaussian]
 
 
-@jax.jit
-def _draw(inner: Distribution, key: Array) -> tuple[Array, Array]:
-    z, log_prob = inner.sample_and_log_prob(key, DRAWS)
-    return z.reshape(DRAWS, -1), total(log_prob)
-
-
-def draw(inner: Distribution, key: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Flattened draws and their log-densities, in float64."""
-    z, log_prob = _draw(inner, key)
-    return np.asarray(z, np.float64), np.asarray(log_prob, np.float64)
-
-
-def choose_frame(
-    key: Array, model: Distribution, placement: Placement, target: Target
-) -> tuple[Distribution, Gaussian]:
-    """The model with its location and scale at the identity, and the best frame to follow it."""
+def choose_start(
+    rng: np.random.Generator,
+    model: Distribution,
+    placement: Placement,
+    target: Target,
+    restarts: int = RESTARTS,
+) -> Start:
+    """The model placed as it is given or on the target's best mode, by the higher ELBO."""
     given, model = placement.read(model), placement.reset(model)
     inner, outer = placement.split(model)
     evaluate = functools.partial(target.evaluate, outer)
-    noise_key, search_key = jax.random.split(key)
-    noise = draw(inner, noise_key)[0]
-    if placement.loc:
-        rng = np.random.default_rng(seed_of(search_key))
-        restrict = functools.partial(placement.restrict, given)
-        if frame := best_start(evaluate, given, noise, rng, restrict):
-            return model, frame
+    noise = draw(inner, rng)[0]
+    search = functools.partial(find_modes, evaluate, restarts=restarts, cautious=target.may_stall)
+    modes = []
+    with np.errstate(all="ignore"):  # Overflow far from the mode is expected, and scores -inf.
+        if placement.loc:
+            modes = search(given, noise, rng)
+            frames = [given, placement.restrict(given, modes[0])]
+            scores = [score(evaluate, frame, noise) for frame in frames]
+            if np.isfinite(max(scores)):
+                return Start(model, frames[np.argmax(scores)], modes)
+        elif restarts > 1 and is_real(inner.support):
+            # A mixture, say, cannot be placed, but can still be told what it misses.
+            around = Gaussian(noise.mean(axis=0), noise.std(axis=0))
+            modes = search(around, rng.standard_normal(noise.shape), rng)
     points = given.push(noise)
     values, gradients = evaluate(points)
     broken = ~(np.isfinite(values) & np.isfinite(gradients).all(axis=1))
@@ -55,13 +61,22 @@ def choose_frame(
         first = broken.argmax()
         event = outer.forward(jnp.asarray(points[first].reshape(placement.shape), model.dtype))
         shown = np.array2string(np.asarray(event), precision=4, threshold=12)
-        raise ValueError(
+        raise BadStartError(
             f"{_fault(values[first])} at the start, at {shown}. It or its gradient is not finite "
             f"at {broken.sum()} of {DRAWS} draws from the model. Check the data for NaN, "
             "and give the model the target's support, as in "
-            "Transformed(model, biject_to(constraints.positive))."
+            "Transformed(model, biject_to(constraints.positive)).",
+            np.asarray(event),
         )
-    return model, given
+    return Start(model, given, modes)
+
+
+class BadStartError(ValueError):
+    """The target or its gradient is not finite at `event`, and no better start was found."""
+
+    def __init__(self, message: str, event: np.ndarray | None = None) -> None:
+        super().__init__(message)
+        self.event = event
 
 
 def _fault(value: float) -> str:

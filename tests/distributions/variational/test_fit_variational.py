@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +24,7 @@ from distributions.variational.objective import Objective, negative_elbo
 from distributions.variational.target import Target
 
 KEY = jax.random.key(0)
-heavy_tails_expected = pytest.mark.filterwarnings("ignore:.*Pareto k")
+pytestmark = pytest.mark.filterwarnings("error::distributions.ConvergenceWarning")
 
 
 def run(model, log_density, **options):
@@ -33,7 +35,6 @@ def narrow(x):
     return norm.logpdf(x, 300.0, 0.02)
 
 
-@heavy_tails_expected
 @pytest.mark.slow
 def test_eight_schools_with_the_defaults():
     effects = np.array([28.0, 8.0, -3.0, 7.0, -1.0, 1.0, 18.0, 12.0])
@@ -83,7 +84,6 @@ def test_a_badly_scaled_regression_reaches_its_conjugate_posterior(kind):
         assert result.model.bijector.bijectors[1].scale[1] < 0
 
 
-@heavy_tails_expected
 def test_a_constrained_model_is_placed_before_its_constraint():
     result = run(Transformed(Normal(), Exp()), lambda x: gamma.logpdf(x, 50.0, scale=1e-6))
     # The best log-normal has variance 1 / shape, and the gamma's mean.
@@ -100,7 +100,6 @@ def test_a_model_may_change_the_event_shape():
     assert result.elbo == pytest.approx(0, abs=1e-3)
 
 
-@heavy_tails_expected
 @pytest.mark.slow
 def test_the_weights_of_a_mixture_are_learnt():
     target = Mixture([0.2, 0.8], Normal([-3.0, 3.0], 1.0))
@@ -111,15 +110,15 @@ def test_the_weights_of_a_mixture_are_learnt():
 
 def test_every_draw_has_a_zero_gradient_at_the_optimum():
     raw, build = unconstrain(Normal(1.0, 2.0))
-    target = Target.trace(lambda x: norm.logpdf(x, 1.0, 2.0), (), np.float32)
+    target = Target.trace(lambda x: norm.logpdf(x, 1.0, 2.0), jax.ShapeDtypeStruct((), np.float32))
     objective = Objective(build, Placement(()), target, np.zeros(1), np.ones(1), 0.0, 1)
     gradients = jax.jit(jax.grad(negative_elbo))(raw, objective, None, KEY)
     np.testing.assert_allclose(list(gradients.values()), 0, atol=1e-6)
 
 
-@heavy_tails_expected
 def test_a_frozen_field_keeps_its_bits_and_the_rest_still_travels():
-    result = run(Normal(0.1, 0.03), narrow, freeze="scale", optimizer=optax.adamw(0.01))
+    with pytest.warns(UserWarning, match="a standard deviation is off by at least 3.%"):
+        result = run(Normal(0.1, 0.03), narrow, freeze="scale", optimizer=optax.adamw(0.01))
     assert result.model.scale == np.float32(0.03)
     assert result.model.loc == pytest.approx(300, abs=0.002)
 
@@ -147,6 +146,30 @@ def test_a_poor_approximation_warns():
     with pytest.warns(UserWarning, match=r"Pareto k is .* above 0\.7"):
         result = run(Independent(Normal(np.zeros(2), np.ones(2))), ridge)
     assert result.pareto_k > 0.7
+
+
+def two_modes(x):
+    return jnp.logaddexp(np.log(0.7) + norm.logpdf(x, -20.0), np.log(0.3) + norm.logpdf(x, 15.0))
+
+
+def test_restarts_keep_the_heavier_mode_and_report_the_other():
+    with pytest.warns(UserWarning, match=r"restarts disagree.* 2 modes.* 30%.* near 15\."):
+        result = run(Normal(), two_modes)
+    assert result.model.loc == pytest.approx(-20, abs=0.01)
+    assert not result.converged
+
+
+def test_one_start_climbs_only_the_nearest_mode():
+    assert run(Normal(), two_modes, restarts=1).model.loc == pytest.approx(15, abs=0.01)
+
+
+def test_a_result_pickles_without_its_log_density():
+    result = run(Normal(), lambda x: narrow(x))
+    assert result.importance(KEY).log_evidence == pytest.approx(0, abs=1e-3)
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.model.loc == result.model.loc
+    with pytest.raises(ValueError, match="Call importance_sample"):
+        copy.importance(KEY)
 
 
 def test_too_few_steps_warn():
@@ -178,5 +201,9 @@ def test_bad_arguments_are_named():
         run(StandardNormal(), narrow)
     with pytest.raises(ValueError, match="samples must be a positive integer"):
         run(Normal(), narrow, samples=0)
+    with pytest.raises(ValueError, match="restarts must be a positive integer"):
+        run(Normal(), narrow, restarts=-1)
+    with pytest.raises(TypeError, match="optimizer must be like"):
+        run(Normal(), narrow, optimizer=optax.adam)
     with pytest.raises(ValueError, match="matches no parameter"):
         run(Normal(), narrow, freeze="shift")

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from distributions.variational.gaussian import Gaussian, best_start
+from distributions.fitting.frame import Gaussian
+from distributions.variational.gaussian import best_gaussian
 from distributions.variational.pareto import pareto_k
 
 
@@ -24,7 +25,7 @@ def test_pareto_k_of_degenerate_ratios():
 def search(evaluate, scale):
     rng = np.random.default_rng(0)
     given = Gaussian(np.zeros(len(scale)), scale)
-    return best_start(evaluate, given, rng.normal(size=(512, len(scale))), rng, lambda g: g)
+    return best_gaussian(evaluate, given, rng.normal(size=(512, len(scale))), rng)
 
 
 def test_a_far_and_nearly_singular_gaussian_is_found():

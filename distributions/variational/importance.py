@@ -1,0 +1,110 @@
+"""`importance_sample`."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from bijectors.core.arguments import check_key, check_size
+from distributions.distribution import Distribution, as_shape
+from distributions.structured import Structured
+from distributions.training.loop import ConvergenceWarning, seed_of
+from distributions.variational.diagnosis import weight_complaints
+from distributions.variational.pareto import weigh
+from distributions.variational.target import Target, check_model
+
+_AT_ONCE = 1024  # Draws, which bounds the memory that a log-density over much data needs.
+_FEWEST = 25  # Pareto smoothing fits a fifth of the draws, and needs five.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ImportanceResult:
+    """What `importance_sample` returns.
+
+    Attributes:
+        samples: The draws from the model along the first axis: an array, or a dict of them.
+        log_weights: The logarithms of their smoothed weights, which sum to 1.
+        log_evidence: The logarithm of the integral of `exp(log_density)`.
+        log_evidence_error: Its standard error, with an allowance for the unseen part of the
+            weights' tail. It cannot allow for a mode that no draw came near.
+        ess: The effective sample size, `1 / sum(weights ** 2)`.
+        pareto_k: The tail index of the weights. Above 0.7, more draws help very slowly.
+    """
+
+    samples: Any = dataclasses.field(repr=False)
+    log_weights: np.ndarray = dataclasses.field(repr=False)
+    log_evidence: float
+    log_evidence_error: float
+    ess: float
+    pareto_k: float
+
+    def resample(self, key: Array, n: int | Sequence[int]) -> Any:
+        """`n` samples drawn by their weights, with replacement, to follow the target."""
+        check_key("resample", key)
+        rng, weights = np.random.default_rng(seed_of(key)), np.exp(self.log_weights)
+        chosen = rng.choice(len(weights), as_shape(n, "n"), p=weights)
+        return jax.tree.map(lambda x: jax.device_put(np.asarray(x)[chosen]), self.samples)
+
+
+def importance_sample(
+    key: Array,
+    model: Distribution | Structured,
+    log_density: Callable[[Any], Array],
+    draws: int = 10_000,
+) -> ImportanceResult:
+    """Weigh draws `x` from `model` by `exp(log_density(x)) / model.prob(x)`.
+
+    The largest weights are replaced by the quantiles of a Pareto tail fitted to them, as in
+    Vehtari, Simpson, Gelman, Yao and Gabry (2024), "Pareto Smoothed Importance Sampling".
+
+    Args:
+        key: A random key.
+        model: The proposal, with no batch and no condition. It must cover the target.
+        log_density: Maps one event to its log-density, up to a constant. It needs no gradient.
+        draws: How many draws to weigh.
+
+    Warns:
+        ConvergenceWarning: If a few draws carry the weight, or `log_density` is NaN at some.
+
+    Examples:
+        >>> from distributions import Normal
+        >>> result = importance_sample(jax.random.key(0), Normal(0.0, 1.2), lambda x: -x**2 / 2)
+        >>> round(result.log_evidence, 1)  # log sqrt(2 pi)
+        0.9
+    """
+    check_key("importance_sample", key)
+    check_size("importance_sample", "draws", draws)
+    if draws < _FEWEST:
+        raise ValueError(f"importance_sample: draws must be at least {_FEWEST}, got {draws}.")
+    check_model("importance_sample", model)
+    target = Target.trace(log_density, jax.eval_shape(model.sample, key))
+    rounds = [_weighed(model, target, key, i) for i in range(math.ceil(draws / _AT_ONCE))]
+    samples, log_p, log_q = jax.tree.map(lambda *x: np.concatenate(x)[:draws], *rounds)
+    log_ratios = log_p.astype(np.float64) - log_q
+    undefined = np.isnan(log_ratios)
+    log_ratios[undefined] = -np.inf
+    if not np.isfinite(peak := log_ratios.max()):
+        fault = "+inf at a draw" if peak > 0 else "NaN or -inf at every draw"
+        raise ValueError(
+            f"importance_sample: log_density is {fault}. Give the model the target's support."
+        )
+    weights = weigh(log_ratios)
+    complaints = weight_complaints(weights)
+    if undefined.any():
+        complaints.append(
+            f"log_density is NaN at {undefined.sum()} of {draws} draws, which get no weight."
+        )
+    for complaint in complaints:
+        warnings.warn(f"importance_sample: {complaint}", ConvergenceWarning, stacklevel=2)
+    return ImportanceResult(jax.device_put(samples), ess=weights.ess, **weights._asdict())
+
+
+@jax.jit
+def _weighed(model: Any, target: Target, key: Array, index: int) -> tuple[Any, Array, Array]:
+    samples, log_q = model.sample_and_log_prob(jax.random.fold_in(key, index), _AT_ONCE)
+    return samples, jax.vmap(target.log_density)(samples), log_q
