@@ -28,9 +28,15 @@ def _descendants(cls: type) -> Iterator[type]:
         yield from _descendants(child)
 
 
+def stored_name(cls: type) -> str:
+    """The name that files use for one of the library's classes."""
+    return vars(cls).get("_stored_name", cls.__name__)
+
+
 def library_classes() -> dict[str, type]:
     """The library's own modules, by the names that files use."""
-    return {c.__name__: c for c in _descendants(Module) if is_ours(c) and not inspect.isabstract(c)}
+    ours = (c for c in _descendants(Module) if is_ours(c) and not inspect.isabstract(c))
+    return {stored_name(c): c for c in ours}
 
 
 def named_constraints() -> dict[str, constraints.Constraint]:
