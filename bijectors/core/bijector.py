@@ -6,7 +6,7 @@ import abc
 import functools
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -87,6 +87,8 @@ class Bijector(Module):
         >>> Shift([1.0, 2.0]).inverse(3).tolist()
         [2.0, 1.0]
     """
+
+    _broadcasts_condition: ClassVar[bool] = True
 
     @property
     def domain(self) -> Constraint:
@@ -235,7 +237,7 @@ class Bijector(Module):
         batch, event = split_shape(x.shape, ndims_in)
         condition_batch = condition_batch_shape(self, call.condition)
         batch = broadcast_batches(self, batch, self.batch_shape, condition_batch)
-        if call.condition is not None:
+        if call.condition is not None and self._broadcasts_condition:
             shape = batch + call.condition.shape[len(condition_batch) :]
             call = call._replace(condition=broadcast_to(call.condition, shape))
         value, log_det, inside = self._map(broadcast_to(x, batch + event), call)
@@ -308,6 +310,8 @@ def _evaluate(
 
 class Composite(Bijector):
     """A bijector made of others. It writes `_map` and `_transport`, and the rest follows."""
+
+    _broadcasts_condition = False  # Members do, so an embedding sees each condition once.
 
     @property
     def domain(self) -> Constraint:
