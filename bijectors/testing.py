@@ -85,6 +85,8 @@ def _free_coordinates(region: Constraint, x: Array) -> tuple[Array, Any]:
         return jnp.concatenate(values), sum(volumes)
     if region._name == "hyperboloid":
         return x[..., 1:].ravel(), -jnp.log(x[..., 0]).sum()
+    if region._name == "zero_sum":  # By area on the plane.
+        return x[..., :-1].ravel(), np.prod(x.shape[:-1]) * np.log(x.shape[-1]) / 2
     if region._name == "simplex":
         return x[..., :-1].ravel(), 0.0
     if region._name in ("lower_cholesky", "corr_cholesky"):

@@ -4,6 +4,7 @@ from bijectors.constraints.base import Constraint, real
 from bijectors.constraints.manifolds import ball, hyperboloid
 from bijectors.constraints.scalar import greater_than, interval, less_than, nonzero, positive
 from bijectors.constraints.structured import corr_cholesky, lower_cholesky, ordered, simplex
+from bijectors.constraints.sums import zero_sum
 
 __all__ = [
     "Constraint",
@@ -19,4 +20,5 @@ __all__ = [
     "positive",
     "real",
     "simplex",
+    "zero_sum",
 ]

@@ -1,3 +1,5 @@
-"""Networks for conditioners and embeddings."""
+"""Networks that embed a condition: a vector, a set, a series or an image."""
 
-__all__: list[str] = []
+from bijectors.networks.embeddings import MLP, ConvNet, SeriesEncoder, SetEncoder
+
+__all__ = ["MLP", "ConvNet", "SeriesEncoder", "SetEncoder"]

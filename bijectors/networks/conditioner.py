@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -41,6 +42,16 @@ class Conditioner(Module):
         pairs = zip(self.layers, itertools.pairwise(degrees), strict=True)
         layers = [MaskedDense(dense.weight, dense.bias, *pair) for dense, pair in pairs]
         return MaskedNetwork(layers, ACTIVATIONS[self.activation])
+
+    def pruned(self, degrees: Sequence[np.ndarray]) -> "Conditioner":
+        """What `masked` computes, as a plain network with zeros among its weights."""
+        layers = tuple(
+            Dense._unchecked(
+                {"weight": jnp.where(after[:, None] >= before, d.weight, 0), "bias": d.bias}
+            )
+            for d, (before, after) in zip(self.layers, itertools.pairwise(degrees), strict=True)
+        )
+        return self._unchecked(self._fields() | {"layers": layers})
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -1,75 +1,19 @@
 """A user's own network, from any library whose models are pytrees, as a conditioner."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import is_traced
 from bijectors.core import Module, Param, param, require, static
+from bijectors.core.foreign import Skeleton
 from bijectors.kernels.perceptron import bound_input
 from bijectors.kernels.products import column, conditioner_precision
+from bijectors.networks.foreign import split_network
 
 _GATE_RATE = 10.0  # At Adam's usual step of 1e-3, the gate opens in 100 steps and not 1,000.
-
-
-def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Array | np.ndarray)
-
-
-def _fingerprint(leaf: Any) -> Any:
-    """A leaf in a form that `==` compares as a whole."""
-    if not _is_array(leaf):
-        return leaf
-    is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-    with jax.ensure_compile_time_eval():
-        data = np.asarray(jax.random.key_data(leaf) if is_key else leaf)
-    return str(leaf.dtype), leaf.shape, data.tobytes()
-
-
-class Skeleton:
-    """All of a network but its float arrays, which it knows by their dotted paths."""
-
-    def __init__(self, structure: Any, paths: list[str], others: dict[str, Any]) -> None:
-        self.structure, self.paths, self.others = structure, paths, others
-        self._key = (paths, structure, [_fingerprint(leaf) for leaf in others.values()])
-
-    def fill(self, weights: dict[str, Array]) -> Any:
-        """The network with these float arrays."""
-        leaves = self.others | weights
-        return jax.tree.unflatten(self.structure, [leaves[path] for path in self.paths])
-
-    def __hash__(self) -> int:
-        return len(self.paths)
-
-    def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Skeleton) and self._key == other._key)
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-    def __repr__(self) -> str:
-        return f"<{self.structure.node_data()[0].__name__}>" if self.structure.node_data() else "<>"
-
-
-def _partition(network: Any) -> tuple[dict[str, Any], Skeleton]:
-    entries, structure = jax.tree.flatten_with_path(network)
-    paths, weights, others = [], {}, {}
-    for keys, leaf in entries:
-        paths.append(path := jax.tree_util.keystr(keys, simple=True, separator="."))
-        if _is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating):
-            weights[path] = leaf
-        elif is_traced(leaf):
-            raise TypeError(
-                f"Coupling: the conditioner's {path} is not a float array, so it is held "
-                "static, but it is traced. Build the layer outside jit and vmap."
-            )
-        else:
-            others[path] = leaf
-    return weights, Skeleton(structure, paths, others)
 
 
 class UserNetwork(Module):
@@ -85,7 +29,8 @@ class UserNetwork(Module):
 
     def __init__(self, key: Array, make: Callable[..., Any], n_in: int, n_out: int) -> None:
         network = make(key, n_in, n_out)
-        weights, skeleton = (network, None) if isinstance(network, Module) else _partition(network)
+        own = isinstance(network, Module)
+        weights, skeleton = (network, None) if own else split_network("Coupling", network)
         self.weights = weights
         self.gate = np.zeros(n_out)
         self.skeleton = skeleton

@@ -1,16 +1,19 @@
 """The coupling layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Numbers, is_traced
+from bijectors.arrays import Numbers, Shape, is_traced
 from bijectors.core import Bijector, Indices, Module, static
+from bijectors.kernels.products import column
 from bijectors.networks.conditioner import Conditioner
+from bijectors.networks.convolution import ImageConditioner
 from bijectors.networks.user_network import UserNetwork
+from bijectors.neural.circular import is_circular, on_circle
 from bijectors.neural.layer import VectorLayer
 from bijectors.neural.template import count_parameters, transform
 
@@ -24,12 +27,15 @@ class Coupling(VectorLayer):
 
     Args:
         key: A random key for the network's weights.
-        features: The length of the vectors.
-        transformer: An elementwise bijector from the reals onto the reals, whose unconstrained
-            parameters the network offsets. The default is `Affine()`.
+        features: The length of the vectors, or the shape of an event. An image of shape
+            `(height, width, channels)` gets a convolutional network.
+        transformer: An elementwise bijector whose unconstrained parameters the network offsets.
+            The default is `Affine()`. It maps the reals, or an interval that holds every feature,
+            onto itself. With a `CircularSpline` all features are angles.
         mask: One boolean per feature, true for those that pass unchanged and that the network
-            sees. The default is the first `features // 2`.
-        hidden: The widths of the network's hidden layers.
+            sees. Or `"checkerboard"`, the default for an image, or `"channels"`, the first half
+            of the last axis and the default otherwise. A leading `~` gives the other half.
+        hidden: The widths of the network's hidden layers, or their channels for an image.
         activation: `"gelu"`, `"relu"`, `"leaky_relu"`, `"silu"`, `"elu"`, `"softplus"` or `"tanh"`.
         condition_features: The length of the condition, if there is one.
         conditioner: `make(key, n_in, n_out)`, which returns your own network from one vector to
@@ -48,21 +54,27 @@ class Coupling(VectorLayer):
     def __init__(
         self,
         key: Array,
-        features: int,
+        features: int | Sequence[int],
         *,
         transformer: Bijector | None = None,
-        mask: Numbers | None = None,
+        mask: Numbers | str | None = None,
         hidden: Sequence[int] = (64, 64),
         activation: str = "gelu",
         condition_features: int | None = None,
         conditioner: Callable[[Array, int, int], Any] | None = None,
     ) -> None:
-        hidden = self._start(features, transformer, hidden, activation, condition_features)
-        self.mask = np.arange(features) < features // 2 if mask is None else mask
+        shape = tuple(features) if isinstance(features, Iterable) else (features,)
+        sizes: Any = shape[0] if len(shape) == 1 else shape
+        hidden = self._start(sizes, transformer, hidden, activation, condition_features)
+        if mask is None:
+            mask = "checkerboard" if len(shape) == 3 else "channels"
+        self.mask = _named_mask(mask, shape) if isinstance(mask, str) else mask
         self._settle_mask()
-        n_in, n_out = self._network_sizes()
+        convolutional = conditioner is None and len(shape) == 3
+        n_in, n_out = self._network_sizes(convolutional)
         if conditioner is None:
-            network: Module = Conditioner(key, n_in, hidden, n_out, activation)
+            kind = ImageConditioner if convolutional else Conditioner
+            network: Module = kind(key, n_in, hidden, n_out, activation)
         elif callable(conditioner):
             network = UserNetwork(key, conditioner, n_in, n_out)
         else:
@@ -76,19 +88,27 @@ class Coupling(VectorLayer):
         if is_traced(self.mask):
             raise TypeError("Coupling: mask is part of the structure, so pass a NumPy array.")
         mask = np.asarray(self.mask)
-        if mask.shape != (self.features,) or not np.isin(mask, (0, 1)).all():
+        if mask.shape != self._sizes or not np.isin(mask, (0, 1)).all():
             raise ValueError(
                 f"Coupling: mask must hold one boolean for each of {self.features} features, "
-                f"got {mask.tolist()}."
+                f"got {mask.tolist() if mask.size < 100 else mask.shape}."
             )
         if mask.all():
             raise ValueError("Coupling: mask is true everywhere, so no feature is transformed.")
         self.mask = Indices(mask.astype(bool))
 
-    def _network_sizes(self) -> tuple[int, int]:
-        kept = int(self.mask.array.sum())
-        n_in = max(kept + (self.condition_features or 0), 1)
-        return n_in, count_parameters(self.transformer) * (self.features - kept)
+    @property
+    def _sizes(self) -> Shape:
+        features: Any = self.features
+        return features if isinstance(features, tuple) and features else (features,)
+
+    def _network_sizes(self, convolutional: bool) -> tuple[int, int]:
+        conditions, each = self.condition_features or 0, count_parameters(self.transformer)
+        if convolutional:  # The network also sees the mask.
+            channels = self._sizes[-1]
+            return (self._inputs_per_feature + 1) * channels + conditions, each * channels
+        kept, free = int(self.mask.array.sum()), int((~self.mask.array).sum())
+        return max(self._inputs_per_feature * kept + conditions, 1), each * free
 
     def _check(self) -> None:
         self._settle_mask()
@@ -96,18 +116,57 @@ class Coupling(VectorLayer):
 
     def _validate(self) -> None:
         super()._validate()
-        if not isinstance(self.conditioner, Conditioner | UserNetwork):
+        convolutional = isinstance(self.conditioner, ImageConditioner) and len(self._sizes) == 3
+        if not (convolutional or isinstance(self.conditioner, Conditioner | UserNetwork)):
             raise TypeError("Coupling: to use another network, build a layer with conditioner=.")
-        self._check_conditioner(*self._network_sizes())
+        self._check_conditioner(*self._network_sizes(convolutional))
 
     def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
-        order = np.argsort(~self.mask.array, kind="stable")
-        kept, free = jnp.split(_reorder(x, order), [int(self.mask.array.sum())])
-        seen = jnp.concatenate([kept, *context])
-        outputs = self.conditioner(seen if len(seen) else jnp.zeros_like(x[:1]))
-        outputs = outputs.reshape(count_parameters(self.transformer), *free.shape)
+        mask = self.mask.array.ravel()
+        order = np.argsort(~mask, kind="stable")
+        kept, free = jnp.split(_reorder(x, order), [int(mask.sum())])
+        if isinstance(self.conditioner, ImageConditioner):
+            outputs = self._convolved(x, context)[:, ~mask]
+        else:
+            seen = jnp.concatenate([self._seen(kept), *context])
+            outputs = self.conditioner(seen if len(seen) else jnp.zeros_like(x[:1]))
+            outputs = outputs.reshape(count_parameters(self.transformer), *free.shape)
         free, log_det = transform(self.transformer, outputs, free, inverse=inverse)
         return _reorder(jnp.concatenate([kept, free]), np.argsort(order)), log_det
+
+    def _seen(self, x: Array) -> Array:
+        return on_circle(x) if is_circular(self.transformer) else x
+
+    def _convolved(self, x: Array, context: list[Array]) -> Array:
+        """The outputs for every feature, kept or not, with shape `(parameters, *x.shape)`."""
+        (height, width, channels), batch = self._sizes, x.shape[1:]
+        mask, each = column(self.mask.array.ravel(), x), count_parameters(self.transformer)
+        zero = jnp.zeros_like(x)
+
+        def image(rows: Array) -> Array:
+            depth = len(rows) // (height * width)
+            return jnp.moveaxis(rows, 0, -1).reshape(*batch, height, width, depth)
+
+        planes = [image(self._seen(jnp.where(mask, x, 0))), image(zero + mask)]
+        for part in context:
+            planes.append(jnp.moveaxis(part, 0, -1)[..., None, None, :] + image(zero)[..., :1])
+        outputs = self.conditioner(jnp.concatenate(planes, -1))
+        outputs = outputs.reshape(*batch, height * width * channels, each)
+        return jnp.moveaxis(outputs, (-1, -2), (0, 1))
+
+
+def _named_mask(name: str, shape: Shape) -> np.ndarray:
+    positions = np.indices(shape)
+    if name.removeprefix("~") == "checkerboard":
+        mask = positions[: 2 if len(shape) == 3 else None].sum(0) % 2 == 1
+    elif name.removeprefix("~") == "channels":
+        mask = positions[-1] < shape[-1] // 2
+    else:
+        raise ValueError(
+            f'Coupling: a named mask is "checkerboard" or "channels", with or without a leading '
+            f'"~", got {name!r}.'
+        )
+    return ~mask if name.startswith("~") else mask
 
 
 def _reorder(x: Array, order: np.ndarray) -> Array:

@@ -1,43 +1,34 @@
 """What coupling, autoregressive and recurrent layers share."""
 
 import abc
+import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors.arrays import Shape
-from bijectors.core import Bijector, require, static
+from bijectors.arrays import Shape, split_shape
+from bijectors.constraints import Constraint
+from bijectors.core import Bijector, static
 from bijectors.core.arguments import check_size
 from bijectors.elementwise import Affine
 from bijectors.networks.activations import check_activation
+from bijectors.networks.layers import widths_of
+from bijectors.neural.base import NetworkBijector
+from bijectors.neural.circular import is_circular
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.template import check_template
 
 
-class NeuralBijector(Bijector):
+class NeuralBijector(NetworkBijector):
     """A bijector whose transformer a network sets, and which so is fitted in minibatches."""
 
     transformer: Bijector
     condition_units: ConditionUnits | None
     features: int = static()
 
-    _is_network = True
-
-    @property
-    def condition_shape(self) -> Shape | None:
-        return None if self.condition_units is None else self.condition_units.center.shape[-1:]
-
-    @property
-    def condition_features(self) -> int | None:
-        """The length of a condition, or `None` if the layer takes none."""
-        return None if self.condition_shape is None else self.condition_shape[0]
-
-    @property
-    @abc.abstractmethod
-    def _is_fresh(self) -> bool:
-        """Whether the network's outputs still ignore its inputs."""
+    _takes_intervals: ClassVar[bool] = False  # As the domain of a transformer.
 
     def _set_shared(
         self, features: int, transformer: Bijector | None, condition_features: int | None
@@ -49,10 +40,16 @@ class NeuralBijector(Bijector):
         NeuralBijector._validate(self)
 
     def _validate(self) -> None:
-        check_size(type(self).__name__, "features", self.features)
-        check_template(type(self).__name__, self.transformer)
-        if self.condition_units is not None:
-            require(self, "condition_units", self.condition_units, ConditionUnits)
+        name = type(self).__name__
+        for size in self._sizes:
+            check_size(name, "features", size)
+        check_template(name, self.transformer, intervals=self._takes_intervals)
+        super()._validate()
+
+    @property
+    def _sizes(self) -> Shape:
+        """`features` as a shape."""
+        return (self.features,)
 
 
 class VectorLayer(NeuralBijector):
@@ -60,13 +57,28 @@ class VectorLayer(NeuralBijector):
 
     conditioner: Any
 
+    _takes_intervals = True
+
     @property
     def event_ndims_in(self) -> int:
-        return 1
+        return len(self._sizes)
+
+    @property
+    def domain(self) -> Constraint:
+        return self.transformer.domain._over(self.event_ndims_in)
+
+    @property
+    def codomain(self) -> Constraint:
+        return self.domain
 
     @property
     def _event_shape(self) -> Shape:
-        return (self.features,)
+        return self._sizes
+
+    @property
+    def _inputs_per_feature(self) -> int:
+        """A network sees an angle as its cosine and sine."""
+        return 2 if is_circular(self.transformer) else 1
 
     @property
     def _is_fresh(self) -> bool:
@@ -84,12 +96,7 @@ class VectorLayer(NeuralBijector):
         name = type(self).__name__
         self._set_shared(features, transformer, condition_features)
         check_activation(name, activation)
-        if not isinstance(hidden, Iterable):
-            raise TypeError(f"{name}: hidden must list the widths, as in (64, 64), got {hidden!r}.")
-        widths = tuple(hidden)
-        for width in widths:
-            check_size(name, "each hidden width", width)
-        return widths
+        return widths_of(name, hidden)
 
     def _check_conditioner(self, n_in: int, n_out: int) -> None:
         sizes = self.conditioner.sizes
@@ -107,11 +114,11 @@ class VectorLayer(NeuralBijector):
         """
 
     def _evaluate(self, x: Array, condition: Array | None, inverse: bool) -> tuple[Array, Array]:
-        context = []
-        if condition is not None and (units := self.condition_units) is not None:
-            context = [jnp.moveaxis(units.standardize(condition, x), -1, 0)]
-        y, log_det = self._transform(jnp.moveaxis(x, -1, 0), context, inverse)
-        return jnp.moveaxis(y, 0, -1), log_det.sum(0)
+        event = self._event_shape
+        flat = x.reshape(*split_shape(x.shape, len(event))[0], math.prod(event))
+        context = [jnp.moveaxis(part, -1, 0) for part in self._context(condition, flat)]
+        y, log_det = self._transform(jnp.moveaxis(flat, -1, 0), context, inverse)
+        return jnp.moveaxis(y, 0, -1).reshape(x.shape), log_det.sum(0)
 
     def _forward_and_log_det(self, x: Array, condition: Array | None) -> tuple[Array, Array]:
         return self._evaluate(x, condition, False)

@@ -11,13 +11,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape, is_traced
-from bijectors.constraints.base import is_real
+from bijectors.constraints.base import Constraint, is_real
 from bijectors.core import Bijector, Call, Module
 from bijectors.core.fields import Role
 from bijectors.kernels.modulation import DEFAULT_LIMIT, LOCATION_LIMIT, soft_clip
+from bijectors.neural.circular import is_circular
 from bijectors.parameters import parameters, to_raw, unconstrain
 
 _ROLE_LIMITS: dict[Role | None, float] = {"location": LOCATION_LIMIT, "scale": DEFAULT_LIMIT}
@@ -26,8 +28,8 @@ _ROLE_LIMITS: dict[Role | None, float] = {"location": LOCATION_LIMIT, "scale": D
 _RELEASED_LIMITS_BY_NAME = {"shift": 30.0, "loc": 30.0, "skewness": 2.0, "tailweight": 1.0}
 
 
-def check_template(owner: str, template: Any) -> None:
-    """Raise unless `template` is one elementwise bijector from the reals onto the reals."""
+def check_template(owner: str, template: Any, *, intervals: bool = False) -> None:
+    """Raise unless `template` is one elementwise bijector of the reals, or else of an interval."""
     if not isinstance(template, Bijector):
         raise TypeError(
             f"{owner}: transformer must be a bijector, such as Affine(), got {template!r}."
@@ -42,14 +44,30 @@ def check_template(owner: str, template: Any) -> None:
             f"{start} has batch shape {template.batch_shape}. Give it the parameters of one "
             "element; the network varies them by feature."
         )
-    if not is_traced(template):
-        with jax.ensure_compile_time_eval():
-            domain, codomain = template.domain, template.codomain
-        if not (is_real(domain) and is_real(codomain)):
+    if is_traced(template):
+        return
+    with jax.ensure_compile_time_eval():
+        domain, codomain = template.domain, template.codomain
+        if is_real(domain) and is_real(codomain):
+            return
+        if not (intervals and _alike(domain, codomain)):
             raise ValueError(
-                f"{start} must map the reals onto the reals, but it maps {domain!r} onto "
+                f"{start} must map the reals onto the reals"
+                f"{', or an interval onto itself' * intervals}, but it maps {domain!r} onto "
                 f"{codomain!r}. Put it after the layer, in a Sequential."
             )
+        if is_circular(template):
+            return  # Known without running anything.
+        moved = offset(template, jnp.asarray(np.linspace(0.3, 0.7, count_parameters(template))))
+        if not (_alike(domain, moved.domain) and _alike(domain, moved.codomain)):
+            raise ValueError(
+                f"{start} must keep its interval {domain!r} whatever its parameters are, but they "
+                "move a bound."
+            )
+
+
+def _alike(a: Constraint, b: Constraint) -> bool:
+    return bool(a._covers(b, slack=True) and b._covers(a, slack=True))
 
 
 def _raw_shapes(template: Bijector) -> dict[str, Shape]:

@@ -1,30 +1,28 @@
 """Stacks of coupling or autoregressive layers on a base distribution."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-import jax
-import numpy as np
 from jax import Array
 
 from bijectors import (
-    Affine,
     Bijector,
     Coupling,
     Inverse,
     MaskedAutoregressive,
-    Permute,
     RationalQuadraticSpline,
-    Scan,
     Sequential,
-    TriangularLinear,
 )
+from bijectors.constraints.base import Constraint, is_real
 from bijectors.core.arguments import check_key, check_size
 from bijectors.neural.template import check_template
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.families import StandardNormal
+from distributions.flows.parts import Conditioning, linear_ending, onto_support
+from distributions.flows.periodic import AnglesAndNormals, angle_flags, periodic_steps
+from distributions.flows.stack import Stack
 
 
 def coupling_flow(
@@ -37,6 +35,10 @@ def coupling_flow(
     activation: str = "gelu",
     condition_features: int | None = None,
     base: Distribution | None = None,
+    support: Constraint | None = None,
+    periodic: Sequence[int] = (),
+    embedding: Any = None,
+    condition_shape: int | Sequence[int] | None = None,
 ) -> Transformed:
     """A flow of `Coupling` layers, whose `log_prob` and `sample` are equally fast.
 
@@ -54,16 +56,23 @@ def coupling_flow(
         activation: The name of the networks' activation, as for `Coupling`.
         condition_features: The length of the condition, if there is one.
         base: A distribution over vectors of `features` numbers. The default is standard normal.
+        support: A constraint that the data meets, such as `constraints.interval(low, high)`.
+        periodic: The positions of the features that are angles, in radians. The density is the
+            same a whole turn on, and samples lie in [-π, π). They get a `CircularSpline`: the
+            `transformer`, if it is one.
+        embedding: A network from one condition to one vector, which is trained with the flow.
+        condition_shape: The shape of one condition. Without an embedding, it is flattened.
 
     Examples:
+        >>> import jax
         >>> flow = coupling_flow(jax.random.key(0), 2, layers=2, hidden=(8,))
         >>> float(flow.log_prob([0.0, 0.0]))
         -1.8379
     """
-    make = functools.partial(
-        Coupling, hidden=hidden, activation=activation, condition_features=condition_features
-    )
-    return _flow("coupling_flow", key, features, layers, transformer, base, make, shuffle=True)
+    name, make = "coupling_flow", functools.partial(Coupling, hidden=hidden, activation=activation)
+    conditioning = Conditioning.of(name, condition_features, embedding, condition_shape)
+    stack = Stack(name, key, layers, make, conditioning.features, shuffle=True)
+    return _flow(stack, features, transformer, base, support, periodic, conditioning)
 
 
 def autoregressive_flow(
@@ -77,6 +86,10 @@ def autoregressive_flow(
     condition_features: int | None = None,
     base: Distribution | None = None,
     fast: Literal["log_prob", "sample"] = "log_prob",
+    support: Constraint | None = None,
+    periodic: Sequence[int] = (),
+    embedding: Any = None,
+    condition_shape: int | Sequence[int] | None = None,
 ) -> Transformed:
     """A flow of `MaskedAutoregressive` layers, with the features reversed between them.
 
@@ -96,8 +109,15 @@ def autoregressive_flow(
         fast: The method that takes all features in parallel; the other takes them in turn.
             `"log_prob"` suits fitting to data. `"sample"` is the inverse autoregressive flow of
             Kingma et al. (2016), and suits variational inference.
+        support: A constraint that the data meets, such as `constraints.interval(low, high)`.
+        periodic: The positions of the features that are angles, in radians. The density is the
+            same a whole turn on, and samples lie in [-π, π). They get a `CircularSpline`: the
+            `transformer`, if it is one.
+        embedding: A network from one condition to one vector, which is trained with the flow.
+        condition_shape: The shape of one condition. Without an embedding, it is flattened.
 
     Examples:
+        >>> import jax
         >>> flow = autoregressive_flow(jax.random.key(0), 3, hidden=(8,), fast="sample")
         >>> flow.sample(jax.random.key(1), 10).shape
         (10, 3)
@@ -105,7 +125,9 @@ def autoregressive_flow(
     if fast not in ("log_prob", "sample"):
         raise ValueError(f'autoregressive_flow: fast must be "log_prob" or "sample", got {fast!r}.')
 
-    def make(key: Array, features: int, transformer: Bijector) -> Bijector:
+    def make(
+        key: Array, features: int, transformer: Bijector, condition_features: int | None
+    ) -> Bijector:
         layer = MaskedAutoregressive(
             key,
             features,
@@ -118,47 +140,36 @@ def autoregressive_flow(
         return layer if fast == "log_prob" else Inverse(layer)
 
     name = "autoregressive_flow"
-    return _flow(name, key, features, layers, transformer, base, make, shuffle=False)
+    conditioning = Conditioning.of(name, condition_features, embedding, condition_shape)
+    stack = Stack(name, key, layers, make, conditioning.features, shuffle=False)
+    return _flow(stack, features, transformer, base, support, periodic, conditioning)
 
 
 def _inverted(transformer: Bijector) -> Bijector:
-    check_template("autoregressive_flow", transformer)
+    check_template("autoregressive_flow", transformer, intervals=True)
     return Inverse(transformer)
 
 
 def _flow(
-    name: str,
-    key: Array,
+    stack: Stack,
     features: int,
-    depth: int,
     transformer: Bijector | None,
     base: Distribution | None,
-    make: Callable[..., Bijector],
-    *,
-    shuffle: bool,
+    support: Constraint | None,
+    periodic: Sequence[int],
+    conditioning: Conditioning,
 ) -> Transformed:
-    check_key(name, key)
-    check_size(name, "features", features)
-    check_size(name, "layers", depth)
+    check_key(stack.owner, stack.key)
+    check_size(stack.owner, "features", features)
+    check_size(stack.owner, "layers", stack.depth)
+    if any(is_angle := angle_flags(stack.owner, periodic, features)):
+        layers, *ending = periodic_steps(stack, is_angle, transformer, support)
+        base = AnglesAndNormals(is_angle) if base is None else base
+        return Transformed(base, Sequential([conditioning.around(layers), *ending]))
+    onto, size = onto_support(stack.owner, support, features)
     transformer = RationalQuadraticSpline.identity() if transformer is None else transformer
-    permutations = _permutations(features, depth, shuffle)
-    layers = [
-        Sequential([make(layer_key, features, transformer=transformer), Permute(permutation)])
-        for layer_key, permutation in zip(jax.random.split(key, depth), permutations, strict=True)
-    ]
-    ending = TriangularLinear(np.eye(features)), Affine(np.zeros(features), np.ones(features))
-    base = StandardNormal((features,)) if base is None else base
-    return Transformed(base, Sequential([Scan(layers), *ending]))
-
-
-def _permutations(features: int, depth: int, shuffle: bool) -> list[np.ndarray]:
-    """The permutation after each layer. Together they leave the features in their first order."""
-    orders = [np.arange(features)]
-    for layer in range(1, depth):
-        order = orders[-1][::-1]
-        if shuffle and layer % 2 == 0:
-            # Dealing into two piles parts any two features within log2(features) deals.
-            order = np.concatenate([order[::2], order[1::2]])
-        orders.append(order)
-    after = [*orders[1:], orders[0]]
-    return [np.argsort(order)[wanted] for order, wanted in zip(orders, after, strict=True)]
+    layers = stack.of(size, transformer)
+    # A shift or a scale would take the layers of an interval off it.
+    ending = linear_ending(size) if is_real(layers.layers.domain) else []
+    base = StandardNormal((size,)) if base is None else base
+    return Transformed(base, Sequential([conditioning.around(layers), *ending, *onto]))

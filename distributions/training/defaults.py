@@ -31,3 +31,16 @@ def for_networks(shape: tuple[int, ...], *, conditional: bool) -> Settings:
         cuts=1,
         average=0.98,
     )
+
+
+def for_flow_matching(shape: tuple[int, ...]) -> Settings:
+    """Long training, as the loss is mostly noise and a small fall in it is a large gain."""
+    return Settings(
+        adam(3e-3),
+        steps=100_000,
+        steps_per_round=100,
+        patience=20,
+        tolerance=1e-4,
+        cuts=2,
+        average=0.998,
+    )

@@ -61,6 +61,19 @@ def logit(y, low=0, high=1):
     return log((y - low) / (high - y)), log(1 / (y - low) + 1 / (high - y))
 
 
+def soft_clip(x, low, high):
+    if high < x.value:  # The mirror image, in which two huge terms do not cancel.
+        y, log_slope = soft_clip(-x, -high, -low)
+        return -y, log_slope
+    a, b = exp(x - low), exp(x - high)
+    return low + log(1 + a) - log(1 + b), log((a - b) / ((1 + a) * (1 + b)))
+
+
+def inverse_soft_clip(y, low, high):
+    a, b = exp(low - y), exp(y - high)
+    return y + log((1 - a) / (1 - b)), log(1 + a / (1 - a) + b / (1 - b))
+
+
 def selu(x, alpha, scale=1):
     if x < 0:
         return scale * alpha * (exp(x) - 1), log(scale * alpha) + x
@@ -191,6 +204,14 @@ FAMILIES = {
         sigmoid,
         logit,
         ((-1, 1), (0, 100), (-1, 0), (-1e10, 1e10)),
+        _bounds,
+        codomain=lambda low, high: (low, high),
+    ),
+    "SoftClip": Family(
+        bj.SoftClip,
+        soft_clip,
+        inverse_soft_clip,
+        ((-1, 1), (0, 100), (-1, 0), (-1e-6, 1e-6), (-50, 50), (-1e4, 1e4)),
         _bounds,
         codomain=lambda low, high: (low, high),
     ),
