@@ -83,7 +83,7 @@ def _numbers(cells: Cells, name: str) -> np.ndarray:
         raise TypeError(
             f"fit: {name} must hold real numbers, got {cells.holds}. Convert it or leave it out."
         )
-    return cells.values.astype(np.float32) if cells.dtype == "float32" else cells.values
+    return cells.values.astype(np.float32) if cells.storage.dtype == "float32" else cells.values
 
 
 def _stacked(columns: list[np.ndarray], name: str) -> np.ndarray:

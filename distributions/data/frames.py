@@ -1,5 +1,6 @@
 """Tables of any library in and out, as NumPy columns."""
 
+import importlib
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ class Frame:
     def __init__(self, table: Any) -> None:
         self.index: Any = None
         self._table = table
+        self._frame: nw.DataFrame | None = None
         self._columns: dict[Any, Any]
         if isinstance(table, Mapping):
             self.kind, self._columns = "dict", dict(table)
@@ -31,6 +33,7 @@ class Frame:
             self.kind = "polars" if library.is_polars() else "pandas"
             self.kind = "pyarrow" if library.is_pyarrow() else self.kind
             self.index = nw.maybe_get_index(frame)
+            self._frame = frame
             self._columns = {name: frame.get_column(name) for name in frame.columns}
         elif getattr(getattr(table, "dtype", None), "names", None):
             self.kind, self._columns = "records", {n: table[n] for n in table.dtype.names}
@@ -48,6 +51,11 @@ class Frame:
     def names(self) -> list[Any]:
         return [plain(name) for name in self._columns]
 
+    @property
+    def columns(self) -> list[Any]:
+        """The columns as their library keeps them."""
+        return [nw.to_native(column, pass_through=True) for column in self._columns.values()]
+
     def label(self, *choices: Sequence[Name]) -> None:
         """Find the columns of a table that has no names for them.
 
@@ -56,7 +64,7 @@ class Frame:
         """
         one_row = self.index is not None and self._table.ndim == 1
         if one_row and set(choices[0]) - set(self.names) and set(choices[0]) <= set(self.index):
-            self._columns, self.index = self._table.to_dict(), None
+            self._columns, self.index, self._frame = self._table.to_dict(), None, None
         if self.kind != "array":
             return
         for names in choices:
@@ -90,6 +98,25 @@ class Frame:
         _require_alignment(columns)
         return columns
 
+    def with_columns(self, columns: dict[Name, Any], rows: int) -> Any:
+        """A copy of the table with some columns replaced or added, and the others untouched."""
+        if self._frame is None:
+            kept = {name: _filled(column, rows) for name, column in self._columns.items()}
+            return build(self.kind, kept | columns)
+        table = self._frame.to_native()
+        if self.kind == "pandas":
+            table = table.copy()
+            for name, column in columns.items():
+                table[name] = column.set_axis(table.index)
+            return table
+        series = (nw.from_native(c, series_only=True).alias(str(n)) for n, c in columns.items())
+        return self._frame.with_columns(*series).to_native()
+
+
+def _filled(column: Any, rows: int) -> Any:
+    """A single value as a column, and any other column as it is."""
+    return np.full(rows, column) if np.ndim(column) == 0 else column
+
 
 def as_names(names: Any) -> list[Name]:
     """One column name, or any collection of them, as a list."""
@@ -97,7 +124,7 @@ def as_names(names: Any) -> list[Name]:
     return [plain(name) for name in ([names] if isinstance(names, Name) else names)]
 
 
-def build(kind: str, columns: dict[Any, np.ndarray], index: Any = None) -> Any:
+def build(kind: str, columns: dict[Any, Any], index: Any = None) -> Any:
     """Make a table of one of `KINDS`. Only pandas has a use for `index`."""
     if kind == "dict":
         return columns
@@ -108,9 +135,11 @@ def build(kind: str, columns: dict[Any, np.ndarray], index: Any = None) -> Any:
         if all(values.dtype.kind in "biuf" for values in columns.values()):
             return np.column_stack(list(columns.values()))
         return np.column_stack([values.astype(object) for values in columns.values()])
+    if kind == "pandas":
+        table = importlib.import_module("pandas").DataFrame(columns)
+        return table if index is None else table.set_axis(index)
     backend: Any = kind
-    table = nw.from_dict(columns, backend=backend).to_native()
-    return table.set_axis(index) if kind == "pandas" and index is not None else table
+    return nw.from_dict(columns, backend=backend).to_native()
 
 
 def unlike_indexes(indexes: Mapping[Any, Any]) -> tuple[Any, Any] | None:

@@ -13,6 +13,8 @@ _MOST = 12
 
 def plain(value: Any) -> Any:
     """A NumPy scalar as the Python value that it equals."""
+    if isinstance(value, np.datetime64 | np.timedelta64) and "ns" in value.dtype.name:
+        value = value.astype(f"{value.dtype.kind}8[us]")  # Nanoseconds would become an int.
     return value.item() if isinstance(value, np.generic) else value
 
 

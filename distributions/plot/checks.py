@@ -14,6 +14,7 @@ from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.plot.canvas import DATA, MODEL, label, subplots
 from distributions.plot.comparison import Comparison
+from distributions.plot.discrete import bars, jittered, mark_axis
 from distributions.table.rounding import rounding_step
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def density(
     ax: Axes | None = None,
     **style: Any,
 ) -> Axes:
-    """Draw a density over the data: a curve for one column, contours for two.
+    """Draw a density over the data: a curve or bars for one column, contours for two.
 
     The contours enclose 25, 50, 75 and 95% of the mass in view. If the model has other columns
     than those drawn, the marginal density is estimated from 20,000 draws.
@@ -52,7 +53,11 @@ def density(
     if len(view.names) not in (1, 2):
         raise ValueError(f"Choose one or two of {listing(view.names)} with columns=.")
     ax = subplots() if ax is None else ax
+    if len(view.names) == 1 and view.is_discrete(view.names[0]):
+        return bars(ax, view, style)
     (_curve if len(view.names) == 1 else _contours)(ax, view, style)
+    for axis, name in zip([ax.xaxis, ax.yaxis], view.names, strict=False):
+        mark_axis(axis, view, name)
     return ax
 
 
@@ -116,6 +121,9 @@ def corner(
     if axes.shape != (size, size):
         raise ValueError(f"axes must have shape {(size, size)}, got {axes.shape}.")
     edges = [_bins(x, _limits(x, y)) for x, y in zip(view.data.T, view.draws.T, strict=True)]
+    for i, name in enumerate(view.names):
+        if name in view.levels:
+            edges[i] = np.arange(len(view.levels[name]) + 1) - 0.5
     count = min(len(view.data), len(view.draws), _MAX_POINTS)
     for (i, j), ax in np.ndenumerate(axes):
         if j > i:
@@ -129,11 +137,13 @@ def corner(
             ax.set_yticks([])
         else:
             for rows, color in [(view.draws, MODEL), (view.data, DATA)]:
-                _scatter(ax, _thin(rows, count)[:, [j, i]], color)
+                _scatter(ax, jittered(_thin(rows, count), view)[:, [j, i]], color)
             ax.set_ylim(edges[i][0], edges[i][-1])
             ax.locator_params(axis="y", nbins=4)
+            mark_axis(ax.yaxis, view, view.names[i])
         ax.set_xlim(edges[j][0], edges[j][-1])
         ax.locator_params(axis="x", nbins=4)
+        mark_axis(ax.xaxis, view, view.names[j], rotation=45)
         bottom, left = i == size - 1, j == 0 < i
         ax.tick_params(labelbottom=bottom, labelleft=left)
         label(ax, view.labels[j] if bottom else None, view.labels[i] if left else None)
@@ -164,7 +174,7 @@ def _curve(ax: Axes, view: Comparison, style: dict[str, Any]) -> None:
 
 def _contours(ax: Axes, view: Comparison, style: dict[str, Any]) -> None:
     points = view.draws if view.data is None else view.data
-    limits = [_limits(x) for x in points.T]
+    limits = [_limits(x) for x in jittered(points, view).T]
     grids = [np.linspace(*ends, 128) for ends in limits]
     if view.exact:
         mesh = np.stack(np.meshgrid(*grids), axis=-1)
@@ -173,11 +183,11 @@ def _contours(ax: Axes, view: Comparison, style: dict[str, Any]) -> None:
         # A Gaussian kernel estimate, which factors over the two axes.
         across, up = (
             np.exp(-0.5 * ((grid[:, None] - x) / (2.5 * (grid[1] - grid[0]))) ** 2)
-            for grid, x in zip(grids, view.draws.T, strict=True)
+            for grid, x in zip(grids, jittered(view.draws, view).T, strict=True)
         )
         height = up @ across.T
     if view.data is not None:
-        _scatter(ax, _thin(view.data, _MAX_POINTS), DATA)
+        _scatter(ax, jittered(_thin(view.data, _MAX_POINTS), view), DATA)
     ordered = np.sort(height, axis=None)
     outside = np.searchsorted(ordered.cumsum(), ordered.sum() * np.array([0.05, 0.25, 0.5, 0.75]))
     color = style.pop("color", MODEL)

@@ -7,19 +7,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from distributions.data.cells import Name
+from distributions.data.cells import Cells, Name, as_label
 from distributions.data.frames import Frame, as_names
 from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.table.checks import require_numbers
+from distributions.table.columns import Category, Number
 from distributions.table.density import TableDensity
 
 DRAWS = 20_000
+_FEW_LEVELS = 20
 
 
 class Comparison:
     """Chosen columns of some data and of a model's draws, as float64 matrices.
 
+    A label counts as its position in `levels`, and a date as days since 1970, as in Matplotlib.
     Rows with a missing or infinite value cannot be drawn and are left out.
     """
 
@@ -43,15 +46,25 @@ class Comparison:
         self.labels = [name if isinstance(name, str) else f"x[{name}]" for name in self.names]
         if self._all == [0]:
             self.labels = ["x"]
-        self.data = None if self._frame is None else _matrix(self._frame, self.names)
+        fitted = model._model.modelled if isinstance(model, TableDensity) else ()
+        self._fitted = {column.name: column for column in fitted}
+        self.levels = {c.name: list(c.labels) for c in fitted if isinstance(c, Category)}
+        self.dates: set[Name] = set()
+        self.data = None if self._frame is None else self._matrix(self._frame)
+
+    def is_discrete(self, name: Name) -> bool:
+        """Whether a column is best shown level by level."""
+        column = self._fitted.get(name)
+        if not isinstance(column, Number):
+            return name in self.levels
+        few = column.seen[1] - column.seen[0] < _FEW_LEVELS * column.grid.step
+        return column.holds == "numbers" and (few or not column.smooth)
 
     @property
     def exact(self) -> bool:
         """Whether `prob` is known: no column is to be summed out, nor conditions averaged."""
         if isinstance(self.model, TableDensity):
-            single = not self.model.given or (
-                self.condition is not None and self._rows(self.condition) == 1
-            )
+            single = self._is_plain() and self._has_one_condition()
         elif isinstance(self.model, Distribution):
             single = self.condition is None or not self._condition_batch
         else:
@@ -63,8 +76,8 @@ class Comparison:
         if isinstance(self.model, TableDensity):
             table = dict(zip(self.names, points.T, strict=True))
             if self.model.given:
-                given = self.model._read_given(self.condition)[1]
-                table |= {n: np.repeat(c.values, len(points)) for n, c in given.items()}
+                given = self.model._conditions(self.condition)[1]
+                table |= {name: raw_values(cells) for name, cells in given.items()}
             return np.exp(self.model.log_prob(table))
         points = points[:, [self.names.index(name) for name in self._all]]
         points = points.reshape(-1, *self.model.event_shape)
@@ -75,7 +88,7 @@ class Comparison:
         if isinstance(self.model, TableDensity):
             frame = Frame(self._table_draws())
             frame.label(self.model._order)
-            return _matrix(frame, self.names)
+            return self._matrix(frame)
         draws = self.model
         if isinstance(self.model, Distribution):
             count = -(-DRAWS // int(np.prod(self._condition_batch)))
@@ -83,20 +96,22 @@ class Comparison:
             draws = np.reshape(draws, (-1, len(self._all)))
         frame = Frame(draws)
         frame.label(self._all)
-        return _matrix(frame, self.names)
+        return self._matrix(frame)
 
     def _table_draws(self) -> Any:
-        if not self.model.given:
-            return self.model.sample(self._key, DRAWS, given=self.condition)
+        if not self.model.given and self.condition is None:
+            return self.model.sample(self._key, DRAWS)
         if self.condition is not None:
-            given = self.model._read_given(self.condition)[1]
+            given = self.model._conditions(self.condition)[1]
         elif self._frame is not None:
             given = self._frame.read(self.model.given)
         else:
             raise ValueError(f"Pass data or condition= with {listing(self.model.given)}.")
         complete = np.flatnonzero(~np.any([c.missing for c in given.values()], axis=0))
         rows = np.random.default_rng(0).choice(complete, DRAWS)
-        return self.model.sample(self._key, given={n: c.values[rows] for n, c in given.items()})
+        return self.model.sample(
+            self._key, given={n: raw_values(c)[rows] for n, c in given.items()}
+        )
 
     def _name_columns(self) -> list[Name]:
         model, frame = self.model, self._frame
@@ -120,8 +135,46 @@ class Comparison:
             raise ValueError(f"The data have {len(frame.names)} columns, the model {size}.")
         return list(range(size)) if frame is None else frame.names
 
-    def _rows(self, given: Any) -> int:
-        return len(next(iter(self.model._read_given(given)[1].values())).values)
+    def _is_plain(self) -> bool:
+        """Whether a table density's scores are all densities of numbers."""
+        return not self.levels and all(
+            column.holds == "numbers" and bool(column.grid.step or not column.atoms)
+            for column in self._fitted.values()
+            if isinstance(column, Number)
+        )
+
+    def _has_one_condition(self) -> bool:
+        if self.condition is None:
+            return not self.model.given
+        cells = self.model._conditions(self.condition)[1]
+        return [len(column.values) for column in cells.values()] == [1] * len(self.model.given)
+
+    def _matrix(self, frame: Frame) -> np.ndarray:
+        columns = frame.read(self.names)
+        if isinstance(self.model, Distribution):
+            require_numbers(columns, "Choose numeric ones with columns=.")
+        matrix = np.column_stack([self._numbers(name, cells) for name, cells in columns.items()])
+        matrix = matrix[np.isfinite(matrix).all(axis=1)]
+        if not len(matrix):
+            raise ValueError(
+                f"No row has finite values for {listing(self.names)}: nothing to draw."
+            )
+        return matrix
+
+    def _numbers(self, name: Name, cells: Cells) -> np.ndarray:
+        if cells.holds == "dates":
+            self.dates.add(name)
+            return cells.values / 86_400
+        if name not in self.levels and (cells.numeric or cells.holds == "durations"):
+            return cells.values
+        if name in self._fitted and name not in self.levels:
+            require_numbers({name: cells}, "It held no labels when the density was fitted.")
+        labels = [as_label(x) for x in cells.values[~cells.missing].tolist()]
+        self.levels[name] = list(dict.fromkeys([*self.levels.get(name, []), *labels]))
+        positions = {label: i for i, label in enumerate(self.levels[name])}
+        numbers = np.full(len(cells.values), np.nan)
+        numbers[~cells.missing] = [positions[label] for label in labels]
+        return numbers
 
     @property
     def _condition_batch(self) -> tuple[int, ...]:
@@ -129,11 +182,6 @@ class Comparison:
         return shape[: len(shape) - len(self.model.condition_shape or ())]
 
 
-def _matrix(frame: Frame, names: list[Name]) -> np.ndarray:
-    columns = frame.read(names)
-    require_numbers(columns, "Choose numeric ones with columns=.")
-    matrix = np.column_stack([cells.values for cells in columns.values()])
-    matrix = matrix[np.isfinite(matrix).all(axis=1)]
-    if not len(matrix):
-        raise ValueError(f"No row has finite values for {listing(names)}: nothing to draw.")
-    return matrix
+def raw_values(cells: Cells) -> np.ndarray:
+    """A column as an array that reads as it did: times stay times."""
+    return cells.storage.array(cells.values) if cells.storage.kind in "mM" else cells.values

@@ -19,7 +19,7 @@ def losses(result: Any, *, ax: Axes | None = None) -> Axes:
 
     Args:
         result: What `fit`, `fit_variational` or `fit_density` returned. A table density's
-            flows are trained one after another, so its curves restart for each.
+            networks are trained one after another, so its curves restart for each.
         ax: The axes to draw on; a new figure by default.
     """
     result = result.result if isinstance(result, TableDensity) else result

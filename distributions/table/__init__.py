@@ -2,5 +2,6 @@
 
 from distributions.table.density import TableDensity
 from distributions.table.fitting import fit_density
+from distributions.table.prediction import Prediction
 
-__all__ = ["TableDensity", "fit_density"]
+__all__ = ["Prediction", "TableDensity", "fit_density"]

@@ -1,16 +1,21 @@
 """What can be wrong with a table, and how to say so."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from distributions.data.cells import Cells, Name
 from distributions.data.wording import listing, plural
+from distributions.table.rounding import snapped
 
-_MIN_ROWS = 20
+MIN_ROWS = 20
+MAX_CATEGORIES = 1000
+# In units of a column's scale. Float32 cannot square a value much past it.
+MAX_OUTLIER = 1e12
 
 
-def incomplete_rows(columns: dict[Name, Cells], advice: str | None) -> np.ndarray:
+def incomplete_rows(columns: Mapping[Name, Cells], advice: str | None) -> np.ndarray:
     """Mark the rows with a missing or infinite value. Raise if there is `advice` to give."""
     faults, masks = [], []
     for name, cells in columns.items():
@@ -26,27 +31,50 @@ def incomplete_rows(columns: dict[Name, Cells], advice: str | None) -> np.ndarra
     return np.any(masks, axis=0)
 
 
-def require_numbers(columns: Mapping[Name, Cells], advice: str | None = None) -> None:
+def require_finite(columns: Mapping[Name, Cells]) -> None:
+    """Raise for an infinite value, where missing ones are allowed."""
+    present = {n: c._replace(missing=np.zeros_like(c.missing)) for n, c in columns.items()}
+    incomplete_rows(present, "If that stands for a missing value, replace it with NaN.")
+
+
+def require_numbers(columns: Mapping[Name, Cells], advice: str) -> None:
     """Raise, naming them all, if any columns hold neither numbers nor booleans."""
     others = {name: cells for name, cells in columns.items() if not cells.numeric}
-    if not others:
-        return
-    if advice is None:
-        advice = "Convert such a column to numbers or leave it out."
-        if labels := [n for n, cells in others.items() if cells.holds in ("text", "categories")]:
-            advice += f" To condition on labels instead, pass given={labels}."
-    faults = [f"Column {n!r} holds {_contents(c)}, not numbers." for n, c in others.items()]
-    raise ValueError("\n".join([*faults, advice]))
+    if faults := [f"Column {n!r} holds {contents(c)}, not numbers." for n, c in others.items()]:
+        raise ValueError("\n".join([*faults, advice]))
 
 
-def require_variation(columns: Mapping[Name, Cells]) -> None:
-    """Raise, naming them all, if any columns are constant."""
-    if faults := [
-        f"Column {name!r} is constant: all {len(x):,} rows hold {listing(x[:1])}."
-        for name, cells in columns.items()
-        if ((x := cells.values) == x[0]).all()
-    ]:
-        raise ValueError("\n".join([*faults, "Leave such a column out."]))
+def require_holds(name: Name, cells: Cells, holds: str) -> None:
+    """Raise unless a column holds the numbers, dates or durations that it was fitted with."""
+    if cells.holds != holds and not (holds == "numbers" and cells.numeric):
+        raise ValueError(
+            f"Column {name!r} holds {contents(cells)}, not {holds}.\n"
+            f"It held {holds} when the density was fitted."
+        )
+
+
+def require_in_range(
+    name: Name, cells: Cells, kept: np.ndarray, center: float, scale: float
+) -> None:
+    """Raise for a value that is too far out to be data, such as a code for "missing"."""
+    if (far := kept & (np.abs(cells.values - center) > MAX_OUTLIER * scale)).any():
+        raise ValueError(
+            f"Column {name!r} has {plural(int(far.sum()), 'value')} ({cells.where(far)}) over "
+            f"{MAX_OUTLIER:.0e} times its usual spread from the rest, such as "
+            f"{cells.values[far][0]:g}. If that stands for a missing value, replace it with NaN; "
+            "otherwise take logarithms."
+        )
+
+
+def require_support(name: Name, cells: Cells, kept: Any, low: float, high: float) -> None:
+    """Raise for a value beyond a bound."""
+    x = snapped(cells.values, low, high)
+    if (outside := kept & ((x < low) | (x > high))).any():
+        raise ValueError(
+            f"Column {name!r} has {plural(int(outside.sum()), 'value')} ({cells.where(outside)}) "
+            f"outside its support from {low} to {high}, such as {x[outside][0]}. "
+            "Correct those rows or widen the support."
+        )
 
 
 def require_some_values(columns: Mapping[Name, Cells]) -> None:
@@ -55,17 +83,18 @@ def require_some_values(columns: Mapping[Name, Cells]) -> None:
         raise ValueError(f"Every value is missing in {listing(empty)}. Leave such a column out.")
 
 
-def require_rows(rows: int, width: int) -> None:
-    """Raise unless there are enough complete rows for `width` columns and categories."""
-    if rows < (needed := max(_MIN_ROWS, 2 * width)):
+def require_rows(rows: int, columns: int) -> None:
+    """Raise unless there are enough rows for so many columns."""
+    if rows < (needed := max(MIN_ROWS, 2 * columns)):
         raise ValueError(
             f"Too few rows: the table has {plural(rows, 'complete row')}, and at least {needed} "
-            f"are needed ({_MIN_ROWS}, and two for each column and each given category). "
+            f"are needed ({MIN_ROWS}, and two for each column). "
             "Add rows, use fewer columns, or fit a family such as Normal with fit."
         )
 
 
-def _contents(cells: Cells) -> str:
+def contents(cells: Cells) -> str:
+    """What a column holds, for a message."""
     present = ~cells.missing
     if cells.holds == "objects":
         return f"objects of type {type(cells.values[present][0]).__name__}"

@@ -1,82 +1,116 @@
-"""Gaussian mixtures, which find clusters in fewer rows than a flow needs."""
-
-import math
-from typing import NamedTuple
+"""Fit the Gaussians of a table, to rows with gaps, and find clusters if it has any."""
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
-from distributions.composite.mixture import Mixture
-from distributions.composite.transformed import Transformed
-from distributions.distribution import Distribution
-from distributions.families.multivariate_normal import MultivariateNormal
-from distributions.table.regression import LeastSquares, Regression
+from distributions.table.gaussians import SLOTS, Gaussians, regress
+from distributions.table.layout import Encoded, Layout
+from distributions.table.warp import ordinary
 
-_COUNTS = (2, 3, 5)
-_ITERATIONS = 20
-# With more rows than these the flows do better, so a closer fit would be wasted.
-_ROWS = 2000
-
-
-class Gaussians(NamedTuple):
-    """The weights, means and Cholesky factors of one mixture."""
-
-    weights: np.ndarray
-    loc: np.ndarray
-    scale_tril: np.ndarray
-
-    def log_joint(self, z: np.ndarray) -> np.ndarray:
-        """The log-probability of each component (first axis) together with each row."""
-        standard = (z - self.loc[:, None]) @ np.linalg.inv(self.scale_tril).mT
-        log_scale = np.log(np.linalg.diagonal(self.scale_tril) * math.sqrt(2 * math.pi)).sum(1)
-        return (np.log(self.weights) - log_scale)[:, None] - 0.5 * (standard**2).sum(2)
+# An exact relation is kept to about this share of a column's variance.
+_RIDGE = 1e-11
+# The indicators of one column sum to 1, and are constant in a cluster that has one label.
+_INDICATOR_RIDGE = 0.02
+_CLUSTER_ROWS = 2000
+_CLUSTER_FEATURES = 32
+_ITERATIONS = 25
 
 
-class Clusters(NamedTuple):
-    """A linear regression, and mixtures of one or more Gaussians over its whitened residuals."""
-
-    regression: LeastSquares
-    mixtures: list[Gaussians]
-
-    @classmethod
-    def fit(cls, y: np.ndarray, condition: np.ndarray) -> "Clusters":
-        features = y.shape[1]
-        regression = LeastSquares.fit(y, condition, np.arange(features))
-        z = regression.whiten(y[:_ROWS].astype(np.float64), condition[:_ROWS])
-        # Clusters start as slices across the widest direction, which whitening has hidden.
-        widest = np.linalg.svd(regression.matrix)[2][0]
-        ranks = np.argsort(np.argsort(z @ widest))
-        starts = [ranks * count // len(z) == np.arange(count)[:, None] for count in _COUNTS]
-        single = Gaussians(np.ones(1), np.zeros((1, features)), np.eye(features)[None])
-        return cls(regression, [single, *(_expectation_maximisation(z, s) for s in starts)])
-
-    def log_probs(self, y: np.ndarray, condition: np.ndarray) -> np.ndarray:
-        """The log-density of each mixture (first axis) at each row."""
-        z = self.regression.whiten(y.astype(np.float64), condition)
-        logs = [np.logaddexp.reduce(mixture.log_joint(z)) for mixture in self.mixtures]
-        return np.array(logs) - self.regression.log_det
-
-    def blend(self, shares: np.ndarray) -> Distribution:
-        """All the mixtures as one, each with its share."""
-        weights, loc, scale_tril = map(np.concatenate, zip(*self.mixtures, strict=True))
-        weights *= np.repeat(shares / shares.sum(), (1, *_COUNTS))
-        mixture = Mixture(weights, MultivariateNormal(loc, scale_tril))
-        return Transformed(mixture, Regression(*self.regression))
+def fit_gaussians(
+    rng: np.random.Generator, layout: Layout, training: Encoded, validation: Encoded
+) -> Gaussians:
+    """One Gaussian in each space, with the unwarped one split if the validation rows gain by it."""
+    x, z = layout.features(training, np)
+    known = training.known[layout.feature_column]
+    for values, seen in zip(x, known, strict=True):  # A far outlier counts as a gap.
+        if seen.any():
+            seen[seen] = ordinary(values[seen])
+    single, x = _fit_single(rng, np.stack([z, x]), known, layout.feature_atom >= 0)
+    if len(x) > _CLUSTER_FEATURES or not layout.smooth or validation.value.shape[1] < 8:
+        return single
+    atoms = (training.atom[layout.feature_column] >= 0).mean(1) > 0.2
+    # No cluster may shrink onto a repeated value. An exact relation leaves no room, and stays.
+    floor = np.where(atoms, 0.1, 1e-8) / np.diag(np.linalg.inv(single.covariance[1]))
+    floor += np.where(layout.feature_atom >= 0, _INDICATOR_RIDGE, _RIDGE) * single.spread**2
+    best, best_scores = single, _scores(single, layout, validation)
+    for count in range(2, min(SLOTS, x.shape[1] // 15) + 1):
+        rival = _split(single, x[:, :_CLUSTER_ROWS], count, floor)
+        scores = _scores(rival, layout, validation)
+        gains = np.clip(scores - best_scores, -10, 10)
+        if gains.mean() > gains.std() / np.sqrt(len(gains)):
+            best, best_scores = rival, scores
+    return best
 
 
-def _expectation_maximisation(z: np.ndarray, members: np.ndarray) -> Gaussians:
-    """Fit a mixture, from each component's (first axis) share in each row."""
-    features = z.shape[1]
-    # Each covariance counts this many rows of the average one, and a little of the whole
-    # table's, so that no component can shrink onto a few rows or a repeated value.
-    borrowed, floor = features + 4, 1e-4 * np.eye(features)
+def _fit_single(
+    rng: np.random.Generator, values: np.ndarray, known: np.ndarray, is_indicator: np.ndarray
+) -> tuple[Gaussians, np.ndarray]:
+    """Fit by stochastic EM, which draws the gaps in turn. Also returns the completed features."""
+    features, rows = known.shape
+    counts = np.maximum(known.sum(1, keepdims=True), 1)
+    mean = (values * known).sum(2, keepdims=True) / counts
+    deviations = (values - mean) * known
+    variance = (deviations**2).sum(2) / counts[:, 0]
+    variance = np.where(variance > 1e-24, variance, 1.0)
+    ridge = np.array([[(1 + features / 4) / rows], [_RIDGE if rows > 1.5 * features else 0.5]])
+    ridge = ((ridge + _INDICATOR_RIDGE * is_indicator) * variance)[..., None] * np.eye(features)
+    gaps = np.flatnonzero(~known.all(0))
+    # Each row with gaps may cost a factorisation, so a wide table gets fewer turns.
+    turns = int(np.clip(4e9 / (len(gaps) * (features + 10) ** 3), 4, 20)) if len(gaps) else 0
+    complete = known.all(0)
+    # Enough complete rows are the better start: they hold any exact relation.
+    start = deviations[..., complete] if complete.sum() > 5 * features else deviations
+    centred = start - start.mean(2, keepdims=True)
+    covariance = centred @ centred.mT / start.shape[2] + ridge
+    shift = start.mean(2, keepdims=True)
+    for _ in range(turns):
+        # Matheron's rule: a free draw, moved by the regression on how it misses the known values.
+        free = shift + np.linalg.cholesky(covariance) @ rng.normal(size=(2, features, len(gaps)))
+        drawn = free + regress(covariance, deviations[..., gaps] - free, known[:, gaps]).mean
+        deviations[..., gaps] = np.where(known[:, gaps], deviations[..., gaps], drawn)
+        shift = deviations.mean(2, keepdims=True)
+        covariance = (deviations - shift) @ (deviations - shift).mT / rows + ridge
+    sizes = np.full(2, max(known.sum(1).mean(), 2.0))
+    single = Gaussians((mean + shift)[..., 0], covariance, sizes, np.ones(2), np.sqrt(variance[1]))
+    return single, (mean + deviations)[1]
+
+
+def _split(single: Gaussians, x: np.ndarray, count: int, floor: np.ndarray) -> Gaussians:
+    """Replace the unwarped Gaussian with a mixture, fitted by EM to complete features."""
+    features, rows = x.shape
+    # Clusters start as slices across the widest direction.
+    standard = (x - single.mean[1, :, None]) / single.spread[:, None]
+    ranks = np.argsort(np.argsort(np.linalg.eigh(standard @ standard.T)[1][:, -1] @ standard))
+    members = 1.0 * (ranks * count // rows == np.arange(count)[:, None])
+    # Each covariance counts this many rows of the average one.
+    borrowed = features + 4
     for _ in range(_ITERATIONS):
         sizes = members.sum(1) + 0.01
-        loc = members @ z / sizes[:, None]
-        centred = z - loc[:, None]
-        scatter = (centred * members[..., None]).mT @ centred
-        prior = borrowed * scatter.sum(0) / len(z) + floor
-        covariance = (scatter + prior) / (sizes[:, None, None] + borrowed - 2)
-        mixture = Gaussians(sizes / sizes.sum(), loc, np.linalg.cholesky(covariance))
-        logs = mixture.log_joint(z)
-        members = np.exp(logs - np.logaddexp.reduce(logs))
-    return mixture
+        mean = members @ x.T / sizes[:, None]
+        centred = x - mean[..., None]
+        scatter = (centred * members[:, None]) @ centred.mT
+        covariance = (scatter + borrowed * scatter.sum(0) / rows) / (sizes + borrowed)[
+            :, None, None
+        ]
+        covariance += np.diag(floor)
+        evidence = regress(covariance, centred, np.ones((features, 1), bool)).evidence
+        members = softmax(evidence + np.log(sizes)[:, None], axis=0)
+    return Gaussians(
+        np.concatenate([single.mean[:1], mean]),
+        np.concatenate([single.covariance[:1], covariance]),
+        np.r_[single.rows[0], sizes + 2 * borrowed],
+        np.r_[1.0, sizes / sizes.sum()],
+        single.spread,
+    )
+
+
+def _scores(gaussians: Gaussians, layout: Layout, rows: Encoded) -> np.ndarray:
+    """The mixture's log-density of the smooth columns, given the others."""
+    x, z = layout.features(rows, np)
+    known = rows.known[layout.feature_column]
+    others = known & (np.arange(len(known)) >= layout.smooth)[:, None]
+    whole, part = (
+        logsumexp(gaussians.given(x, z, seen).evidence[1:], 0, gaussians.shares[1:, None])
+        for seen in (known, others)
+    )
+    return whole - part

@@ -1,189 +1,201 @@
-"""What is remembered of a modelled column, to map it to the model's units and back in float64."""
+"""What is remembered of each column, to take its values to the model's units and back."""
 
 import math
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from distributions.data.cells import Cells, Name
-from distributions.data.wording import plural
-from distributions.table.rounding import rounding_step, whole_unit
-
-# In units of a column's scale. Float32 cannot square a value much past the first.
-MAX_OUTLIER = 1e12
-# Measured from a bound further off than this, the data would lose their digits in float32.
-_FAR_BOUND = 1e3
-# So many rows at a column's least or greatest value are no accident.
-_WALL_ROWS = 10
+from distributions.data.cells import Cells, Name, as_label, read_column
+from distributions.data.storage import Storage
+from distributions.data.wording import listing, plural
+from distributions.table.checks import MAX_CATEGORIES, require_holds
+from distributions.table.rounding import Grid, snapped
+from distributions.table.warp import Warp
 
 
 @dataclass(frozen=True)
-class Modelled:
-    """A column that the density is over. All lengths are in the column's own units."""
+class Category:
+    """A column of labels. The model knows each by its position in `labels`."""
 
     name: Name
-    center: float
-    scale: float
-    low: float = -math.inf
-    high: float = math.inf
-    # Each value stands for a cell this wide; 0 in a continuous column.
-    step: float = 0.0
-    # Rows on a bound are a point mass. They are spread over a cell that reaches past the bound,
-    # and samples that fall there are put back on it. The width is 0 if there were no such rows.
-    low_cell: float = 0.0
-    high_cell: float = 0.0
-    # Samples are rounded to `origin` plus a multiple of `unit`, unless that is 0.
-    unit: float = 0.0
-    origin: float = 0.0
-    # Such samples also stay within these. A smooth density leaks past a value that many rows
-    # reach and none passes, such as a count of 0; `log_prob` keeps the leak, to stay finite there.
-    least: float = -math.inf
-    most: float = math.inf
-    boolean: bool = False
+    storage: Storage
+    labels: tuple[str | bool | int | float, ...]
+    shares: tuple[float, ...]
+
+    center, scale, smooth, coarse = 0.0, 1.0, False, False
 
     def __post_init__(self) -> None:
-        widths = (self.scale, self.step, self.low_cell, self.high_cell, self.unit)
         if not (
-            np.isfinite([self.center, self.origin, *widths]).all()
-            and min(widths) >= 0
-            and self.scale > 0
-            and max(self.low, self.least) < min(self.high, self.most)
-            and self.edges[0] < self.edges[1]
+            all(isinstance(label, str | int | float) for label in self.labels)
+            and 0 < len(set(self.labels)) == len(self.labels) == len(self.shares) <= MAX_CATEGORIES
+            and all(isinstance(share, float) and 0 < share <= 1 for share in self.shares)
         ):
-            raise ValueError(f"Column {self.name!r} has inconsistent units or bounds: {self}.")
-
-    @classmethod
-    def measure(
-        cls, name: Name, cells: Cells, bounds: tuple[float, float], dequantize: bool
-    ) -> "Modelled":
-        """Describe a column from its complete rows."""
-        boolean = cells.holds == "booleans"
-        low, high = (0.0, 1.0) if boolean else bounds
-        x = _snapped(cells.values, low, high)
-        center, scale = center_and_scale(x)
-        step = rounding_step(x, scale) if dequantize else 0.0
-
-        def cell(bound: float) -> float:
-            # About as wide as makes the spread-out mass as dense as the rest of the column.
-            share = float(np.mean(x == bound))
-            return max(step, scale * min(2.5 * share, 1.0)) if share else 0.0
-
-        for bound in (high, low):
-            if abs(center - bound) < scale:
-                center = bound  # values that crowd against it keep their digits in float32
-        unit = whole_unit(x) if dequantize else 0.0
-        column = cls(name, center, scale, low, high, step, cell(low), cell(high), boolean=boolean)
-        if not unit:
-            return column
-        least, most = (
-            float(end) if np.sum(x == end) >= _WALL_ROWS else default
-            for end, default in [(x.min(), -math.inf), (x.max(), math.inf)]
-        )
-        return replace(column, unit=unit, origin=float(x[0] % unit), least=least, most=most)
+            raise ValueError(f"Column {self.name!r} has inconsistent categories.")
 
     @property
-    def edges(self) -> tuple[float, float]:
-        """The model's support, in standardised units."""
-        low, high = self.low - self.center, self.high - self.center
-        low += self.step / 2 - self.low_cell if self.low_cell else 0.0
-        high -= self.step / 2 - self.high_cell if self.high_cell else 0.0
-        low, high = low / self.scale, high / self.scale
-        return low if low > -_FAR_BOUND else -math.inf, high if high < _FAR_BOUND else math.inf
+    def atoms(self) -> tuple[float, ...]:
+        """The values that have a probability of their own: here, every position."""
+        return tuple(map(float, range(len(self.labels))))
 
-    def encode(self, x: np.ndarray, position: np.ndarray | float = 0.5) -> np.ndarray:
-        """Standardise, placing each value at `position`, from 0 to 1, within its cell."""
-        x = _snapped(x, self.low, self.high)
-        offset: np.ndarray | float = self.step * (position - 0.5)
-        if self.low_cell:
-            offset = np.where(x == self.low, self.step / 2 - self.low_cell * position, offset)
-        if self.high_cell:
-            offset = np.where(x == self.high, self.high_cell * position - self.step / 2, offset)
-        z = (x - self.center + offset) / self.scale
-        # A value in range must still be strictly inside once it is rounded to float32.
-        low, high = (
-            edge + inward * (5e-7 * abs(edge) + 1e-30) if math.isfinite(edge) else -inward * 1e38
-            for edge, inward in zip(self.edges, (1, -1), strict=True)
-        )
-        return np.where((x < self.low) | (x > self.high), z, np.clip(z, low, high))
-
-    def log_det(self, x: np.ndarray) -> np.ndarray:
-        """What turns a log-density at `encode(x)` into one in the column's own units."""
-        x = _snapped(x, self.low, self.high)
-        log_det = np.where((x < self.low) | (x > self.high), -np.inf, -math.log(self.scale))
-        for bound, cell in [(self.low, self.low_cell), (self.high, self.high_cell)]:
-            if cell:
-                log_det[x == bound] += math.log(cell / (self.step or 1.0))
-        return log_det
-
-    def decode(self, z: np.ndarray) -> np.ndarray:
-        """Turn standardised draws into values that the column could hold."""
-        x = self.center + self.scale * z.astype(np.float64)
-        if self.boolean:
-            return x > 0.5
-        # Draws land on a bound only if some of the data did.
-        low = self.low if self.low_cell else np.nextafter(self.low, np.inf)
-        high = self.high if self.high_cell else np.nextafter(self.high, -np.inf)
-        if not self.unit:
-            return np.clip(x, low, high)
-        first = math.ceil(max(low, self.least, -(2**53))) - int(self.origin)
-        last = math.floor(min(high, self.most, 2**53)) - int(self.origin)
-        index = np.rint((x - self.origin) / self.unit)
-        index = np.clip(index, -(-first // self.unit), last // self.unit)
-        return (self.origin + self.unit * index).astype(np.int64)
-
-
-def center_and_scale(x: np.ndarray) -> tuple[float, float]:
-    """The median and a standard deviation that outliers do not move."""
-    lower, center, upper = np.quantile(x, [0.25, 0.5, 0.75])
-    scale = (upper - lower) / 1.349 or np.median(np.abs(x[x != center] - center))
-    return float(center), float(scale)
-
-
-def require_in_range(
-    name: Name, cells: Cells, kept: np.ndarray, center: float, scale: float
-) -> None:
-    """Raise for a value that is too far out to be data, such as a code for "missing"."""
-    if (far := kept & (np.abs(cells.values - center) > MAX_OUTLIER * scale)).any():
-        raise ValueError(
-            f"Column {name!r} has {plural(int(far.sum()), 'value')} ({cells.where(far)}) over "
-            f"{MAX_OUTLIER:.0e} times its usual spread from the rest, such as "
-            f"{cells.values[far][0]:g}. If that stands for a missing value, replace it with NaN; "
-            "otherwise take logarithms."
-        )
-
-
-def require_support(name: Name, cells: Cells, kept: np.ndarray, low: float, high: float) -> None:
-    """Raise for a value beyond a bound."""
-    x = _snapped(cells.values, low, high)
-    if (outside := kept & ((x < low) | (x > high))).any():
-        raise ValueError(
-            f"Column {name!r} has {plural(int(outside.sum()), 'value')} ({cells.where(outside)}) "
-            f"outside its support from {low} to {high}, such as {x[outside][0]}. "
-            "Correct those rows or widen the support."
-        )
-
-
-def warn_of_point_mass(column: Modelled, x: np.ndarray) -> None:
-    """Warn of a value that many rows share at one end of a column, if it is not a bound."""
-    if column.step > column.scale / 10:
-        return
-    for end, cell, support in [
-        (x.min(), column.low_cell, "greater_than"),
-        (x.max(), column.high_cell, "less_than"),
-    ]:
-        if not cell and (count := int(np.sum(x == end))) >= max(_WALL_ROWS, len(x) / 5):
-            warnings.warn(
-                f"Column {column.name!r} is exactly {end} in {count:,} of {len(x):,} rows, where "
-                "the density will grow a spike. If that value is a limit, pass "
-                f"supports={{{column.name!r}: constraints.{support}({end})}}.",
-                stacklevel=3,
+    def read(self, cells: Cells) -> np.ndarray:
+        """The position of each label as a float, and NaN where it is missing."""
+        lookup = {label: code for code, label in enumerate(self.labels)}
+        codes = np.array([lookup.get(as_label(x), np.nan) for x in cells.values.tolist()], float)
+        codes[cells.missing] = np.nan
+        if (unseen := np.isnan(codes) & ~cells.missing).any():
+            labels = dict.fromkeys(map(as_label, cells.values[unseen].tolist()))
+            raise ValueError(
+                f"Column {self.name!r} holds {listing(labels)} ({cells.where(unseen)}), which the "
+                f"fit never saw. Its categories are {listing(self.labels)}."
             )
+        return codes
+
+    def standardize(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def atom_of(self, x: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(x), -1, x).astype(np.int32)
+
+    def write(self, x: np.ndarray) -> np.ndarray:
+        """The inverse of `read`, as objects."""
+        return np.array(self.labels, object)[x.astype(int)]
+
+    def describe(self) -> str:
+        if self.storage.dtype == "bool":
+            return "boolean"
+        return f"{plural(len(self.labels), 'label')}: {listing(self.labels, most=4)}"
 
 
-def _snapped(x: np.ndarray, *bounds: float) -> np.ndarray:
-    """A float32 column holds a bound of 0.3 as 0.30000001, which has to count as on it."""
-    for bound in bounds:
-        if math.isfinite(bound) and not float(bound).is_integer():
-            x = np.where(x == float(np.float32(bound)), bound, x)
-    return x
+@dataclass(frozen=True)
+class Number:
+    """A column of numbers, or of times in seconds. All lengths are in those units."""
+
+    name: Name
+    storage: Storage
+    center: float
+    scale: float
+    warp: Warp
+    grid: Grid = Grid()
+    # The values that have a probability of their own, in order.
+    atoms: tuple[float, ...] = ()
+    # Whether values other than the atoms are drawn too.
+    smooth: bool = True
+    # The declared support, outside which the density is 0.
+    low: float = -math.inf
+    high: float = math.inf
+    # Samples stay within these. Between them and the support, scores are small but finite.
+    least: float = -math.inf
+    most: float = math.inf
+    # The range of the fitted values.
+    seen: tuple[float, ...] = (0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        numbers = [self.center, self.scale, *self.warp, *self.grid[:2], *self.atoms, *self.seen]
+        if not (
+            all(isinstance(x, float) and math.isfinite(x) for x in numbers)
+            and min(self.scale, self.warp.width, self.warp.gain) > 0
+            and self.warp.low <= self.warp.high
+            and self.grid.step >= 0
+            and self.grid.digits in range(-1, 23)
+            and self.low < self.high
+            and len(self.seen) == 2
+            and self.limits[0] < self.limits[1]
+            and (np.diff(self.atoms) > 0).all()
+            and (self.smooth or self.atoms)
+            and self.storage.kind in "iufmM"
+        ):
+            raise ValueError(f"Column {self.name!r} has inconsistent units, levels or bounds.")
+
+    @property
+    def holds(self) -> str:
+        return {"M": "dates", "m": "durations"}.get(self.storage.kind, "numbers")
+
+    @property
+    def coarse(self) -> bool:
+        """Whether the grid's cells are so wide that its values are levels."""
+        return self.grid.step > self.scale / 4
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The range of the smooth part, in standard units, with the end cells whole."""
+        half = self.grid.step / 2
+        low, high = self.least - half - self.center, self.most + half - self.center
+        return low / self.scale, high / self.scale
+
+    @cached_property
+    def _atoms(self) -> np.ndarray:
+        return np.array(self.atoms, float)
+
+    def read(self, cells: Cells) -> np.ndarray:
+        """The values as float64, and NaN where they are missing."""
+        if cells.missing.all():
+            return np.full(len(cells.missing), np.nan)
+        if self.holds == "dates" and cells.holds == "text":
+            cells = _iso_dates(self.name, cells)
+        require_holds(self.name, cells, self.holds)
+        return snapped(cells.values, self.low, self.high)
+
+    def standardize(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return (x - self.center) / self.scale
+
+    def atom_of(self, x: np.ndarray) -> np.ndarray:
+        """The position of each value among the atoms, or -1."""
+        if not self.atoms:
+            return np.full(x.shape, -1, np.int32)
+        atoms, x = self._atoms, self.grid.nearest(x)
+        nearest = np.searchsorted((atoms[1:] + atoms[:-1]) / 2, x).astype(np.int32)
+        # The slack is for a value that has been through float32.
+        slack = np.minimum(1e-7 * np.abs(atoms[nearest]), 1e-5 * self.scale)
+        return np.where(np.abs(x - atoms[nearest]) <= slack, nearest, -1)
+
+    def rounded(self, standard: np.ndarray) -> np.ndarray:
+        """Draws of the smooth part as values that the column could hold."""
+        x = self.grid.nearest(self.center + self.scale * standard)
+        # A draw lands on a bound only if it is an atom or a grid value.
+        inward = np.float32 if self.storage.dtype == "float32" else np.float64
+        low = float(np.nextafter(inward(self.low), inward(np.inf)))
+        high = float(np.nextafter(inward(self.high), inward(-np.inf)))
+        x = np.clip(x, self.least, self.most)
+        return x if self.grid.step else np.clip(x, low, high)
+
+    def write(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def show(self, x: float) -> str:
+        """One value, as a user would write it."""
+        if self.holds == "numbers":
+            return f"{x:.10g}"
+        return str(Storage(self.storage.dtype.replace("ns", "us")).array(np.array([x])).item())
+
+    def describe(self) -> str:
+        shown = [self.show(atom) for atom in self.atoms[:4]]
+        atoms = ", ".join(shown) + (" and more" if len(self.atoms) > 4 else "")
+        if not self.smooth:
+            return f"{plural(len(self.atoms), 'level')}: {atoms}"
+        step = self.grid.step
+        if self.holds != "numbers":
+            size = f"{step / 86_400:.10g} d" if step % 86_400 == 0 else f"{step:.10g} s"
+            parts = [f"{self.holds} in steps of {size}" if step else self.holds]
+        elif step == 1 and self.grid.origin == 0:
+            parts = ["counts" if self.least >= 0 else "whole numbers"]
+        else:
+            parts = [f"steps of {step:.6g}" if step else "continuous"]
+        for word, end in [("from", self.least), ("up to", self.most)]:
+            parts += [f"{word} {self.show(end)}"] if math.isfinite(end) else []
+        if self.atoms and not self.coarse:
+            parts.append(f"{'point mass' if len(shown) == 1 else 'point masses'} at {atoms}")
+        return ", ".join(parts)
+
+
+Column = Category | Number
+
+
+def _iso_dates(name: Name, cells: Cells) -> Cells:
+    """Text such as "2024-05-31" as dates. Other text is left for the caller to refuse."""
+    try:
+        plain = all(x is None or (isinstance(x, str) and x[4:5] == "-") for x in cells.values)
+        return read_column(name, cells.values.astype("datetime64[us]")) if plain else cells
+    except ValueError:
+        return cells

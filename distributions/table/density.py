@@ -1,6 +1,6 @@
 """A fitted density that speaks in a table's own columns and units."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -10,86 +10,108 @@ import numpy as np
 from bijectors.core.arguments import check_key
 from distributions.data.cells import Cells, Name
 from distributions.data.frames import Frame, build
-from distributions.data.wording import listing
+from distributions.data.wording import listing, plain
 from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
-from distributions.table import state
-from distributions.table.checks import incomplete_rows, require_numbers
-from distributions.table.columns import Modelled
-from distributions.table.given import Given, encode_given
+from distributions.table import reading, state
+from distributions.table.checks import incomplete_rows
+from distributions.table.model import TableModel
+from distributions.table.prediction import Prediction, check_count, generator
+from distributions.table.version_1.model import FlowModel
+from distributions.table.writing import write_column
 
-# Rows go through the model in blocks of one size: that bounds memory and compiles only once.
-_BLOCK = 1024
+_COMPLETE = "Fill in or remove those rows."
+_MEAN_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableDensity:
     """A density over the columns of a table, as `fit_density` returns it.
 
+    Its methods take a table of any kind and find the columns by name, in any order. Other columns
+    are ignored, and in a dict a single value serves for every row. An array must have just the
+    fitted columns, in order.
+
     Attributes:
-        result: The record of the training, with the losses of one flow after another.
+        result: The record of the training, with the losses of one network after another.
     """
 
     result: FitResult
-    _modelled: tuple[Modelled, ...]
-    _given: tuple[Given, ...]
+    _model: TableModel | FlowModel
     _order: tuple[Name, ...]
     _kind: str
 
     @property
     def columns(self) -> tuple[Name, ...]:
         """The names of the modelled columns. An array's columns are named by position."""
-        return tuple(column.name for column in self._modelled)
+        return tuple(column.name for column in self._model.modelled)
 
     @property
     def given(self) -> tuple[Name, ...]:
         """The names of the columns that the density is conditioned on."""
-        return tuple(column.name for column in self._given)
+        return tuple(column.name for column in self._model.given)
 
     @property
     def center(self) -> np.ndarray:
         """What is subtracted from each of `columns`, in float64."""
-        return np.array([column.center for column in self._modelled])
+        return np.array([column.center for column in self._model.modelled])
 
     @property
     def scale(self) -> np.ndarray:
         """What each of `columns` is then divided by, in float64."""
-        return np.array([column.scale for column in self._modelled])
+        return np.array([column.scale for column in self._model.modelled])
 
     @property
     def distribution(self) -> Distribution:
-        """The plain distribution over `(columns - center) / scale`, for `jit` and `grad`."""
+        """The plain distribution over `(columns - center) / scale`, for `jit` and `grad`.
+
+        A label counts as its position among the column's levels and a time as seconds. Each
+        discrete value is spread over its cell.
+        """
         return self.result.model
 
     def standardize(self, table: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """The `value` and the `condition` that `distribution` takes for the rows of a table."""
-        cells = self._read(table)
-        incomplete_rows(cells, "Fill in or remove those rows.")
-        return self._encode(cells), encode_given(self._given, cells)
+        cells = self._frame(table).read(self._order, scalars=True)
+        incomplete_rows(cells, _COMPLETE)
+        if isinstance(self._model, FlowModel):
+            return self._model.standardize(cells)
+        value, condition = (
+            [(c.read(cells[c.name]) - c.center) / c.scale for c in columns]
+            for columns in (self._model.modelled, self._model.given)
+        )
+        return np.column_stack(value), np.column_stack(condition) if condition else None
 
-    def log_prob(self, table: Any, *, missing: Literal["raise", "nan"] = "raise") -> np.ndarray:
+    def log_prob(
+        self, table: Any, *, missing: Literal["raise", "nan", "marginalize"] = "raise"
+    ) -> np.ndarray:
         """The log-density of each row in the table's own units, as NumPy float64.
 
+        A label, a level or a point mass counts by its probability, and any value on a grid by its
+        cell's probability over the cell's width.
+
         Args:
-            table: A table of any kind with the modelled and the given columns, in any order.
-                Other columns are ignored, and in a dict a single value serves for every row.
-                An array must have just the fitted columns, in order.
-            missing: `"nan"` scores a row with a missing or infinite value as NaN.
+            table: A table with the modelled and the given columns.
+            missing: `"nan"` scores a row with a missing or infinite value as NaN. `"marginalize"`
+                scores each row's known cells, and takes an absent column as unknown.
         """
-        if missing not in ("raise", "nan"):
-            raise ValueError(f'missing must be "raise" or "nan", got {missing!r}.')
-        cells = self._read(table)
-        advice = 'Pass missing="nan" to score those rows as NaN.' if missing == "raise" else None
-        incomplete = incomplete_rows(cells, advice)
-        scores = _in_blocks(
-            lambda _, value, condition: self.distribution.log_prob(value, condition=condition),
-            len(incomplete),
-            (self._encode(cells), encode_given(self._given, cells)),
-            self.distribution.dtype,
-        ).astype(np.float64)
-        for column in self._modelled:
-            scores += column.log_det(cells[column.name].values)
-        return np.where(incomplete, np.nan, scores)
+        if missing not in ("raise", "nan", "marginalize"):
+            raise ValueError(f'missing must be "raise", "nan" or "marginalize", got {missing!r}.')
+        if missing == "marginalize":
+            model = self._any_order('missing="marginalize"')
+            return model.log_prob(reading.known_cells(model, self._frame(table))[1])
+        cells = self._frame(table).read(self._order, scalars=True)
+        advice = (
+            'Pass missing="marginalize" to score the rest of those rows, or missing="nan" to '
+            "score them as NaN."
+        )
+        incomplete = incomplete_rows(cells, advice if missing == "raise" else None)
+        if isinstance(self._model, FlowModel):
+            return np.where(incomplete, np.nan, self._model.log_prob(cells, len(incomplete)))
+        scores = np.full(len(incomplete), np.nan)
+        values = reading.as_values(self._model, cells, len(scores))
+        scores[~incomplete] = self._model.log_prob(values[:, ~incomplete])
+        return scores
 
     def sample(self, key: jax.Array, n: int | None = None, *, given: Any = None) -> Any:
         """Draw rows, as a table of the kind that was fitted, with the given columns included.
@@ -97,91 +119,105 @@ class TableDensity:
         Args:
             key: A JAX random key.
             n: How many rows. The default is one for each row of `given`, or one.
-            given: The values to condition on: a table, or a dict such as `{"species": "Gentoo"}`.
-                A single value serves for every row.
+            given: The values to condition on. A dict such as `{"species": "Gentoo"}` may name
+                modelled columns beside the fitted `given` ones. Of a table, or a dict of all the
+                columns, only the fitted `given` ones are read; `impute` conditions on a table.
         """
         check_key("sample", key)
-        if n is not None and not (isinstance(n, int | np.integer) and n >= 0):
-            raise ValueError(f"n must be an integer of 0 or more, got {n!r}.")
-        index, cells = self._read_given(given)
-        incomplete_rows(cells, "Fill in or remove those rows.")
-        condition = encode_given(self._given, cells)
-        columns = {column.name: column.echo(cells[column.name]) for column in self._given}
-        rows = 1 if condition is None else len(condition)
+        check_count(n)
+        index, cells = self._conditions(given)
+        incomplete_rows(cells, _COMPLETE)
+        rows = len(next(iter(cells.values())).values) if cells else 1
         n = rows if n is None else n
-        if rows != n:
-            if rows != 1:
-                raise ValueError(f"given has {rows} rows but n is {n}. Leave n out, or match it.")
-            index, columns = None, {name: np.repeat(x, n) for name, x in columns.items()}
-        if condition is not None:
-            condition = np.broadcast_to(condition, (n, condition.shape[1]))
-
-        def draw(block: int, condition: np.ndarray | None) -> jax.Array:
-            shape = (_BLOCK,) if condition is None else ()
-            block_key = jax.random.fold_in(key, block)
-            return self.distribution.sample(block_key, shape, condition=condition)
-
-        draws = _in_blocks(draw, n, (condition,), self.distribution.dtype)
-        columns |= {c.name: c.decode(z) for c, z in zip(self._modelled, draws.T, strict=True)}
+        if rows not in (1, n):
+            raise ValueError(f"given has {rows} rows but n is {n}. Leave n out, or match it.")
+        which, index = (np.arange(n), index) if rows == n else (np.zeros(n, int), None)
+        if isinstance(self._model, FlowModel) and len(cells) == len(self.given):
+            columns = self._model.sample(key, {k: c.take(which) for k, c in cells.items()}, n)
+        else:
+            model = self._any_order("conditioning on a modelled column")
+            reading.require_supported(model, cells)
+            values = reading.as_values(model, cells, rows)[:, which]
+            model.fill(generator(key), values)
+            pairs = zip(model.columns, values, strict=True)
+            columns = {c.name: write_column(self._kind, c, x) for c, x in pairs}
         return build(self._kind, {name: columns[name] for name in self._order}, index)
+
+    def impute(
+        self, key: jax.Array, table: Any, *, method: Literal["sample", "mean"] = "sample"
+    ) -> Any:
+        """A copy of the table in which the modelled columns have no gaps. Absent ones are added.
+
+        Args:
+            key: A JAX random key.
+            table: A table with the given columns and any of the modelled ones.
+            method: `"sample"` draws each row's gaps jointly, given its known cells. `"mean"` takes
+                each gap's mean, which need not be a whole number, or its likeliest label.
+        """
+        check_key("impute", key)
+        if method not in ("sample", "mean"):
+            raise ValueError(f'method must be "sample" or "mean", got {method!r}.')
+        model, frame = self._any_order("impute"), self._frame(table)
+        cells, values = reading.known_cells(model, frame)
+        reading.require_supported(model, cells)
+        gaps, filled, columns = np.isnan(values), values.copy(), {}
+        if method == "sample":
+            model.fill(generator(key), filled)
+        for column in model.modelled:
+            i = model.columns.index(column)
+            rows = np.flatnonzero(gaps[i])
+            for start in range(0, len(rows) if method == "mean" else 0, _MEAN_ROWS):
+                some = rows[start : start + _MEAN_ROWS]
+                filled[i, some] = Prediction(column, model.predict(values[:, some], i))._typical()
+            if len(rows) or column.name not in cells:
+                source = cells.get(column.name)
+                columns[column.name] = write_column(frame.kind, column, filled[i], source)
+        return frame.with_columns(columns, values.shape[1])
+
+    def predict(self, table: Any, column: Name) -> Prediction:
+        """The distribution of one modelled column for each row, given its other known cells.
+
+        The table's own values of that column, if it has any, are not read.
+        """
+        model, column = self._any_order("predict"), plain(column)
+        if column not in self.columns:
+            state = "is given, not modelled" if column in self.given else "was not fitted"
+            raise ValueError(f"Column {column!r} {state}. Choose from {listing(self.columns)}.")
+        frame = self._frame(table, [name for name in self._order if name != column])
+        values = reading.known_cells(model, frame, without=column)[1]
+        i = [c.name for c in model.columns].index(column)
+        return Prediction(model.columns[i], model.predict(values, i), frame.kind, frame.index)
 
     def __repr__(self) -> str:
         given = f", given={self.given}" if self.given else ""
-        return f"TableDensity(columns={self.columns}{given})"
+        lines = [f"TableDensity(columns={self.columns}{given})"]
+        if isinstance(self._model, TableModel):
+            columns = {column.name: column for column in self._model.columns}
+            width = max(len(str(name)) for name in self._order)
+            for name in self._order:
+                role = "given; " if name in self.given else ""
+                lines.append(f"  {name!s:{width}}  {role}{columns[name].describe()}")
+        return "\n".join(lines)
 
-    def _read(self, table: Any) -> dict[Name, Cells]:
+    def _conditions(self, given: Any) -> tuple[Any, dict[Name, Cells]]:
+        return reading.conditions(given, self.columns, self.given, self._order)
+
+    def _frame(self, table: Any, *other_names: Sequence[Name]) -> Frame:
         frame = Frame(table)
-        frame.label(self._order)
-        cells = frame.read(self._order, scalars=True)
-        modelled = {name: cells[name] for name in self.columns}
-        require_numbers(modelled, "It held numbers when the density was fitted.")
-        return cells
+        frame.label(self._order, *other_names)
+        return frame
 
-    def _read_given(self, given: Any) -> tuple[Any, dict[Name, Cells]]:
-        """The pandas index of `given`, if it has one, and its columns."""
-        if not self._given:
-            if given is not None:
-                raise ValueError("This density has no given columns. Name them in fit_density.")
-            return None, {}
-        if given is None:
-            raise ValueError(f"Pass given= with values for {listing(self.given)}.")
-        frame = Frame(given)
-        frame.label(self.given, self._order)
-        # A whole table may be passed for its given columns, but a part of one is a request.
-        asked = [name for name in self.columns if name in frame.names]
-        if frame.kind == "dict" and 0 < len(asked) < len(self.columns):
+    def _any_order(self, question: str) -> TableModel:
+        if isinstance(self._model, FlowModel):
             raise ValueError(
-                f"This density models {listing(asked)}, and can be conditioned only on "
-                f"{listing(self.given)}. Fit another with given={[*self.given, *asked]}."
+                f"This density is from a version-1 file, whose model cannot answer {question}. "
+                "Fit it again with fit_density."
             )
-        return frame.index, frame.read(self.given, scalars=True)
-
-    def _encode(self, cells: dict[Name, Cells]) -> np.ndarray:
-        return np.column_stack([c.encode(cells[c.name].values) for c in self._modelled])
+        return self._model
 
     def _state(self) -> dict[str, Any]:
-        return state.write(self.result, self._modelled, self._given, self._order, self._kind)
+        return state.write(self.result, self._model, self._order, self._kind)
 
     @classmethod
     def _from_state(cls, stored: dict[str, Any]) -> Self:
         return cls(*state.read(stored))
-
-
-def _in_blocks(
-    function: Callable[..., jax.Array], rows: int, arrays: tuple[Any, ...], dtype: Any
-) -> np.ndarray:
-    """Join `function(block number, *blocks of the arrays)`, with the last block padded."""
-
-    def cut(array: np.ndarray | None, start: int) -> np.ndarray | None:
-        if array is None:
-            return None
-        block = np.zeros((_BLOCK, array.shape[1]), dtype)
-        with np.errstate(over="ignore"):
-            block[: rows - start] = array[start : start + _BLOCK]
-        return block
-
-    results = [
-        np.asarray(function(block, *(cut(array, start) for array in arrays)))
-        for block, start in enumerate(range(0, max(rows, 1), _BLOCK))
-    ]
-    return np.concatenate(results)[:rows]

@@ -1,35 +1,30 @@
-"""The model behind a table density: flows, Gaussians and a heavy-tailed floor, mixed."""
+"""Train the networks of a table model, each stopped early on validation rows."""
 
 import math
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import jax
 import numpy as np
 
-from bijectors import Sequential
 from bijectors.core.arguments import check_size
-from distributions.composite.independent import Independent
-from distributions.composite.mixture import Mixture
-from distributions.composite.transformed import Transformed
-from distributions.distribution import Distribution
-from distributions.families import StandardNormal, StudentT
-from distributions.fitting.result import FitResult
-from distributions.table.clusters import Clusters
-from distributions.table.columns import Modelled
-from distributions.table.flow import Rows, train_flow
-from distributions.table.marginals import fit_marginals, onto_supports
-from distributions.table.regression import LeastSquares, Regression
-from distributions.training.loop import ConvergenceWarning, Trained
+from distributions.table.clusters import fit_gaussians
+from distributions.table.gaussians import Gaussians
+from distributions.table.layout import FAR, Encoded
+from distributions.table.model import Member, TableModel
+from distributions.table.questions import Loss, ask, single
+from distributions.table.start import random_weights, resting_weights
+from distributions.training.batches import batch_indices
+from distributions.training.loop import Settings, Trained, adam, train
 
-# The share of a Student-t component. Its log-density falls only with the logarithm of the
-# distance, so however far out a row lies, it costs tens of nats and not millions.
-_FLOOR_WEIGHT = 1e-4
-# The flows train on values clipped this many standard deviations out; the floor covers the rest.
-_CLIP = 7.0
-# More rows than these add time but no accuracy to the closed-form fits and to early stopping.
-_SUMMARY_ROWS = 50_000
+# More rows than these add time but no accuracy to the Gaussians and to early stopping.
+_GAUSSIAN_ROWS = 20_000
 _VALIDATION_ROWS = 4096
+# From here on, a network is limited by its training time and not by its rows.
+_LARGE = 6000
+# A column with less of its variance left than this is determined by the others.
+_EXACT = 1e-8
 
 
 @dataclass(frozen=True)
@@ -44,107 +39,149 @@ class Options:
     def __post_init__(self) -> None:
         check_size("fit_density", "members", self.members)
         check_size("fit_density", "steps", self.steps)
+        if not (self.hidden is None or np.iterable(self.hidden)):
+            raise TypeError(f"hidden must be widths, such as (64, 64), got {self.hidden!r}.")
+        for width in () if self.hidden is None else self.hidden:
+            check_size("fit_density", "each of hidden", width)
+
+    def widths(self, rows: int) -> tuple[int, ...]:
+        if self.hidden is None:
+            return (64, 64) if rows < 1000 else (128, 128)
+        return tuple(map(int, self.hidden)) or (0,)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    settings: Settings
+    dropout: float
+    questions: int  # To validate on.
+    orders: int  # For each member.
+
+
+def _recipe(rows: int, modelled: int, steps: int) -> _Recipe:
+    large = rows >= _LARGE
+    settings = Settings(
+        adam(learning_rate=4e-3, weight_decay=0.05, clip=5.0),
+        steps,
+        steps_per_round=25 if rows < 1000 else 100,
+        patience=4,
+        tolerance=2e-3 * modelled**0.5,
+        cuts=int(large),
+        average=0.99,
+        batch_size=256 if large else 128,
+    )
+    return _Recipe(
+        settings, 0.0 if large else 0.1, 1024 if rows < 1000 else 4096, 1 if large else 4
+    )
 
 
 def fit_ensemble(
-    rng: np.random.Generator,
-    values: np.ndarray,
-    condition: np.ndarray | None,
-    columns: Sequence[Modelled],
-    options: Options,
-) -> FitResult:
-    """Fit standardised, dequantised rows. The losses are in the table's own units."""
-    rows, features = values.shape
+    rng: np.random.Generator, model: TableModel, table: Encoded, options: Options
+) -> tuple[TableModel, list[Trained]]:
+    """Give a model its members. The losses are in the table's own units."""
+    rows = table.value.shape[1]
+    recipe = _recipe(rows, len(model.modelled), options.steps)
     shuffle = rng.permutation(rows)
-    values = values[shuffle]
-    given = np.empty((rows, 0), values.dtype) if condition is None else condition[shuffle]
-
-    supports = onto_supports(values[:_SUMMARY_ROWS], [column.edges for column in columns])
-    free, support_log_det = map(np.asarray, supports.inverse_and_log_det(values, event_ndims=1))
-    marginals = fit_marginals(free[:_SUMMARY_ROWS])
-    normal, log_det = map(np.asarray, marginals.inverse_and_log_det(free, event_ndims=1))
-    ordinary = (np.abs(normal) < _CLIP).all(1)
-    normal = np.clip(normal, -_CLIP, _CLIP)
-    log_units = sum(math.log(column.scale) for column in columns)
-    offset = log_units - (support_log_det + log_det)[ordinary].mean()
-
-    base = StandardNormal((features,))
-    held_out = min(rows // (5 if rows < 500 else 10), _VALIDATION_ROWS)
-    flows, records, contests = [], [], []
-    for member in range(options.members):
-        validation, training = np.split(np.roll(np.arange(rows), -member * held_out), [held_out])
-        summary = training[:_SUMMARY_ROWS]
-        start = LeastSquares.fit(normal[summary], given[summary], rng.permutation(features))
-        layers, scores, record = train_flow(
-            rng,
-            _whitened(start, normal[training], given[training]),
-            _whitened(start, normal[validation], given[validation]),
-            options.hidden,
-            options.steps,
-            options.progress,
-            f"flow {member + 1}/{options.members}",
+    held_out = int(np.clip(rows // (5 if rows < 500 else 10), 1, _VALIDATION_ROWS))
+    members: list[Member] = []
+    runs: list[Trained] = []
+    for i in range(options.members):
+        # In a large table, each network goes on from the last one, with the same held-out rows.
+        if fresh := not members or rows < _LARGE:
+            validation, training = np.split(np.roll(shuffle, -i * held_out), [held_out])
+            some = table.take(training[:_GAUSSIAN_ROWS])
+            gaussians = fit_gaussians(rng, model.layout, some, table.take(validation))
+            resting = resting_weights(model, gaussians, some)
+            checks = table.take(np.resize(validation, recipe.questions))
+            validate = _validator(rng, model, gaussians, checks, resting)
+        label = f"network {i + 1}/{options.members}"
+        start = random_weights(rng, model) if fresh else np.asarray(runs[-1].params)
+        run = train(
+            jax.random.key(0),  # The loss draws nothing.
+            _loss(model),
+            start,
+            (single(model.layout), resting, _dropout(rng, model, recipe)),
+            recipe.settings,
+            batches=_batches(rng, model, gaussians, table, training, recipe.settings.batch_size),
+            validate=validate,
+            progress=options.progress,
+            label=label,
+            offset=_units(model, some),
+            validation_offset=_units(model, checks),
         )
-        flows.append(Transformed(base, Sequential([layers, Regression(*start)])))
-        records.append((record, offset + start.log_det))
-        summary = summary[ordinary[summary]]
-        rivals = Clusters.fit(free[summary], given[summary])
-        contest = [
-            scores - start.log_det + log_det[validation],
-            *rivals.log_probs(free[validation], given[validation]),
-        ]
-        contests.append(np.compress(ordinary[validation], contest, axis=1))
-        if record.interrupted:
+        orders = _orders(rng, model, gaussians, recipe.orders)
+        members.append(Member(np.asarray(run.params) + resting, gaussians, orders))
+        runs.append(run)
+        if run.interrupted:
             break
-
-    shares = _best_shares(np.concatenate(contests, axis=1)) * (1 - _FLOOR_WEIGHT)
-    summary = np.flatnonzero(ordinary)[:_SUMMARY_ROWS]
-    mixture = Mixture(
-        [shares[0], shares[1:].sum(), _FLOOR_WEIGHT],
-        [
-            Transformed(Mixture(np.full(len(flows), 1 / len(flows)), flows), marginals),
-            Clusters.fit(free[summary], given[summary]).blend(shares[1:]),
-            Independent(StudentT(4.0, np.zeros(features), 1.0)),
-        ],
-    )
-    return _result(Transformed(mixture, supports), records, options.steps)
+    return replace(model, members=tuple(members)), runs
 
 
-def _whitened(start: LeastSquares, values: np.ndarray, given: np.ndarray) -> Rows:
-    return start.whiten(values, given), given if given.shape[1] else None
+def _loss(model: TableModel) -> Loss:
+    return Loss(tuple(model.shapes.items()), bool((np.abs(model.layout.limits) < FAR).any()))
 
 
-def _best_shares(log_probs: np.ndarray) -> np.ndarray:
-    """The best weights for models (first axis), from their log-densities at validation rows.
-
-    The Gaussians matter in small tables, and where columns are tied by a nearly exact linear
-    relation, which the separate transforms of the columns would bend.
-    """
-    odds = np.exp(np.maximum(log_probs - log_probs.max(0), -50))
-    shares = np.full(len(odds), 1 / len(odds))
-    for _ in range(100):  # Expectation-maximisation, with a hundredth of a row for each model.
-        shares = shares * (odds / (shares @ odds)).sum(1) + 0.01
-        shares /= shares.sum()
-    return shares
+def _units(model: TableModel, rows: Encoded) -> float:
+    """What takes the mean loss of some rows to the table's own units."""
+    rows = rows.take(np.arange(min(rows.value.shape[1], _VALIDATION_ROWS)))
+    return -float((model.targets(rows)[1] * rows.known[: len(model.modelled)]).sum(0).mean())
 
 
-def _result(model: Distribution, records: list[tuple[Trained, float]], steps: int) -> FitResult:
-    """One record for the ensemble, with the flows' curves end to end."""
-    runs = [run for run, _ in records]
-    converged = all(run.converged for run in runs)
-    if not converged and not runs[-1].interrupted:
-        warnings.warn(
-            f"The density was still improving after {steps:,} steps. Raise steps= to go on.",
-            ConvergenceWarning,
-            stacklevel=4,
+def _dropout(rng: np.random.Generator, model: TableModel, recipe: _Recipe) -> np.ndarray:
+    shape = len(model.hidden), max(model.hidden), 8 * recipe.settings.batch_size
+    return np.float32((rng.random(shape) >= recipe.dropout) / (1 - recipe.dropout))
+
+
+def _validator(
+    rng: np.random.Generator, model: TableModel, gaussians: Gaussians, rows: Encoded, resting: Any
+) -> Any:
+    questions, loss = ask(rng, model, gaussians, rows, gaps=False), _loss(model)
+    layout = single(model.layout)
+    return lambda weights: float(loss.of(np.asarray(weights) + resting, layout, questions, np))
+
+
+def _batches(
+    rng: np.random.Generator,
+    model: TableModel,
+    gaussians: Gaussians,
+    table: Encoded,
+    training: np.ndarray,
+    size: int,
+) -> Any:
+    seed = int(rng.integers(2**31))
+
+    def batches(step: int, count: int) -> Any:
+        rows = table.take(training[batch_indices(seed, len(training), size, step, count).ravel()])
+        questions = ask(rng, model, gaussians, rows, model.given_gaps)
+        stack = jax.tree.map(
+            lambda x: np.moveaxis(x.reshape(*x.shape[:-1], count, size), -2, 0), questions
         )
-    starts = np.cumsum([0] + [len(run.losses) for run in runs[:-1]])
-    return FitResult(
-        model,
-        np.concatenate([run.losses + offset for run, offset in records]),
-        np.concatenate([run.validation_losses + offset for run, offset in records]),
-        converged,
-        validation_steps=np.concatenate(
-            [run.validation_steps + start for run, start in zip(runs, starts, strict=True)]
-        ),
-        skipped_steps=sum(run.skipped_steps for run in runs),
-    )
+        return stack, rng.integers(7 * size, size=count, dtype=np.int32)
+
+    return batches
+
+
+def _orders(
+    rng: np.random.Generator, model: TableModel, gaussians: Gaussians, count: int
+) -> np.ndarray:
+    """Random orders and their reverses. Columns that the others determine come last."""
+    last = _determined(model, gaussians)
+    free = [i for i in range(len(model.modelled)) if i not in last]
+    orders = []
+    for _ in range(count):
+        orders.append(orders[-1][::-1] if len(orders) % 2 else rng.permutation(free).tolist())
+    count = min(count, math.factorial(min(len(free), 4)))
+    return np.array([order + last for order in orders[:count]], np.int32)
+
+
+def _determined(model: TableModel, gaussians: Gaussians) -> list[int]:
+    """Sums rather than their terms, since any terms have a sum, but not the other way round."""
+    covariance = np.tensordot(gaussians.shares[1:], gaussians.covariance[1:], 1)
+    precision = np.linalg.inv(covariance / np.outer(gaussians.spread, gaussians.spread))
+    columns, last = model.layout.feature_column, []
+    while True:
+        sharpness = np.diag(precision) * (columns < len(model.modelled))
+        if sharpness[i := int(sharpness.argmax())] < 1 / _EXACT:
+            return list(dict.fromkeys(last))
+        last.insert(0, int(columns[i]))
+        precision = precision - np.outer(precision[i], precision[i]) / precision[i, i]

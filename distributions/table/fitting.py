@@ -1,7 +1,6 @@
 """From a raw table to a density in one call."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -13,17 +12,19 @@ from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
 from distributions.data.cells import Cells, Name
 from distributions.data.frames import Frame, as_names
-from distributions.data.wording import listing, plain, plural
+from distributions.data.wording import listing, plain, plural, warn
+from distributions.fitting.result import FitResult
 from distributions.table import checks
-from distributions.table.columns import (
-    Modelled,
-    require_in_range,
-    require_support,
-    warn_of_point_mass,
-)
+from distributions.table.columns import Column
 from distributions.table.density import TableDensity
+from distributions.table.distribution import as_distribution
 from distributions.table.ensemble import Options, fit_ensemble
-from distributions.table.given import GivenNumber, encode_given, measure_given
+from distributions.table.labels import require_labels
+from distributions.table.layout import arranged, choose_indicators, encode
+from distributions.table.model import TableModel
+from distributions.table.prediction import generator
+from distributions.table.recognition import recognise_category, recognise_number
+from distributions.training.loop import ConvergenceWarning, Trained
 
 
 def fit_density(
@@ -32,86 +33,125 @@ def fit_density(
     *,
     given: Name | Sequence[Name] | None = (),
     supports: Mapping[Name, constraints.Constraint] | None = None,
-    missing: Literal["raise", "drop"] = "raise",
+    missing: Literal["raise", "drop", "keep"] = "raise",
     dequantize: bool = True,
     progress: bool = True,
     members: int = 4,
     hidden: Sequence[int] | None = None,
     steps: int = 10_000,
+    categorical: Name | Sequence[Name] | None = (),
 ) -> TableDensity:
     """Fit the joint density of a table's columns, with no tuning.
 
-    Each column is standardised in float64 and made roughly normal by a sinh-arcsinh transform.
-    An ensemble of autoregressive flows, each stopped early on its own validation rows, then
-    learns how the columns depend on each other and on the `given` ones. Gaussian mixtures and a
-    heavy-tailed floor are mixed in, for small tables and for outliers.
+    `p(row) = p(x[o1]) p(x[o2] | x[o1]) ...` for any order `o` of the columns: networks learn each
+    column's distribution given any of the others (Uria, Murray and Larochelle, 2014). Columns may
+    hold numbers, counts, booleans, labels, dates or durations; `repr` says how each was read.
 
     Args:
         key: A JAX random key.
         table: A pandas, Polars or Arrow table, a dict of columns or a 2-D array.
-        given: Columns to condition on rather than model: numbers, booleans, strings or categories.
+        given: Columns to condition on rather than model.
         supports: The ranges of some columns, as in `{"mass": constraints.positive}`. Values on
             a bound are accepted.
-        missing: `"drop"` leaves out rows with a missing or infinite value, and warns how many.
-        dequantize: Spread rounded values over their cells, so that the density grows no spikes,
-            and sample whole-number columns as whole numbers. `False` treats all as continuous.
-        progress: Show a progress bar for each flow.
-        members: The number of flows. Time is proportional to it.
-        hidden: The widths of each network. By default two layers of 64, or more for a wide table.
-        steps: The most training steps for each flow. Early stopping usually takes far fewer.
+        missing: `"keep"` trains on the known cells of incomplete rows. `"drop"` leaves out rows
+            with a missing or infinite value, and warns how many.
+        dequantize: Recognise grids, levels and point masses, score each value by its cell, and
+            sample only such values. `False` treats all numbers as continuous.
+        progress: Show a progress bar for each network.
+        members: The number of networks. Time grows with it.
+        hidden: The widths of each network. By default two layers of 64, or of 128 from 1,000 rows.
+        steps: The most training steps for each network. Early stopping usually takes far fewer.
+        categorical: Columns whose numbers, or whose text that reads as numbers, are labels.
 
     Example:
         ```python
-        density = fit_density(jax.random.key(0), penguins, given="species", missing="drop")
+        density = fit_density(jax.random.key(0), penguins, missing="keep")
         density.sample(jax.random.key(1), 100, given={"species": "Gentoo"})
         ```
     """
     check_key("fit_density", key)
-    if missing not in ("raise", "drop"):
-        raise ValueError(f'missing must be "raise" or "drop", got {missing!r}.')
+    if missing not in ("raise", "drop", "keep"):
+        raise ValueError(f'missing must be "raise", "drop" or "keep", got {missing!r}.')
     if isinstance(given, Mapping):
         raise TypeError(
             f"given takes column names, as in given={list(given)}; sample takes values."
         )
     options = Options(members, hidden, steps, progress)
-    frame, given, bounds = Frame(table), as_names(() if given is None else given), _bounds(supports)
-    names = _names_to_model(frame.names, given, list(bounds))
-    raw = frame.read(frame.names)
-    checks.require_some_values(raw)
-    checks.require_numbers(
-        {n: c for n, c in raw.items() if n in names or c.holds in ("dates", "objects")}
+    return fit_table(
+        key,
+        table,
+        options,
+        given=given,
+        supports=supports,
+        missing=missing,
+        dequantize=dequantize,
+        categorical=categorical,
     )
 
-    advice = 'Pass missing="drop" to leave those rows out.' if missing == "raise" else None
-    kept = ~checks.incomplete_rows(raw, advice)
-    cells = raw if kept.all() else _drop(raw, kept)
+
+def fit_table(
+    key: jax.Array,
+    table: Any,
+    options: Options,
+    *,
+    given: Any,
+    supports: Any,
+    missing: str,
+    dequantize: bool,
+    categorical: Any,
+    any_size: bool = False,
+) -> TableDensity:
+    """`fit_density`. With `any_size` it takes very few rows, as scikit-learn expects."""
+    frame, bounds = Frame(table), _bounds(supports)
+    given, categorical = (
+        as_names(() if names is None else names) for names in (given, categorical)
+    )
+    names = _names_to_model(frame.names, given, list(bounds), categorical)
+    raw = frame.read(frame.names)
+    checks.require_some_values(raw)
+    kept = _rows_to_keep(raw, missing)
+    cells = raw if kept.all() else {name: column.take(kept) for name, column in raw.items()}
     rows = int(kept.sum())
-    checks.require_rows(rows, len(raw))
-    checks.require_variation(cells)
-    for name, (low, high) in bounds.items():
-        require_support(name, raw[name], kept, low, high)
-    unbounded = (-math.inf, math.inf)
-    modelled = [Modelled.measure(n, cells[n], bounds.get(n, unbounded), dequantize) for n in names]
-    conditions = [measure_given(name, cells[name]) for name in given]
-    for column in (*modelled, *conditions):
-        if isinstance(column, Modelled | GivenNumber):
-            require_in_range(column.name, raw[column.name], kept, column.center, column.scale)
-    checks.require_rows(rows, len(names) + sum(column.width for column in conditions))
-    for column in modelled if dequantize else ():
-        warn_of_point_mass(column, cells[column.name].values)
+    if not any_size:
+        checks.require_rows(rows, len(raw))
 
-    rng = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), "uint32")))
-    values = np.empty((rows, len(names)), jax.dtypes.canonicalize_dtype(float))
-    for i, described in enumerate(modelled):
-        values[:, i] = described.encode(cells[described.name].values, rng.random(rows))
-    result = fit_ensemble(rng, values, encode_given(conditions, cells), modelled, options)
-    return TableDensity(result, tuple(modelled), tuple(conditions), tuple(raw), frame.kind)
+    columns: dict[Name, Column] = {}
+    for name, column in raw.items():
+        if column.holds == "objects":
+            raise ValueError(
+                f"Column {name!r} holds {checks.contents(column)}. Convert it or leave it out."
+            )
+        if name in bounds:
+            checks.require_numbers({name: column}, "supports is for columns of numbers.")
+            checks.require_support(name, column, kept, *bounds[name])
+        if name in categorical or column.holds in ("text", "categories", "booleans"):
+            if column.holds in ("dates", "durations"):
+                raise ValueError(f"Column {name!r} holds {column.holds}; as labels, pass text.")
+            labels = column._replace(missing=column.missing | ~kept)
+            require_labels(name, labels, declared=name in categorical, given=name in given)
+            columns[name] = recognise_category(name, cells[name])
+            continue
+        limits = bounds.get(name, (-math.inf, math.inf))
+        number = recognise_number(name, cells[name], limits, discrete=dequantize or name in given)
+        checks.require_in_range(name, column, kept, number.center, number.scale)
+        columns[name] = number
+
+    modelled, conditions = (tuple(columns[name] for name in part) for part in (names, given))
+    ordered = arranged(modelled, conditions)
+    indicated = choose_indicators(ordered, rows)
+    gaps = missing == "keep" and bool(given)
+    model = TableModel(modelled, conditions, indicated, options.widths(rows), gaps)
+    encoded = encode(ordered, np.array([column.read(cells[column.name]) for column in ordered]))
+    model, runs = fit_ensemble(generator(key), model, encoded, options)
+    return TableDensity(_result(model, runs, options.steps), model, tuple(raw), frame.kind)
 
 
-def _names_to_model(names: list[Any], given: list[Name], bounded: list[Name]) -> list[Name]:
+def _names_to_model(
+    names: list[Any], given: list[Name], bounded: list[Name], categorical: list[Name]
+) -> list[Name]:
     if odd := [name for name in names if not isinstance(name, Name) or name != name]:
         raise ValueError(f"Column names must be strings or numbers. Rename {listing(odd)}.")
-    for argument, wanted in [("given", given), ("supports", bounded)]:
+    for argument, wanted in [("given", given), ("supports", bounded), ("categorical", categorical)]:
         if absent := [name for name in wanted if name not in names]:
             raise ValueError(
                 f"{argument} names {listing(absent)}, but the columns are {listing(names)}."
@@ -141,12 +181,38 @@ def _bounds(supports: Any) -> dict[Name, tuple[float, float]]:
     return bounds
 
 
-def _drop(columns: dict[Name, Cells], kept: np.ndarray) -> dict[Name, Cells]:
-    culprits = [n for n, cells in columns.items() if checks.incomplete_rows({n: cells}, None).any()]
-    place = columns[culprits[0]].where(~kept)
-    warnings.warn(
-        f"Dropped {int((~kept).sum()):,} of {plural(len(kept), 'row')} ({place}) for "
-        f"missing or infinite values in {listing(culprits)}.",
-        stacklevel=3,
+def _rows_to_keep(columns: dict[Name, Cells], missing: str) -> np.ndarray:
+    if missing == "keep":
+        checks.require_finite(columns)
+        return ~np.all([cells.missing for cells in columns.values()], axis=0)
+    advice = (
+        'Pass missing="keep" to use the rest of those rows, or missing="drop" to leave them out.'
     )
-    return {name: cells.take(kept) for name, cells in columns.items()}
+    dropped = checks.incomplete_rows(columns, advice if missing == "raise" else None)
+    if dropped.any():
+        culprits = [n for n, c in columns.items() if checks.incomplete_rows({n: c}, None).any()]
+        warn(
+            f"Dropped {int(dropped.sum()):,} of {plural(len(dropped), 'row')} "
+            f"({columns[culprits[0]].where(dropped)}) for missing or infinite values in "
+            f"{listing(culprits)}."
+        )
+    return ~dropped
+
+
+def _result(model: TableModel, runs: list[Trained], steps: int) -> FitResult:
+    """One record for the ensemble, with the networks' curves end to end."""
+    converged = all(run.converged for run in runs)
+    if not converged and not runs[-1].interrupted:
+        message = f"The density was still improving after {steps:,} steps. Raise steps= to go on."
+        warn(message, ConvergenceWarning)
+    starts = np.cumsum([0] + [len(run.losses) for run in runs[:-1]])
+    return FitResult(
+        as_distribution(model),
+        np.concatenate([run.losses for run in runs]),
+        np.concatenate([run.validation_losses for run in runs]),
+        converged,
+        validation_steps=np.concatenate(
+            [run.validation_steps + start for run, start in zip(runs, starts, strict=True)]
+        ),
+        skipped_steps=sum(run.skipped_steps for run in runs),
+    )

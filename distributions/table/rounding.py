@@ -1,5 +1,8 @@
 """Recognise rounded columns by their values, in any units."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 # Ties among this many rows show any rounding that is coarse enough for a model to resolve.
@@ -37,3 +40,76 @@ def rounding_step(x: np.ndarray, scale: float) -> float:
     if unit and np.mean((x - values[counts.argmax()]) % step == 0) < 0.9:
         return unit
     return step
+
+
+class Grid(NamedTuple):
+    """The values `origin + step * i`, rounded to `digits` decimals unless that is negative."""
+
+    step: float = 0.0
+    origin: float = 0.0
+    digits: int = -1
+
+    def index(self, x: np.ndarray | float) -> np.ndarray:
+        """The position of `x` in steps, which is whole for a value on the grid."""
+        return (np.asarray(x) - self.origin) / self.step
+
+    def value(self, index: np.ndarray | float) -> np.ndarray:
+        """The value at a whole position."""
+        x = self.origin + self.step * np.asarray(index)
+        return (np.round(x, self.digits) if self.digits >= 0 else x) + 0.0  # No negative zero.
+
+    def nearest(self, x: np.ndarray) -> np.ndarray:
+        """The closest values on the grid; `x` itself if there is no grid."""
+        return self.value(np.rint(self.index(x))) if self.step else x
+
+
+def find_grid(x: np.ndarray, scale: float, precision: float) -> Grid:
+    """The grid that a column lies on, if any. `precision` is the relative error of its dtype."""
+    distinct, counts = np.unique(x, return_counts=True)
+    exact = _decimal_grid(distinct, scale, precision)
+    step = rounding_step(x, scale)
+    if step <= 1.5 * exact.step:
+        return exact
+    # Most values may be on a coarser grid than all are, or on one that has no short decimals.
+    mode = float(distinct[counts.argmax()])
+    for reach in (10, 100, math.inf):  # The step's error grows with the distance from the mode.
+        position = (distinct - mode) / step
+        index = np.rint(position)
+        on = np.abs(position - index) < 0.02
+        if (index[used := on & (np.abs(index) <= reach)]).any():
+            slopes = (distinct - mode)[used & (index != 0)] / index[used & (index != 0)]
+            step = float(np.median(slopes))
+    # Evenly spaced by chance, two or three levels are no sign of rounding.
+    if counts[on].sum() - counts.max() < 0.8 * (len(x) - counts.max()) or on.sum() < 3:
+        return exact
+    on = np.abs((distinct - mode) / step - index) < 1e-3
+    decimal = _decimal_grid(distinct[on], scale, precision)
+    return decimal if math.isclose(decimal.step, step, rel_tol=1e-2) else Grid(step, mode)
+
+
+def _decimal_grid(distinct: np.ndarray, scale: float, precision: float) -> Grid:
+    """The coarsest grid of short decimals that holds every value."""
+    if len(distinct) < 2:
+        return Grid()
+    if unit := whole_unit(distinct):
+        return Grid(unit, float(distinct[0] % unit), 0)
+    # More decimals than these are the digits that a file kept, not a grid that was measured on.
+    for digits in range(1, min(max(4, 4 - math.floor(math.log10(scale))), 22) + 1):
+        scaled = distinct * 10.0**digits
+        slack = 2 * precision * np.abs(scaled) + 1e-9
+        if slack.max() > 0.1:
+            break
+        if (np.abs(scaled - np.rint(scaled)) <= slack).all():
+            unit = whole_unit(np.rint(scaled))
+            return Grid(
+                unit / 10**digits, float(np.rint(scaled[0]) % (unit or 1)) / 10**digits, digits
+            )
+    return Grid()
+
+
+def snapped(x: np.ndarray, *bounds: float) -> np.ndarray:
+    """A float32 column holds a bound of 0.3 as 0.30000001, which has to count as on it."""
+    for bound in bounds:
+        if math.isfinite(bound) and not float(bound).is_integer():
+            x = np.where(x == float(np.float32(bound)), bound, x)
+    return x

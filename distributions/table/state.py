@@ -1,44 +1,41 @@
 """A table density as plain values, for `save` and `load`."""
 
-from dataclasses import asdict, fields
-from typing import Any, get_origin
+import math
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
 from distributions.data.cells import Name
 from distributions.data.frames import KINDS
-from distributions.distribution import Distribution
+from distributions.data.storage import Storage
 from distributions.fitting.result import FitResult
-from distributions.table.columns import Modelled
-from distributions.table.given import Given, GivenCategory, GivenNumber
+from distributions.table.columns import Category, Column, Number
+from distributions.table.distribution import as_distribution
+from distributions.table.entries import rebuild, require_entries
+from distributions.table.gaussians import SLOTS, Gaussians
+from distributions.table.model import Member, TableModel
+from distributions.table.rounding import Grid
+from distributions.table.version_1 import state as version_1
+from distributions.table.version_1.model import FlowModel
+from distributions.table.warp import Warp
 
-Parts = tuple[FitResult, tuple[Modelled, ...], tuple[Given, ...], tuple[Name, ...], str]
+Parts = tuple[FitResult, TableModel | FlowModel, tuple[Name, ...], str]
 
 _CURVES = ("losses", "validation_losses", "validation_steps")
-_ENTRIES = {
-    "kind": str,
-    "order": tuple,
-    "columns": tuple,
-    "given": tuple,
-    "distribution": Distribution,
-    "converged": bool,
-    "skipped_steps": int,
-}
+_RECORD = {"kind": str, "order": tuple, "converged": bool, "skipped_steps": int}
+_MODEL = dict.fromkeys(["columns", "given", "indicated", "hidden", "members"], tuple)
+_MEMBER = dict.fromkeys(["weights", "orders", *Gaussians._fields], np.ndarray)
+_MOST_ORDERS = 64
 
 
 def write(
-    result: FitResult,
-    modelled: tuple[Modelled, ...],
-    given: tuple[Given, ...],
-    order: tuple[Name, ...],
-    kind: str,
+    result: FitResult, model: TableModel | FlowModel, order: tuple[Name, ...], kind: str
 ) -> dict[str, Any]:
     return {
         "kind": kind,
         "order": order,
-        "columns": tuple(map(asdict, modelled)),
-        "given": tuple(map(asdict, given)),
-        "distribution": result.model,
+        **(version_1.write(model) if isinstance(model, FlowModel) else _write_model(model)),
         "converged": bool(result.converged),
         "skipped_steps": int(result.skipped_steps),
         **{name: np.asarray(getattr(result, name), np.float64) for name in _CURVES},
@@ -47,50 +44,96 @@ def write(
 
 def read(state: dict[str, Any]) -> Parts:
     """Rebuild what `write` was given. Anything inconsistent raises a `ValueError`."""
-    _require_entries(state, _ENTRIES | dict.fromkeys(_CURVES, object), "the table density")
-    modelled = tuple(_column(Modelled, entry) for entry in state["columns"])
-    given = tuple(
-        _column(GivenCategory if isinstance(e, dict) and "categories" in e else GivenNumber, e)
-        for e in state["given"]
-    )
-    names, order, kind = [c.name for c in (*modelled, *given)], state["order"], state["kind"]
+    is_old = "distribution" in state
+    entries = version_1.ENTRIES if is_old else _MODEL | {"given_gaps": bool}
+    require_entries(state, _RECORD | entries | dict.fromkeys(_CURVES, object), "the table density")
+    try:
+        model = version_1.read(state) if is_old else _read_model(state)
+        distribution = (
+            model.distribution if isinstance(model, FlowModel) else as_distribution(model)
+        )
+    except (TypeError, np.linalg.LinAlgError) as error:
+        raise ValueError(f"TableDensity: the model is inconsistent: {error}") from None
+    names = [column.name for part in (model.modelled, model.given) for column in part]
+    order, kind = state["order"], state["kind"]
     if len(set(names)) != len(names) or sorted(map(repr, names)) != sorted(map(repr, order)):
         raise ValueError(f"TableDensity: the column order {order} does not match {names}.")
     if kind not in KINDS:
         raise ValueError(f"TableDensity: the kind of table must be one of {KINDS}, got {kind!r}.")
-    model = state["distribution"]
-    needed = ((), (len(modelled),), (sum(c.width for c in given),) if given else None)
-    if not modelled or (model.batch_shape, model.event_shape, model.condition_shape) != needed:
-        raise ValueError(
-            f"TableDensity: the columns need batch, event and condition shapes {needed}, "
-            "which the distribution does not have."
-        )
     losses, validation, steps = curves = [np.asarray(state[name]) for name in _CURVES]
     if any(c.ndim != 1 or c.dtype.kind != "f" for c in curves) or len(validation) != len(steps):
         raise ValueError("TableDensity: the loss curves must be vectors of matching lengths.")
     if not ((steps >= 0) & (steps <= len(losses))).all():
         raise ValueError("TableDensity: validation_steps must lie within the training steps.")
     result = FitResult(
-        model,
+        distribution,
         losses,
         validation,
         state["converged"],
         validation_steps=steps.astype(int),
         skipped_steps=state["skipped_steps"],
     )
-    return result, modelled, given, order, kind
+    return result, model, order, kind
 
 
-def _column(cls: Any, entry: Any) -> Any:
-    types = {f.name: tuple if get_origin(f.type) is tuple else f.type for f in fields(cls)}
-    _require_entries(entry, types, "a column")
-    return cls(**entry)
+def _write_model(model: TableModel) -> dict[str, Any]:
+    def plain(column: Column) -> dict[str, Any]:
+        return {k: tuple(v) if isinstance(v, tuple) else v for k, v in asdict(column).items()}
+
+    return {
+        "columns": tuple(map(plain, model.modelled)),
+        "given": tuple(map(plain, model.given)),
+        "indicated": model.indicated,
+        "hidden": model.hidden,
+        "given_gaps": model.given_gaps,
+        "members": tuple(
+            {"weights": m.weights, "orders": m.orders, **m.gaussians._asdict()}
+            for m in model.members
+        ),
+    }
 
 
-def _require_entries(entries: Any, types: dict[str, Any], what: str) -> None:
-    if not isinstance(entries, dict) or entries.keys() != types.keys():
-        raise ValueError(f"TableDensity: {what} must have the entries {list(types)}.")
-    for name, expected in types.items():
-        if not isinstance(entries[name], expected):
-            found = type(entries[name]).__name__
-            raise ValueError(f"TableDensity: {name!r} of {what} cannot be of type {found}.")
+def _read_model(state: dict[str, Any]) -> TableModel:
+    modelled, given = (tuple(map(_read_column, state[part])) for part in ("columns", "given"))
+    hidden, indicated = state["hidden"], state["indicated"]
+    if not (modelled and hidden and state["members"]) or not all(
+        type(number) is int and number >= 0 for number in (*hidden, *indicated)
+    ):
+        raise ValueError("TableDensity: the model needs columns, members and whole widths.")
+    model = TableModel(modelled, given, indicated, hidden, state["given_gaps"])
+    members = tuple(_read_member(model, entry) for entry in state["members"])
+    if len({member.orders.shape for member in members}) > 1:
+        raise ValueError("TableDensity: the members must have equally many orders.")
+    return replace(model, members=members)
+
+
+def _read_column(entry: Any) -> Column:
+    if not isinstance(entry, dict):
+        raise ValueError("TableDensity: a column must be a dict of its entries.")
+    entry = entry | {"storage": rebuild(Storage, entry.get("storage"))}
+    if "labels" in entry:
+        return rebuild(Category, entry)
+    return rebuild(
+        Number, entry | {"warp": Warp(*entry.get("warp")), "grid": Grid(*entry.get("grid"))}
+    )
+
+
+def _read_member(model: TableModel, entry: Any) -> Member:
+    require_entries(entry, _MEMBER, "a member")
+    gaussians = Gaussians(*(entry[name].astype(np.float64) for name in Gaussians._fields))
+    weights, orders = entry["weights"], entry["orders"]
+    count, features = gaussians.rows.size, len(model.layout.feature_column)
+    shapes = [(count, features), (count, features, features), (count,), (count,), (features,)]
+    if not (
+        2 <= count <= 1 + SLOTS
+        and [array.shape for array in gaussians] == shapes
+        and all(np.isfinite(array).all() for array in (weights, *gaussians))
+        and all((array > 0).all() for array in gaussians[2:])
+        and weights.shape == (sum(map(math.prod, model.shapes.values())),)
+        and orders.dtype.kind == "i"
+        and orders.shape[1:] == (len(model.modelled),)
+        and 0 < len(orders) <= _MOST_ORDERS
+        and (np.sort(orders) == np.arange(len(model.modelled))).all()
+    ):
+        raise ValueError("TableDensity: a member's arrays do not fit the columns.")
+    return Member(weights, gaussians, orders)

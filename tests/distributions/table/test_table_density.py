@@ -147,7 +147,8 @@ def test_whole_numbers_grow_no_spikes_and_are_sampled_whole():
     prob = np.exp(density.log_prob({"count": counts, "x": 0 * counts})) / stats.norm.pdf(0)
     np.testing.assert_allclose(prob, stats.norm.pdf(counts, 6, 3**0.5), rtol=0.25)
     draws = density.sample(KEY, 4000)["count"]
-    assert draws.dtype == np.int64
+    assert draws.dtype == np.float64
+    assert (draws == draws.round()).all()
     assert np.mean(draws == 6) == pytest.approx(stats.binom.pmf(6, 12, 0.5), abs=0.03)
 
 

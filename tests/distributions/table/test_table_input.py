@@ -1,6 +1,5 @@
 """Reading and checking tables. Nothing here trains a model."""
 
-import datetime
 from decimal import Decimal
 
 import jax
@@ -13,8 +12,8 @@ import pytest
 from bijectors import constraints
 from distributions import fit_density
 from distributions.data.frames import Frame, build
-from distributions.table.columns import Modelled, require_support, warn_of_point_mass
-from distributions.table.given import measure_given
+from distributions.table.checks import require_support
+from distributions.table.recognition import recognise_category, recognise_number
 from distributions.table.rounding import rounding_step
 
 RNG = np.random.default_rng(0)
@@ -43,17 +42,29 @@ def put(values, **at):
         (put("ab" * 150, r5=None), {"given": "mass"}, r"'mass' has 1 missing value \(row 5\)"),
         (put(Y, r7=-np.inf), {}, r"'mass' has 1 infinite value \(row 7\)"),
         (put(Y, r9=1e30), {}, r"'mass' has 1 value \(row 9\).*1e\+30"),
-        ([2.5] * 300, {}, "'mass' is constant"),
-        (["a"] * 300, {"given": "mass"}, "'mass' is constant"),
+        (put(Y, r7=np.inf), {"missing": "keep"}, r"1 infinite value \(row 7\).\n.*NaN"),
         (
             put(map(str, Y), r4="n/a"),
             {},
-            r"'mass' holds text \(such as 'n/a', in row 4\).*\n.*given=",
+            r"'mass' holds numbers kept as text.*'n/a', in row 4\).*categorical=\['mass'\]",
         ),
-        (list(map(str, Y)), {}, "'mass' holds digits kept as text"),
+        *(
+            (list(forms) * 100, {}, "'mass' holds numbers kept as text")
+            for forms in [
+                ("1", "2", "3"),
+                ("1,5", "2,5", "-3,0"),
+                ("1,200.5", "$3", "(4.50)"),
+                ("12%", "7 %", "\N{MINUS SIGN}3%"),
+                ("1 200", "1'300", "?"),
+            ]
+        ),
+        ([f"{i % 30} kg" for i in range(300)], {}, "'mass' holds numbers kept as text"),
+        (put(["?"] * 300, r0="1", r1="2"), {}, "'mass' holds numbers kept as text"),
+        (["2024-01-02", "03/04/2024", "5 May 2024"] * 100, {}, "'mass' holds dates or times kept"),
         ([None] * 300, {"missing": "drop"}, "Every value is missing in 'mass'"),
-        ([datetime.datetime(2020, 1, 1 + i % 9) for i in range(300)], {}, "'mass' holds dates"),
-        ([f"id{i}" for i in range(300)], {"given": "mass"}, "Too few rows.*category"),
+        ([f"id{i}" for i in range(300)], {}, "'mass' has 300 different labels in 300 rows"),
+        (list("ab") * 150, {"supports": {"mass": constraints.positive}}, "for columns of numbers"),
+        ([f"id{i}" for i in range(300)], {"given": "mass"}, "'mass' has 300 different labels"),
         (
             put(abs(Y), r6=-1.0),
             {"supports": {"mass": constraints.positive}},
@@ -80,20 +91,19 @@ def test_a_bad_column_is_named(make, mass, options, message):
         (pa.table([X, Y], names=["a", "a"]), {}, "more than one column named 'a'"),
         (np.ma.masked_equal(np.c_[X, Y], Y[2]), {}, r"Column 1 has 1 missing value \(row 2\)"),
         ({"x": pd.array(put(range(300), r1=pd.NA), "Int64")}, {}, r"missing value \(row 1\)"),
-        (pd.DataFrame({"x": pd.Categorical([1, 2] * 150)}), {}, "'x' holds categories"),
+        ({"x": [f"id{i}" for i in range(1001)] * 3}, {}, "'x' has 1,001 categories"),
+        ({"x": [1j] * 300}, {}, "'x' holds objects of type complex"),
         ({"x": put(X, r2=pd.NA)}, {}, r"'x' has 1 missing value \(row 2\)"),
         ({"x": pd.Series(put(X, r2=np.nan), range(5, 305))}, {}, r"missing value \(index 7\)"),
         ({"x": pd.Series(put(X, r2=np.nan), [0] * 300)}, {}, r"missing value \(row 2\)"),
         ({"x": pd.Series(X), "y": pd.Series(Y).sort_values()}, {}, "different indexes"),
-        ({"a": ["u"] * 300, "x": X, "b": ["v"] * 300}, {}, r"given=\['a', 'b'\]"),
-        ({"a": [1] * 300, "x": X, "b": [2] * 300}, {}, "'a' is constant.*\n.*'b' is constant"),
-        ({"x": pd.Series(pd.period_range("2020", periods=300))}, {}, "'x' holds dates"),
         ({("a", "b"): X}, {}, r"Rename \('a', 'b'\)"),
         ({0.5: X, 1.5: Y[:9]}, {"given": np.float64(0.5)}, "Column 1.5 has 9 rows"),
         (np.c_[X, Y], {"given": np.int64(2)}, "given names 2, but"),
         ({"x": X}, {"given": "z"}, "given names 'z'"),
         ({"x": X}, {"supports": {"z": constraints.positive}}, "supports names 'z'"),
         ({"x": X}, {"supports": {"x": "positive"}}, "must be a range"),
+        ({"x": X}, {"categorical": "z"}, "categorical names 'z'"),
         ({"x": X}, {"missing": "fill"}, "missing must be"),
         ({"x": X}, {"members": 0}, "members must be a positive integer"),
     ],
@@ -184,28 +194,44 @@ def test_rounding_is_recognised_from_the_values(values, step):
     assert rounding_step(values, values.std()) == pytest.approx(step, rel=1e-4)
 
 
+def recognised(values, bounds=(-np.inf, np.inf)):
+    return recognise_number("x", Frame({"x": values}).read(["x"])["x"], bounds, discrete=True)
+
+
+def draws(column, x):
+    return column.rounded((np.array(x) - column.center) / column.scale).tolist()
+
+
+@pytest.mark.parametrize(
+    ("values", "description"),
+    [
+        (X, "continuous"),
+        (X.astype(np.float32), "continuous"),
+        (np.exp(X), "continuous, from 0"),
+        (np.maximum(X, 0), "continuous, from 0, point mass at 0"),
+        (np.where(Y > 0.5, 0.25, X), "continuous, point mass at 0.25"),
+        ((100 + 10 * X).round(2), "steps of 0.01"),
+        (np.clip((2 * X + 8).round() / 2, 2, 5), "steps of 0.5, from 2, up to 5"),
+        (RNG.poisson(1, 300), "counts, from 0"),
+        (RNG.choice([0, 3.258, 4.615], 300), "3 levels: 0, 3.258, 4.615"),
+        (np.full(300, 2.5), "1 level: 2.5"),
+        (np.datetime64("2020-06-01") + (50 * X).astype("m8[D]"), "dates in steps of 1 d"),
+    ],
+)
+def test_a_column_is_recognised_from_its_values(values, description):
+    assert recognised(values).describe() == description
+
+
 @pytest.mark.parametrize(
     ("values", "expected"),
     [([0, 5, 10], [0, 0, 5, 10]), ([5, 10, 15], [5, 5, 5, 10]), ([1, 3, 5], [1, 1, 5, 9])],
 )
 def test_draws_are_rounded_to_the_grid_and_reach_a_bound_only_if_the_data_do(values, expected):
-    cells = Frame({"x": values * 5}).read(["x"])["x"]
-    column = Modelled.measure("x", cells, (0.0, np.inf), True)
-    draws = (np.array([-3, 0.4, 5.4, 9.4]) - column.center) / column.scale
-    assert column.decode(draws).tolist() == expected
+    assert draws(recognised(values * 4, (0.0, np.inf)), [-3, 0.4, 5.4, 9.4]) == expected
 
 
-def measured(values, bounds=(-np.inf, np.inf)):
-    return Modelled.measure("x", Frame({"x": values}).read(["x"])["x"], bounds, True)
-
-
-@pytest.mark.parametrize(
-    ("values", "expected"), [([0, 1] * 10, [0, 1]), ([0] * 10 + [1, 2, 3], [0, 9])]
-)
-def test_whole_draws_stop_at_a_value_that_many_rows_reach_and_none_passes(values, expected):
-    column, x = measured(values), np.array([-3.0, 9.0])
-    assert column.decode((x - column.center) / column.scale).tolist() == expected
-    assert np.isfinite(column.log_det(x)).all()
+def test_whole_draws_stop_at_a_value_that_many_rows_reach_and_none_passes():
+    assert draws(recognised([0] * 10 + [1, 2, 3]), [-3.0, 9.0]) == [0, 9]
 
 
 @pytest.mark.parametrize("make", LIBRARIES)
@@ -215,23 +241,24 @@ def test_integers_beyond_the_exact_floats_are_read(make):
 
 def test_float32_values_lie_on_a_bound_that_float32_cannot_hold():
     single = np.clip(X, 0.1, 0.3).astype(np.float32)  # Both round up.
-    cells = Frame({"x": single}).read(["x"])["x"]
-    require_support("x", cells, np.ones(300, bool), 0.1, 0.3)
-    column, exact = measured(single, (0.1, 0.3)), measured(np.clip(X, 0.1, 0.3), (0.1, 0.3))
-    np.testing.assert_allclose(column.log_det(cells.values), exact.log_det(np.clip(X, 0.1, 0.3)))
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_point_mass_that_is_no_bound_warns():
-    rain, counts = np.maximum(X, 0), RNG.poisson(0.5, 300)
-    with pytest.warns(UserWarning, match=r"'x' is exactly 0.0 .*greater_than\(0.0\)"):
-        warn_of_point_mass(measured(rain), rain)
-    warn_of_point_mass(measured(rain, (0.0, np.inf)), rain)
-    warn_of_point_mass(measured(counts), counts)
+    require_support("x", Frame({"x": single}).read(["x"])["x"], np.ones(300, bool), 0.1, 0.3)
+    assert recognised(single, (0.1, 0.3)).atoms == (0.1, 0.3)
 
 
 def test_intervals_of_pandas_cut_are_categories():
     bins = pd.Series(pd.cut([1, 7, 2], [0, 5, 10]))
-    column = measure_given("x", Frame({"x": bins}).read(["x"])["x"])
+    column = recognise_category("x", Frame({"x": bins}).read(["x"])["x"])
     cells = Frame({"x": [pd.Interval(5, 10), "(0, 5]"]}).read(["x"])["x"]
-    assert column.encode(cells).tolist() == [[False, True], [True, False]]
+    assert column.read(cells).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (["Adelie", "adelie ", "Gentoo"], {}, "differ only in spaces or case: 'Adelie', 'adelie '"),
+        (["1", "2", "3"], {"given": "kind"}, "numbers kept as text.*taken as labels"),
+    ],
+)
+def test_doubtful_labels_warn(labels, options, message):
+    with pytest.warns(UserWarning, match=message), pytest.raises(ValueError, match=r"1e\+30"):
+        fit({"kind": labels * 100, "x": put(X, r9=1e30)}, **options)

@@ -8,11 +8,7 @@ import numpy as np
 
 from distributions.data.cells import Cells, Name, as_label
 from distributions.data.wording import listing
-from distributions.table.checks import require_numbers
-from distributions.table.columns import MAX_OUTLIER, center_and_scale
-from distributions.table.rounding import whole_unit
-
-MAX_CATEGORIES = 1000
+from distributions.table.checks import MAX_CATEGORIES, MAX_OUTLIER, require_numbers
 
 
 @dataclass(frozen=True)
@@ -29,13 +25,6 @@ class GivenNumber:
     def __post_init__(self) -> None:
         if not (math.isfinite(self.center) and 0 < self.scale < math.inf):
             raise ValueError(f"Column {self.name!r} has inconsistent units: {self}.")
-
-    @classmethod
-    def measure(cls, name: Name, cells: Cells) -> "GivenNumber":
-        x = cells.values
-        center, scale = center_and_scale(x)
-        squash = bool(np.quantile(np.abs(x - center), 0.99) > 6 * scale)
-        return cls(name, center, scale, squash, whole_unit(x) > 0)
 
     @property
     def width(self) -> int:
@@ -69,12 +58,6 @@ class GivenCategory:
                 f"{MAX_CATEGORIES:,} distinct ones. Merge the rare ones or leave it out."
             )
 
-    @classmethod
-    def measure(cls, name: Name, cells: Cells) -> "GivenCategory":
-        values = cells.values.astype(bool) if cells.holds == "booleans" else cells.values
-        labels = sorted(set(values.tolist()), key=lambda label: (isinstance(label, str), label))
-        return cls(name, tuple(labels))
-
     @property
     def width(self) -> int:
         return len(self.categories)
@@ -101,11 +84,6 @@ class GivenCategory:
 
 
 Given = GivenNumber | GivenCategory
-
-
-def measure_given(name: Name, cells: Cells) -> Given:
-    """Describe a column to condition on from its complete rows."""
-    return (GivenNumber if cells.holds == "numbers" else GivenCategory).measure(name, cells)
 
 
 def encode_given(given: Sequence[Given], cells: dict[Name, Cells]) -> np.ndarray | None:

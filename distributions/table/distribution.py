@@ -1,0 +1,213 @@
+"""A table model as a plain distribution, for `jit` and `grad`."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bijectors import constraints, internal
+from bijectors.arrays import Shape
+from bijectors.core import Indices, Param, param, static
+from distributions.distribution import Distribution
+from distributions.table import network
+from distributions.table.gaussians import SLOTS, from_innovations, inflation, ordered_factors
+from distributions.table.layout import Encoded, Layout
+from distributions.table.mixtures import COMPONENTS, WARPED, Mixtures, draw, log_probs, make_targets
+from distributions.table.model import TableModel
+from distributions.table.spreading import Spreading, measure_spreading
+from distributions.table.warp import Warp
+
+_INDEXES = ("feature_column", "feature_atom", "atom_column", "atom_feature")
+
+
+class TableDistribution(Distribution):
+    """`p(x) = mean over chains of prod_i p(x[o_i] | x[o_1], ..., x[o_i-1], condition)`.
+
+    A chain is one network with one order `o`. This is what `TableDensity.distribution` returns.
+    """
+
+    weights: Param = param()  # (members, weights)
+    constants: Param = param(trainable=False)  # The arrays that `shapes` names, end to end.
+    shapes: tuple = static()
+    indexes: tuple = static()  # The layout's integer arrays.
+    hidden: tuple = static()
+    bounds: tuple = static()  # The lower and the upper ends of the support.
+    positions: Indices = static()  # Where each of the layout's modelled columns is in an event.
+    orders: Indices = static()  # (chains, modelled)
+
+    @property
+    def batch_shape(self) -> Shape:
+        return ()
+
+    @property
+    def event_shape(self) -> Shape:
+        return (len(self.positions),)
+
+    @property
+    def condition_shape(self) -> Shape | None:
+        given = dict(self.shapes)["grid"][1] - len(self.positions)
+        return (given,) if given else None
+
+    @property
+    def support(self) -> constraints.Constraint:
+        if np.isinf(self.bounds).all():
+            return super().support
+        return internal.over_events(constraints.interval(*np.array(self.bounds), closed=True), 1)
+
+    def _validate(self) -> None:
+        modelled = np.arange(len(self.positions))
+        try:
+            if not (
+                all(isinstance(x, Indices) for x in (*self.indexes, self.positions, self.orders))
+                and (np.sort(self.positions.array) == modelled).all()
+                and (np.sort(self.orders.array) == modelled).all()
+                and self.constants.shape == (sum(math.prod(shape) for _, shape in self.shapes),)
+                and np.shape(self.bounds) == (2, len(modelled))
+                and np.less(*self.bounds).all()
+                and len(self.orders) % len(self.weights) == 0
+            ):
+                raise ValueError("the sizes differ")
+            sizes = (self.event_shape, self.condition_shape)
+            arguments = [size and jax.ShapeDtypeStruct(size, self.weights.dtype) for size in sizes]
+            jax.eval_shape(TableDistribution._log_prob, self, *arguments)
+        except (TypeError, ValueError, LookupError, ArithmeticError) as error:
+            raise ValueError(
+                f"TableDistribution: the fields do not fit together: {error}"
+            ) from None
+
+    def _log_prob(self, value: Array, condition: Any) -> Array:
+        shape, modelled = value.shape[:-1], len(self.positions)
+        value = value.reshape(-1, modelled).T[self.positions.array]
+        layout, cells, chains = self._parts()
+        rows, width = cells.locate(layout, jnp.concatenate([value, self._given(condition, shape)]))
+        targets = make_targets(layout, rows.value[:modelled], rows.atom[:modelled], width, jnp)
+
+        def score(chain: dict[str, Array]) -> Array:
+            @jax.checkpoint
+            def cell(step: Array) -> Array:
+                mixtures = self._predict(layout, chain, rows, step)
+                return log_probs(layout, mixtures, targets, jnp)[chain["order"][step]]
+
+            return jax.lax.map(cell, jnp.arange(modelled)).sum(0)
+
+        with jax.default_matmul_precision("highest"):
+            scores = jax.lax.map(score, chains)
+        return (jax.nn.logsumexp(scores, 0) - math.log(len(scores))).reshape(shape)
+
+    def _sample(self, key: Array, shape: Shape, dtype: Any, condition: Any) -> Array:
+        layout, cells, chains = self._parts()
+        count, modelled, total = len(self.orders), len(self.positions), math.prod(shape)
+        share = max(-(-total // count), 1)
+        # Every chain draws equally many rows, and the rows are dealt to them at random.
+        deal_key, noise_key = jax.random.split(key)
+        places = jax.random.permutation(deal_key, count * share)[:total]
+        given = self._given(condition, shape).astype(dtype)
+        table = jnp.zeros((modelled + len(given), count * share), dtype)
+        table = table.at[modelled:, places].set(given).reshape(-1, count, share).swapaxes(0, 1)
+        noise = jax.random.uniform(noise_key, (count, modelled, 3, share), dtype)
+
+        def run(arguments: Any) -> Array:
+            chain, table, noise = arguments
+
+            def cell(step: Array, table: Array) -> Array:
+                mixtures = self._predict(layout, chain, cells.locate(layout, table)[0], step)
+                i = chain["order"][step]
+                atom, smooth = _draw_column(layout, mixtures, i, noise[step])
+                return table.at[i].set(cells.spread(i, atom, smooth, noise[step, 2]))
+
+            return jax.lax.fori_loop(0, modelled, cell, table)[:modelled]
+
+        with jax.default_matmul_precision("highest"):
+            draws = jax.lax.map(run, (chains, table, noise))
+        draws = draws.swapaxes(0, 1).reshape(modelled, -1)[np.argsort(self.positions.array)]
+        draws = jnp.clip(draws[:, places].T, *np.array(self.bounds, dtype)[:, None])
+        return draws.reshape(*shape, modelled)
+
+    def _parts(self) -> tuple[Layout, Spreading, dict[str, Array]]:
+        arrays = network.unflatten(jax.lax.stop_gradient(self.constants), dict(self.shapes), jnp)
+        arrays |= {
+            name: jnp.asarray(x.array) for name, x in zip(_INDEXES, self.indexes, strict=True)
+        }
+        chains = {k.removeprefix("chain_"): x for k, x in arrays.items() if k.startswith("chain_")}
+        chains["order"] = jnp.asarray(self.orders.array)
+        chains["member"] = jnp.arange(len(self.orders)) // (len(self.orders) // len(self.weights))
+        layout, cells = (
+            cls(*(arrays[name] for name in cls._fields)) for cls in (Layout, Spreading)
+        )
+        return layout, cells, chains
+
+    def _given(self, condition: Array | None, shape: Shape) -> Array:
+        if condition is None:
+            return jnp.zeros((0, math.prod(shape)), self.weights.dtype)
+        width = condition.shape[-1]
+        return jnp.broadcast_to(condition, (*shape, width)).reshape(-1, width).T
+
+    def _predict(self, layout: Layout, chain: Any, rows: Encoded, step: Array) -> Mixtures:
+        """Every column's distribution, given those before `step` in the chain's order."""
+        rows = rows._replace(known=chain["ranks"][:, None] < step)
+        known = rows.known[layout.feature_column].astype(rows.value.dtype)
+        x, z = layout.features(rows, jnp)
+        centre = chain["mean"][..., None]
+        deviations = (jnp.stack([z, *[x] * (len(centre) - 1)]) - centre) * known
+        beliefs = from_innovations(
+            chain["factor"], chain["whiten"] @ deviations * known, known, jnp
+        )
+        variance = beliefs.variance * inflation(chain["rows"], known, jnp)
+        beliefs = beliefs._replace(mean=beliefs.mean + centre, variance=variance)
+        slots = 1 + np.arange(SLOTS), chain["shares"], chain["spread"]
+        context = network.make_context(layout, rows, z, beliefs, slots, jnp)
+        shapes = network.weight_shapes(layout, len(rows.value), self.hidden)
+        weights = network.unflatten(self.weights[chain["member"]], shapes, jnp)
+        return network.predict(weights, layout, context, jnp, bounded=True)
+
+
+def _draw_column(layout: Layout, mixtures: Mixtures, i: Array, noise: Array) -> tuple[Array, Array]:
+    atoms = mixtures.atoms * layout.membership[i][:, None]
+    if not layout.smooth:
+        cumulative = atoms.cumsum(0)
+        return (cumulative < (1 - noise[0]) * cumulative[-1]).sum(0), jnp.zeros_like(noise[0])
+    j = jnp.minimum(i, layout.smooth - 1)
+    weight, loc, scale = (part[:, j] for part in mixtures[1:])
+    mixture = Mixtures(atoms, weight * (i == j), loc, scale)
+    is_warped = np.arange(COMPONENTS)[:, None] < WARPED
+    return draw(mixture, is_warped, Warp(*layout.warp[:, j]), layout.limits[:, j], noise, jnp)
+
+
+def as_distribution(model: TableModel) -> TableDistribution:
+    """The model with its constants in JAX's default float, and its Gaussians factorised."""
+    layout, modelled = model.layout, len(model.modelled)
+    positions = np.array([model.modelled.index(column) for column in model.columns[:modelled]])
+    chains = []
+    for _, gaussians, orders in model.members:
+        which, shares, spread = gaussians.slots
+        which = np.r_[0, which]
+        ranks = np.pad(orders.argsort(1), ((0, 0), (0, len(model.given))), constant_values=-1)
+        factors = ordered_factors(gaussians.covariance, ranks[:, layout.feature_column])
+        shared = {"mean": gaussians.mean[which], "rows": gaussians.rows[which]}
+        chains += [
+            {"ranks": rank, "factor": factor[which], "whiten": np.linalg.inv(factor)[which]}
+            | shared
+            | {"shares": shares, "spread": spread}
+            for rank, factor in zip(ranks, factors.swapaxes(0, 1), strict=True)
+        ]
+    cells, support = measure_spreading(model)
+    arrays = {name: x for name, x in layout._asdict().items() if name not in _INDEXES}
+    arrays |= cells._asdict()
+    arrays |= {f"chain_{name}": np.stack([c[name] for c in chains]) for name in chains[0]}
+    constants = np.concatenate([array.ravel() for array in arrays.values()]).clip(-1e30, 1e30)
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    fields = {
+        "weights": jax.device_put(np.stack([m.weights for m in model.members]).astype(dtype)),
+        "constants": jax.device_put(constants.astype(dtype)),
+        "shapes": tuple((name, array.shape) for name, array in arrays.items()),
+        "indexes": tuple(Indices(getattr(layout, name)) for name in _INDEXES),
+        "hidden": model.hidden,
+        "bounds": tuple(map(tuple, support[:, np.argsort(positions)].tolist())),
+        "positions": Indices(positions),
+        "orders": Indices(np.concatenate([member.orders for member in model.members])),
+    }
+    # Checking would trace the density, which a caller who only asks the table would wait for.
+    return internal.unchecked(TableDistribution, fields)
