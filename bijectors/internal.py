@@ -15,6 +15,7 @@ from bijectors.core import Bijector, Call, Mapped, Module
 from bijectors.core.conditions import Conditioned
 from bijectors.core.fields import ParamSpec
 from bijectors.core.module import members
+from bijectors.recurrent.recurrent import Memory, Recurrent
 
 M = TypeVar("M", bound=Module)
 C = TypeVar("C", bound=Constraint)
@@ -146,3 +147,18 @@ def is_increasing(bijector: Bijector, condition: Array | None) -> Any:
 def condition_ndims(owner: Conditioned) -> int:
     """How many trailing axes of a condition belong to one event."""
     return owner._condition_ndims
+
+
+# Series
+
+
+def observe(layer: Recurrent, y: Array, condition: Array | None) -> tuple[Array, Array, Memory]:
+    """The noise behind a known series, each step's log-det, and the memory after the last."""
+    return layer._observe(y, condition)
+
+
+def generate(
+    layer: Recurrent, memory: Memory, x: Array, condition: Array | None
+) -> tuple[Array, Array]:
+    """The series that follows `memory` given the noise `x`, and each step's log-det."""
+    return layer._generate(memory, x, condition)

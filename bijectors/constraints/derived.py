@@ -1,9 +1,7 @@
 """Constraints that composites derive from their members."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,17 +9,16 @@ from jax import Array
 
 from bijectors.arrays import namespace
 from bijectors.constraints.base import Constraint, Interval
-
-if TYPE_CHECKING:
-    from bijectors.core.bijector import Bijector
+from bijectors.constraints.invertible import Invertible
 
 
 class Image(Constraint):
     """The points that `bijector` maps `base` to, or that its inverse does if `inverse`."""
 
     _array_fields = ("base", "bijector")
+    bijector: Any  # Those who read it know it for a `Bijector`.
 
-    def __init__(self, base: Constraint, bijector: Bijector, *, inverse: bool) -> None:
+    def __init__(self, base: Constraint, bijector: Invertible, *, inverse: bool) -> None:
         ndims_in, ndims_out = bijector._ranks(inverse)
         self.base, self.bijector, self.inverse = base._over(ndims_in), bijector, inverse
         self.event_ndims = self.base.event_ndims - ndims_in + ndims_out

@@ -71,6 +71,3 @@ class Conditioner(Module):
         shapes = [layer.weight.shape for layer in self.layers]
         if any(before[0] != after[1] for before, after in itertools.pairwise(shapes)):
             raise ValueError(f"Conditioner: weights of shapes {shapes} do not follow one another.")
-
-
-Conditioner.__name__ = "MLP"  # Its stored name, until saving reads RENAMED.

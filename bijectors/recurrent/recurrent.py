@@ -202,15 +202,3 @@ class Recurrent(NeuralBijector):
         steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition)
         _, (y, log_dets) = lax.scan(advance, start, steps)
         return jnp.moveaxis(y, 0, -2), jnp.moveaxis(log_dets, 0, -1)
-
-
-def observe(layer: Recurrent, y: Array, condition: Array | None) -> tuple[Array, Array, Memory]:
-    """For `distributions`: the noise behind a series, each step's log-det, and the last memory."""
-    return layer._observe(y, condition)
-
-
-def generate(
-    layer: Recurrent, memory: Memory, x: Array, condition: Array | None
-) -> tuple[Array, Array]:
-    """For `distributions`: the series that follows `memory`, and each step's log-det."""
-    return layer._generate(memory, x, condition)

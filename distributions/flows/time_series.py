@@ -6,6 +6,7 @@ from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import distributions.flows.time_series_training as time_series_training
@@ -23,7 +24,6 @@ from bijectors.core import Call, require
 from bijectors.core.arguments import check_size
 from bijectors.core.conditions import as_condition
 from bijectors.math import gaussian
-from bijectors.recurrent.recurrent import generate, observe
 from distributions.composite.transformed import Transformed
 from distributions.data.rows import Rows
 from distributions.distribution import _prepared, as_shape
@@ -79,9 +79,9 @@ class TimeSeriesFlow(Transformed):
             hidden_size=hidden_size,
             condition_features=condition_features,
         )
-        shift = Affine(jnp.zeros(features), jnp.ones(features))
+        shift = Affine(np.zeros(features), np.ones(features))
         self.base = _noise(length, features)
-        self.bijector = Sequential([recurrent, TriangularLinear(jnp.eye(features)), shift])
+        self.bijector = Sequential([recurrent, TriangularLinear(np.eye(features)), shift])
 
     @property
     def length(self) -> int:
@@ -193,7 +193,7 @@ def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -
     flow = cast(TimeSeriesFlow, prepared)
     finite = jnp.isfinite(series)
     y, units_log_det, _ = internal.apply(flow._units, jnp.where(finite, series, 0), Call(True))
-    x, log_det, _ = observe(flow._recurrent, y, condition)
+    x, log_det, _ = internal.observe(flow._recurrent, y, condition)
     base = gaussian.log_density(x).sum(-1)
     possible = ~_from_first(~finite.all(-1)) & (base != -jnp.inf)
     score = jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
@@ -231,10 +231,10 @@ def _forecast(
             )
         past, future = condition[..., :known, :], condition[..., known:, :]
     standard = internal.apply(flow._units, series, Call(True)).value
-    memory = observe(flow._recurrent, standard, past)[2]
+    memory = internal.observe(flow._recurrent, standard, past)[2]
     noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
     noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
     paths = internal.apply(
-        flow._units, generate(flow._recurrent, memory, noise, future)[0], Call(False)
+        flow._units, internal.generate(flow._recurrent, memory, noise, future)[0], Call(False)
     )
     return paths.value.astype(history.dtype)
