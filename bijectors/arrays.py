@@ -50,6 +50,16 @@ def as_float(value: Any, name: str = "the input") -> Array:
     return jnp.asarray(as_real(value, name))
 
 
+def stored_float(value: Any) -> Array:
+    """`as_float` for a known value that an object keeps: a copy, for which nothing is compiled."""
+    if isinstance(value, Array):
+        return as_float(value)
+    if type(value) in (int, float):
+        return jax.device_put(float(value))
+    value = as_real(value)
+    return jax.device_put(np.array(value, jax.dtypes.canonicalize_dtype(value.dtype)))
+
+
 def compute_dtype(dtype: DTypeLike) -> np.dtype:
     """The dtype to calculate in: half precision is widened to float32."""
     return jnp.promote_types(dtype, jnp.float32)
@@ -58,6 +68,16 @@ def compute_dtype(dtype: DTypeLike) -> np.dtype:
 def cast(tree: T, dtype: DTypeLike) -> T:
     """Every leaf of `tree` in `dtype`."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
+
+
+def with_rank(x: Any, ndim: int) -> Any:
+    """`x` with leading axes of length 1 up to `ndim`, so that no rank is promoted silently."""
+    return x.reshape((1,) * (ndim - x.ndim) + x.shape) if 0 < np.ndim(x) < ndim else x
+
+
+def same_rank(*arrays: Any) -> list[Any]:
+    """The arrays `with_rank` of the highest among them. Scalars are left as they are."""
+    return [with_rank(x, max(map(np.ndim, arrays))) for x in arrays]
 
 
 def last_axes(ndims: int) -> Shape:

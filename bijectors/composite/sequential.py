@@ -7,7 +7,7 @@ from typing import Any
 
 from jax import Array
 
-from bijectors.arrays import Shape, broadcast_batches, split_shape
+from bijectors.arrays import Shape, broadcast_batches, same_rank, split_shape
 from bijectors.constraints import Constraint
 from bijectors.core import Bijector, Call, Composite, Mapped, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
@@ -109,4 +109,4 @@ class Sequential(Group):
 
     def _increasing(self, condition: Array | None) -> Any:
         signs = (m._increasing(condition_for(m, self, condition, 0)) for m in self.bijectors)
-        return functools.reduce(operator.eq, signs, True)
+        return functools.reduce(operator.eq, same_rank(*signs), True)

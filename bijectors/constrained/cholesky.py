@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from bijectors import constraints, supports
-from bijectors.arrays import Shape, check_event_shape
+from bijectors.arrays import Shape, check_event_shape, with_rank
 from bijectors.constrained.vectors import pad_last, positive_exp
 from bijectors.constraints.structured import CorrCholeskyFactors, LowerCholeskyFactors
 from bijectors.core import Bijector
@@ -117,7 +117,7 @@ def _log_det(log_sech: Array) -> Array:
     """Entry (i, j) counts twice for itself, and once for each later free entry of its row."""
     index = np.arange(log_sech.shape[-1])
     counts = np.tril(index[:, None] - index + 1, -1)
-    return (log_sech * counts.astype(log_sech.dtype)).sum((-2, -1))
+    return (log_sech * with_rank(counts.astype(log_sech.dtype), log_sech.ndim)).sum((-2, -1))
 
 
 def _hypot(positive: Array, other: Array) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bijectors import constraints, supports
-from bijectors.arrays import Shape, check_event_shape
+from bijectors.arrays import Shape, check_event_shape, with_rank
 from bijectors.constraints.structured import OrderedVectors, Simplex
 from bijectors.core import Bijector
 
@@ -62,7 +62,7 @@ class StickBreaking(Bijector):
 
 
 def _log_pieces_left(x: Array) -> Array:
-    return jnp.log(jnp.arange(x.shape[-1], 0, -1, dtype=x.dtype))
+    return with_rank(jnp.log(jnp.arange(x.shape[-1], 0, -1, dtype=x.dtype)), x.ndim)
 
 
 class Ordered(Bijector):

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Numbers, as_real, is_traced, last_axes, namespace, select
+from bijectors.arrays import Numbers, as_real, is_traced, last_axes, namespace, same_rank, select
 
 
 class Constraint:
@@ -152,7 +152,8 @@ class Interval(Constraint):
         xp = namespace(x, *self._flatten()[0])
         x = xp.asarray(x)
         with np.errstate(over="ignore"):
-            return x, xp.asarray(self.low, x.dtype), xp.asarray(self.high, x.dtype)
+            x, low, high = same_rank(x, *(xp.asarray(b, x.dtype) for b in (self.low, self.high)))
+        return x, low, high
 
     def _holds(self, x: Any) -> Any:
         x, low, high = self._bounds_for(x)
@@ -167,8 +168,9 @@ class Interval(Constraint):
 
     def _feasible(self, x: Any = None) -> Any:
         xp = namespace(self.low, self.high)
-        has_low, has_high = self.low > -math.inf, self.high < math.inf
-        low, high = select(has_low, self.low, 0.0), select(has_high, self.high, 0.0)
+        low, high = same_rank(self.low, self.high)
+        has_low, has_high = low > -math.inf, high < math.inf
+        low, high = select(has_low, low, 0.0), select(has_high, high, 0.0)
         # The step grows with the bound, because 1e9 + 1 rounds back to 1e9.
         above, below = low + xp.maximum(1, abs(low) / 4), high - xp.maximum(1, abs(high) / 4)
         return select(

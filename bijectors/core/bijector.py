@@ -23,6 +23,7 @@ from bijectors.arrays import (
     compute_dtype,
     last_axes,
     split_shape,
+    with_rank,
 )
 from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import regions
@@ -33,6 +34,7 @@ from bijectors.core.conditions import (
     condition_for,
 )
 from bijectors.core.module import Module
+from bijectors.math.undefined import nan_where
 
 
 class Call(NamedTuple):
@@ -240,7 +242,8 @@ class Bijector(Module):
         if call.condition is not None and self._broadcasts_condition:
             shape = batch + call.condition.shape[len(condition_batch) :]
             call = call._replace(condition=broadcast_to(call.condition, shape))
-        value, log_det, inside = self._map(broadcast_to(x, batch + event), call)
+        aligned = self._with_batch_rank(len(batch))
+        value, log_det, inside = aligned._map(broadcast_to(x, batch + event), call)
         if jnp.shape(value) != batch + event_out or jnp.ndim(log_det) > len(batch):
             raise ValueError(
                 f"{type(self).__name__} returned a value of shape {jnp.shape(value)} and a log-det "
@@ -250,6 +253,21 @@ class Bijector(Module):
         if inside is not None:
             inside = broadcast_to(inside, batch)
         return Mapped(value, broadcast_to(log_det, batch), inside)
+
+    def _with_batch_rank(self, ndim: int) -> Bijector:
+        """The same map with `ndim` batch axes on each batched parameter, if JAX insists on that.
+
+        The hooks, a user's too, may then broadcast under `jax_numpy_rank_promotion="raise"`.
+        """
+        settings: Any = jax.config
+        if settings.jax_numpy_rank_promotion == "allow" or not self.batch_shape:
+            return self
+        fields, elementwise = self._fields(), self._ranks(False) == (0, 0)
+        for name, spec in self._params.items():
+            ndims = spec.event_ndims or spec.constraint.event_ndims
+            if ndims or elementwise or spec.event_ndims == 0:
+                fields[name] = with_rank(fields[name], ndim + ndims)
+        return self._unchecked(fields)
 
     def _apply_within(self, outer: Any, x: Array, call: Call, event_ndims: int) -> Mapped:
         """`_apply` as a member of `outer`, whose events have `event_ndims` axes at this step."""
@@ -294,9 +312,9 @@ def _evaluate(
     value, log_det, inside = bijector._apply(wide, call)
     undefined = jnp.isnan(x).any(last_axes(ndims_in))
     if inside is not None:
-        value = jnp.where(jnp.expand_dims(inside, last_axes(ndims_out)), value, jnp.nan)
-        undefined |= ~inside
-    log_det = jnp.where(undefined, jnp.nan, log_det)
+        value = nan_where(jnp.expand_dims(~inside, last_axes(ndims_out)), value)
+        undefined = with_rank(undefined, inside.ndim) | ~inside
+    log_det = nan_where(undefined, log_det)
     if event_ndims is not None and event_ndims != ndims_in:
         if not ndims_in < event_ndims <= ndims_in + log_det.ndim:
             raise ValueError(

@@ -1,22 +1,21 @@
 """Where a single bijector sends a set, which is what makes supports exact."""
 
-from __future__ import annotations
-
+import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors.arrays import select
+from bijectors.arrays import same_rank, select
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.constraints.derived import Image
-
-if TYPE_CHECKING:
-    from bijectors.core.bijector import Bijector
+from bijectors.constraints.invertible import Invertible
 
 
-def transport(bijector: Bijector, region: Constraint, *, inverse: bool, check: bool) -> Constraint:
+def transport(
+    bijector: Invertible, region: Constraint, *, inverse: bool, check: bool
+) -> Constraint:
     """The image of the part of `region` that the bijector takes."""
     source, target = bijector.domain, bijector.codomain
     if inverse:
@@ -44,7 +43,7 @@ def transport(bijector: Bijector, region: Constraint, *, inverse: bool, check: b
 
 
 def _map_interval(
-    bijector: Bijector, region: Interval, source: Interval, target: Interval, inverse: bool
+    bijector: Invertible, region: Interval, source: Interval, target: Interval, inverse: bool
 ) -> Interval:
     function = bijector.inverse if inverse else bijector.forward
     rising = bijector._increasing(None)
@@ -58,13 +57,13 @@ def _map_interval(
     first = end(
         region.low,
         region.low_closed,
-        not region._no_low and region.low > source.low,
+        not region._no_low and operator.gt(*same_rank(region.low, source.low)),
         select(rising, target.low, target.high),
     )
     last = end(
         region.high,
         region.high_closed,
-        not region._no_high and region.high < source.high,
+        not region._no_high and operator.lt(*same_rank(region.high, source.high)),
         select(rising, target.high, target.low),
     )
     low, low_closed = (select(rising, a, b) for a, b in zip(first, last, strict=True))
@@ -78,5 +77,5 @@ def probe_direction(function: Callable[[Any], Array], domain: Interval) -> Array
     near = Interval(middle, domain.high)._feasible()
     rise = function(near) - function(middle)
     # Rounding can hide the rise over a short step, as it does in 1e9 - x.
-    far = [jnp.clip(middle + step, domain.low, domain.high) for step in (-1e9, 1e9)]
+    far = [jnp.clip(*same_rank(middle + step, domain.low, domain.high)) for step in (-1e9, 1e9)]
     return jnp.where(jnp.abs(rise) > 0, rise > 0, function(far[1]) >= function(far[0]))

@@ -138,8 +138,9 @@ def _bin_tangents(number: Array, d_sizes: Array) -> _Bin:
     bins, rows = (len(d_sizes) + 1) // 3, np.arange(len(d_sizes))
 
     def column(values: np.ndarray) -> Array:
-        return jnp.asarray(values, number.dtype).reshape(-1, *(1,) * number.ndim)
+        return jnp.asarray(values, number.dtype).reshape(-1, *(1,) * (d_sizes.ndim - 1))
 
+    number = number[None]
     offset = column(rows) - number
 
     def pick(chosen: Array) -> Array:
@@ -151,7 +152,7 @@ def _bin_tangents(number: Array, d_sizes: Array) -> _Bin:
         return _Side(start, pick(offset == first), (own * d_sizes).sum(0))
 
     left_slope = pick((offset == 2 * bins - 1) & (number > 0))
-    return _Bin(number, side(0), side(bins), left_slope, pick(offset == 2 * bins))
+    return _Bin(number[0], side(0), side(bins), left_slope, pick(offset == 2 * bins))
 
 
 # Checkpointed, so that a backward pass stores the point and none of the terms made from it.

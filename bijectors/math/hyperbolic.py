@@ -40,6 +40,8 @@ def _exponentials(u: Array) -> tuple[Array, Array, Array]:
 
 
 def _small_sinh(u: Array) -> Array:
+    """`sinh|u|` up to 1. Beyond that the series would overflow, in a branch that is discarded."""
+    u = jnp.minimum(jnp.abs(u), 1)
     return u * power_series(u * u, lambda k: 1 / math.factorial(2 * k + 1))
 
 
@@ -48,7 +50,7 @@ def scaled_sinh(u: Array, times: Real, over: Real) -> Array:
     """`times * sinh(u) / over`, right even where `sinh(u)` alone overflows."""
     root, boost, decay = _exponentials(u)
     large = double((root / over) * (root * times * ((1 - decay**2) / 4)) * boost)
-    small = times * _small_sinh(jnp.abs(u)) / over
+    small = times * _small_sinh(u) / over
     return stored(side(u) * jnp.where(jnp.abs(u) < 1, small, large))
 
 
@@ -78,7 +80,7 @@ def sinh(u: Array) -> Array:
 def tanh(u: Array) -> Array:
     """`tanh(u)`; XLA's is up to 7 ulp off, and its derivative `1 - tanh²` is 0 from about 8."""
     decay = _exponentials(u)[2]
-    top = jnp.where(jnp.abs(u) < 1, 2 * _small_sinh(jnp.abs(u)) * decay, 1 - decay**2)
+    top = jnp.where(jnp.abs(u) < 1, 2 * _small_sinh(u) * decay, 1 - decay**2)
     return side(u) * top / (1 + decay**2)
 
 
@@ -132,7 +134,7 @@ def scaled_asinh(x: Array, unit: Real) -> Array:
     """`asinh(x / unit)` from one logarithm, right even where `x / unit` overflows."""
     z = in_units(x, unit)
     huge = jnp.abs(z) > HUGE
-    excess = jnp.abs(z) + z * z / (1 + _root(z))
+    excess = jnp.abs(z) + jnp.minimum(z * z, HUGE**2) / (1 + _root(z))
     total = jnp.where(huge, jnp.abs(x), 1 + excess)
     size = jnp.log(total) + jnp.where(huge, LOG_2 - jnp.log(unit), lost_in_sum(excess, total))
     return stored(side(x) * size)

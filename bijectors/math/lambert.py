@@ -34,7 +34,8 @@ define_partials(stretch, _stretch_partials, spread=True)
 
 def _lambert_w(y: Array, delta: Array) -> Array:
     """The `w` with `w exp(w) = δ y²`, even where that overflows."""
-    z = 2 * _exponent(y, delta)
+    exact = 2 * _exponent(y, delta)
+    z = jnp.maximum(exact, epsilon(y))  # At 0, the steps below would divide 0 by 0.
     log_z, huge = jnp.log(delta) + 2 * jnp.log(jnp.abs(y)), z > 2.0**60
     # Winitzki's (2003) approximation is within 2%, and each Newton step squares the error.
     start = jnp.where(huge, log_z, log1p(z))
@@ -42,7 +43,7 @@ def _lambert_w(y: Array, delta: Array) -> Array:
     for _ in range(2 if y.dtype == jnp.float32 else 4):
         residual = jnp.log(jnp.where(huge, 1, z) / w) + jnp.where(huge, log_z, 0) - w
         w = w + w * (residual / (1 + w))
-    return jnp.where((z < epsilon(y)) | jnp.isinf(y), z, w)
+    return jnp.where((exact < epsilon(y)) | jnp.isinf(y), exact, w)
 
 
 @jax.custom_jvp
@@ -50,8 +51,9 @@ def _solve(y: Array, delta: Array) -> tuple[Array, Array, Array]:
     """The inverse `x`, `w = δ x²` and `x / y`."""
     w = _lambert_w(y, delta)
     # exp(-w / 2) magnifies the error of a large w, and the square root fails as δ goes to 0.
-    x = jnp.where(w < 1, y * jnp.exp(-w / 2), side(y) * jnp.sqrt(w / delta))
-    return x, w, jnp.where(w < 1, jnp.exp(-w / 2), x / y)
+    near, ratio = w < 1, jnp.exp(-w / 2)
+    x = jnp.where(near, y * ratio, side(y) * jnp.sqrt(w / jnp.where(near, 1, delta)))
+    return x, w, jnp.where(near, ratio, x / jnp.where(near, 1, y))
 
 
 def _solve_partials(result: tuple[Array, ...], y: Array, delta: Array) -> list[tuple[Array, ...]]:

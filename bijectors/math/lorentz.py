@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors.arrays import Numbers, as_float, compute_dtype
+from bijectors.arrays import Numbers, as_float, compute_dtype, same_rank
 from bijectors.math.radial import cosh_of_root, log_sinhc_of_root, sinhc_of_root, squared_acosh1p
 
 
@@ -38,6 +38,7 @@ def cosh_distance_m1(a: Array, b: Array) -> Array:
 
     The textbook `a₀ b₀ - a·b - 1` cancels for points that are close, or both far out.
     """
+    a, b = same_rank(a, b)
     a_scale, b_scale = 1 + time_of(a), 1 + time_of(b)
     gap = a / a_scale - b / b_scale
     # A fused multiply-add leaves a rounding error where the points are the same.
@@ -47,6 +48,7 @@ def cosh_distance_m1(a: Array, b: Array) -> Array:
 
 def translate(by: Array, space: Array) -> Array:
     """Apply the Lorentz boost that takes (1, 0, ..., 0) to the point `by`. `-by` undoes it."""
+    by, space = same_rank(by, space)
     moved_time = 1 + cosh_distance_m1(-by, space)
     return space + by / (1 + time_of(by)) * (time_of(space) + moved_time)
 
@@ -118,5 +120,5 @@ def _evaluate(function: Callable[[Array, Array], Array], a: Array, b: Array) -> 
             f"{function.__name__[1:]}: both arguments need the same n + 1 >= 2 coordinates on "
             f"their last axis, got shapes {a.shape} and {b.shape}."
         )
-    dtype = jnp.result_type(a, b)
+    dtype, (a, b) = jnp.result_type(a, b), same_rank(a, b)
     return function(a.astype(compute_dtype(dtype)), b.astype(compute_dtype(dtype))).astype(dtype)

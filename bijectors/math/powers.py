@@ -87,7 +87,7 @@ def undeformed(y: Array, p: Array) -> Array:
     w = times_log(p, y)
     z = jnp.where(w < -0.5, jnp.log(_base(y, p)), log1p(w))
     z = jnp.where(w > largest(y), jnp.log(jnp.abs(p)) + jnp.log(jnp.abs(y)), z)
-    return jnp.where(jnp.abs(w) < epsilon(y), y, z / p)
+    return jnp.where(jnp.abs(w) < epsilon(y), y, z / jnp.where(p == 0, 1, p))
 
 
 def _undeformed_partials(log: Array, y: Array, p: Array) -> tuple[Array, Array]:

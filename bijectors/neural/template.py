@@ -19,6 +19,7 @@ from bijectors.constraints.base import Constraint, is_real
 from bijectors.core import Bijector, Call, Module
 from bijectors.core.fields import Role
 from bijectors.kernels.modulation import DEFAULT_LIMIT, LOCATION_LIMIT, soft_clip
+from bijectors.math.undefined import nan_where
 from bijectors.neural.circular import is_circular
 from bijectors.parameters import parameters, to_raw, unconstrain
 
@@ -111,7 +112,7 @@ def transform(
     if stages := _own_method(template, "_stages"):
         return _in_stages(stages(), outputs, x, inverse)
     value, log_det, inside = offset(template, outputs)._apply(x, Call(inverse))
-    return value if inside is None else jnp.where(inside, value, jnp.nan), log_det
+    return value if inside is None else nan_where(~inside, value), log_det
 
 
 def _own_method(template: Bijector, name: str) -> Callable[..., Any] | None:
