@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Numbers, as_float, as_real, is_traced
+from bijectors.arrays import Numbers, as_real, is_traced, stored_float
 from bijectors.constraints import Constraint, real
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def checked_param(label: str, value: Any, spec: ParamSpec) -> Array:
     # A literal stays concrete under jit, so that later checks can read it.
     with jax.ensure_compile_time_eval(), np.errstate(over="ignore"):
         _check(label, np.asarray(given), spec.constraint, "")
-        stored = as_float(value)
+        stored = stored_float(value)
         if stored.dtype != given.dtype:
             rounded = np.asarray(stored)
             _check(label, rounded, spec.constraint, f" after rounding to {rounded.dtype}")

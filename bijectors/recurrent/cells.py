@@ -4,6 +4,7 @@ Weights have one row per gate unit, with the gates stacked in PyTorch's order.
 """
 
 import abc
+import functools
 from typing import ClassVar
 
 import jax
@@ -29,8 +30,13 @@ def _product(x: Array, weight: Array) -> Array:
 
 def _memory_logits(hidden_size: int) -> np.ndarray:
     # NumPy would round these otherwise, and a checkpoint knows its model by the initial weights.
-    with jax.ensure_compile_time_eval():
-        return np.asarray(jnp.log(jnp.geomspace(1.0, _LONGEST_MEMORY, hidden_size)))
+    with jax.core.eval_context():
+        return np.asarray(_log_spaced(1.0, _LONGEST_MEMORY, hidden_size))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _log_spaced(first: float, last: float, count: int) -> Array:
+    return jnp.log(jnp.geomspace(first, last, count))
 
 
 class Cell(Module):
