@@ -16,6 +16,7 @@ from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import Bijector, Call, Composite, Indices, Mapped, require, static
 from bijectors.core.arguments import check_size
 from bijectors.core.module import members
+from bijectors.kernels.platforms import short_scan
 from bijectors.linear.rearrange import Permute
 
 _MEMORY_MODES = ("auto", "store", "checkpoint", "reversible")
@@ -24,6 +25,8 @@ _DEEPEST_STORED = 16
 
 class Scan(Composite):
     """`y = f_n(... f_2(f_1(x)))` for layers of one structure, compiled once whatever their number.
+
+    On a GPU or a TPU, up to 8 layers are unrolled.
 
     Args:
         layers: A sequence of bijectors that keep the event shape and differ only in their arrays,
@@ -210,7 +213,7 @@ def _run(scan: Scan, x: Array, condition: Array | None, inverse: bool, strict: b
     zero = jnp.zeros_like(x).sum(0 if ndims == 1 else last_axes(ndims))
     start = Mapped(x, zero, None if _unbounded(scan.layers) else zero == 0)
     entries = scan.layers, scan._orders
-    return jax.lax.scan(body, start, entries, length=scan.depth, reverse=inverse)[0]
+    return short_scan(body, start, entries, length=scan.depth, reverse=inverse)[0]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3, 4))
@@ -239,7 +242,7 @@ def _rebuild_inputs(inverse: bool, strict: bool, kept: Any, d_result: Mapped) ->
         return (x, d_x, jax.tree.map(jnp.add, d_condition, d_more)), d_layer
 
     start = y, d_result.value, jax.tree.map(jnp.zeros_like, condition)
-    (_, d_x, d_condition), d_layers = jax.lax.scan(
+    (_, d_x, d_condition), d_layers = short_scan(
         body, start, (scan.layers, scan._orders), length=scan.depth, reverse=not inverse
     )
     return scan._unchecked(scan._fields() | {"layers": d_layers}), d_x, d_condition

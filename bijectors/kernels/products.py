@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -33,12 +34,21 @@ def row(vector: Array, like: Array) -> Array:
 
 def matmul(weight: Array, x: Array) -> Array:
     """`weight` applied along the first axis of `x`."""
-    return (_narrow_matmul if 0 < len(x) <= _MOST_UNROLLED else plain_matmul)(weight, x)
+    return (_narrow_matmul if _is_narrow(x) else plain_matmul)(weight, x)
 
 
 def plain_matmul(weight: Array, x: Array) -> Array:
     """`matmul` as one product."""
     return jnp.tensordot(weight, x, 1, precision=conditioner_precision())
+
+
+def cpu_matmul(weight: Array, x: Array) -> Array:
+    """`matmul` for code that has chosen its platform already."""
+    return (_narrow_cpu_matmul if _is_narrow(x) else plain_matmul)(weight, x)
+
+
+def _is_narrow(x: Array) -> bool:
+    return 0 < len(x) <= _MOST_UNROLLED
 
 
 def _outer_products(weight: Array, x: Array) -> Array:
@@ -47,12 +57,16 @@ def _outer_products(weight: Array, x: Array) -> Array:
     return functools.reduce(operator.add, terms)
 
 
-@jax.custom_jvp
-def _narrow_matmul(weight: Array, x: Array) -> Array:
-    return by_platform(weight, x, cpu=_outer_products, accelerator=plain_matmul)
+def _with_plain_derivatives(product: Callable[[Array, Array], Array]) -> jax.custom_jvp:
+    wrapped = jax.custom_jvp(product)
+    wrapped.defjvps(
+        lambda d_weight, _, weight, x: plain_matmul(d_weight, x),
+        lambda d_x, _, weight, x: plain_matmul(weight, d_x),
+    )
+    return wrapped
 
 
-_narrow_matmul.defjvps(
-    lambda d_weight, _, weight, x: plain_matmul(d_weight, x),
-    lambda d_x, _, weight, x: plain_matmul(weight, d_x),
+_narrow_cpu_matmul = _with_plain_derivatives(_outer_products)
+_narrow_matmul = _with_plain_derivatives(
+    lambda weight, x: by_platform(weight, x, cpu=_outer_products, accelerator=plain_matmul)
 )

@@ -9,7 +9,9 @@ takes a window of fixed size. A unit that a window covers too early gets a wrong
 mask hides until the unit's own step replaces it. One that is covered again gets the same value.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -19,9 +21,22 @@ from jax import Array
 
 from bijectors.kernels.masked import MaskedNetwork, Transform
 from bijectors.kernels.perceptron import bound_input
-from bijectors.kernels.products import column, matmul
+from bijectors.kernels.platforms import by_platform
+from bijectors.kernels.products import column, cpu_matmul, plain_matmul
 
-_STEPS_PER_GROUP = 8
+
+class _Plan(NamedTuple):
+    """How a platform groups the steps."""
+
+    steps_per_group: int
+    steps_per_turn: int  # Of the loop.
+    product: Callable[[Array, Array], Array]
+
+
+_CPU = _Plan(8, 1, cpu_matmul)  # A group's units stay in the cache.
+# An accelerator pays for each launch, so most flows are one group, and so one loop of one product
+# for each layer. The limit is for gradients, which keep a group's units at each of its steps.
+_ACCELERATOR = _Plan(128, 4, plain_matmul)
 
 
 class _Windows(NamedTuple):
@@ -54,9 +69,22 @@ def in_turn(
     network: MaskedNetwork, transform: Transform, x: Array, context: list[Array]
 ) -> tuple[Array, Array]:
     """The `y` with `y[j] = transform(network(context, y)[j], x[j])`, and each element's log-det."""
+    transform = jax.jit(transform, inline=True)  # Traced once for both platforms.
+    run = functools.partial(_substitute, network, transform)
+    return by_platform(
+        x,
+        context,
+        cpu=functools.partial(run, _CPU),
+        accelerator=functools.partial(run, _ACCELERATOR),
+    )
+
+
+def _substitute(
+    network: MaskedNetwork, transform: Transform, plan: _Plan, x: Array, context: list[Array]
+) -> tuple[Array, Array]:
     layers, activation = network
-    features, batch = len(x), x.shape[1:]
-    groups = math.ceil(features / _STEPS_PER_GROUP)
+    features, batch, product = len(x), x.shape[1:], plan.product
+    groups = math.ceil(features / plan.steps_per_group)
     steps = math.ceil(features / groups)
     # The last group goes back over a few features if the groups do not come out even.
     firsts = np.minimum(steps * np.arange(groups), features - steps)
@@ -70,9 +98,9 @@ def in_turn(
         units = list(units)
         for depth, (block, earlier) in enumerate(hidden, 1):
             rows = starts[depth], windows[depth].step_size
-            total = _get(earlier, *rows) + matmul(_get(block, *rows), units[depth - 1])
+            total = _get(earlier, *rows) + product(_get(block, *rows), units[depth - 1])
             units[depth] = _put(units[depth], activation(total), starts[depth])
-        y, log_det = transform(outputs + matmul(weight, units[-1]), x)
+        y, log_det = transform(outputs + product(weight, units[-1]), x)
         units[0] = _put(units[0], bound_input(y)[None], starts[0])
         return units, (y, log_det)
 
@@ -85,7 +113,7 @@ def in_turn(
             earlier = column(_get(layer.bias, *rows), x)
             if source.group_starts.any():
                 before = jnp.arange(weight.shape[1]) < starts[depth]
-                earlier += matmul(jnp.where(before, weight, 0), known[depth])
+                earlier += product(jnp.where(before, weight, 0), known[depth])
             parts.append((_get(weight, starts[depth], source.group_size, 1), earlier))
             units.append(_get(known[depth], starts[depth], source.group_size))
         *hidden, last = parts
@@ -94,20 +122,21 @@ def in_turn(
             lambda units, now: step(units, (now[0], hidden, *now[1:])),
             units,
             (step_starts, *by_step, x),
+            unroll=plan.steps_per_turn,
         )
         return [_put(known[i], new, starts[i]) for i, new in enumerate(units)], results
 
     zero = jnp.zeros_like(x[0])  # Sharded as the batch is.
     known = [jnp.concatenate([*map(bound_input, context), jnp.zeros_like(x)])]
     known += [jnp.broadcast_to(zero, (len(layer.bias), *batch)) for layer in layers[:-1]]
+    starts = np.stack([window.group_starts for window in windows], -1)
+    step_starts = np.stack([window.step_starts for window in windows], -1)
+    if groups == 1:
+        return group(known, (starts[0], step_starts[0], x))[1]
     whole = (groups - 1) * steps
-    inputs = (
-        np.stack([window.group_starts for window in windows], -1),
-        np.stack([window.step_starts for window in windows], -1),
-        jnp.concatenate([x[:whole], x[-steps:]]).reshape(groups, steps, *batch),
-    )
+    grouped = jnp.concatenate([x[:whole], x[-steps:]]).reshape(groups, steps, *batch)
     y, log_det = (
         jnp.concatenate([rows[:-1].reshape(whole, *batch)[: firsts[-1]], rows[-1]])
-        for rows in jax.lax.scan(group, known, inputs)[1]
+        for rows in jax.lax.scan(group, known, (starts, step_starts, grouped))[1]
     )
     return y, log_det

@@ -6,10 +6,12 @@ import numpy as np
 from jax import Array
 
 from bijectors import constraints
-from bijectors.arrays import Numbers, Shape, as_real, is_traced
+from bijectors.arrays import Numbers, Shape, as_real, is_traced, same_rank, with_rank
 from bijectors.core import Bijector, Param, param
 from bijectors.core.arguments import check_size
-from bijectors.linear.triangles import invert_lower, invertible_lower_triangle
+from bijectors.kernels.platforms import short_scan
+from bijectors.kernels.triangular import invert_lower
+from bijectors.linear.triangles import invertible_lower_triangle
 
 
 def _times(matrix: Array, x: Array) -> Array:
@@ -116,7 +118,10 @@ class LULinear(Linear):
             for entries in (self.lower, self.upper)
         )
         identity = jnp.eye(n, dtype=dtype)
-        return lower + identity, upper.mT + identity * self.diagonal[..., None]
+        lower, upper, identity, diagonal = same_rank(
+            lower, upper, identity, self.diagonal[..., None]
+        )
+        return lower + identity, upper.mT + identity * diagonal
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         lower, upper = self._factors()
@@ -155,15 +160,14 @@ class Householder(Linear):
 
     def _reflect(self, x: Array, *, reverse: bool) -> Array:
         def reflect(x: Array, v: Array) -> tuple[Array, None]:
-            return x - v * (
-                2 * (v * x).sum(-1, keepdims=True) / (v * v).sum(-1, keepdims=True)
-            ), None
+            v = with_rank(v, x.ndim)
+            along = (v * x).sum(-1, keepdims=True) / (v * v).sum(-1, keepdims=True)
+            return x - v * (2 * along), None
 
         # Length does not matter, and v · v would overflow or vanish for extreme ones.
         largest = jax.lax.stop_gradient(jnp.abs(self.vectors).max(-1, keepdims=True))
-        return jax.lax.scan(
-            reflect, x, jnp.moveaxis(self.vectors / largest, -2, 0), reverse=reverse
-        )[0]
+        vectors = jnp.moveaxis(self.vectors / largest, -2, 0)
+        return short_scan(reflect, x, vectors, length=len(vectors), reverse=reverse)[0]
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, float]:
         return self._reflect(x, reverse=False), 0.0
