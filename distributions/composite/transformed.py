@@ -15,6 +15,7 @@ from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Call, Mapped, Module, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
 from bijectors.parameters import free_paths
+from distributions.composite.blocks import by_blocks
 from distributions.composite.independent import Independent
 from distributions.composite.stages import chain, started_through
 from distributions.data.pulling import pulled_back
@@ -95,6 +96,11 @@ class Transformed(Distribution):
         return condition_for(self.base, self, condition, 0)
 
     def _push(self, x: Array, condition: Array | None) -> Mapped:
+        if not internal.holds_network(self.bijector):
+            return self._push_block(x, condition)
+        return by_blocks(type(self)._push_block, self, x, condition, len(self._source.event_shape))
+
+    def _push_block(self, x: Array, condition: Array | None) -> Mapped:
         ndims = len(self._source.event_shape)
         mapped = internal.apply_within(self.bijector, self, x, Call(False, condition), ndims)
         if mapped.inside is None:
@@ -111,6 +117,9 @@ class Transformed(Distribution):
         return self._guarded_log_prob(value, condition)
 
     def _guarded_log_prob(self, value: Array, condition: Array | None) -> Array:
+        return by_blocks(type(self)._score_block, self, value, condition, len(self.event_shape))
+
+    def _score_block(self, value: Array, condition: Array | None) -> Array:
         y, inside = internal.guard(
             internal.over_events(real, len(self.event_shape)), value, strict=True
         )
