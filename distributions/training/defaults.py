@@ -1,8 +1,12 @@
 """The settings of minibatch training, for models that do not bring their own."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from distributions.training.loop import Settings, adam
+
+_MANY_ROWS = 20_000
 
 
 def for_few_parameters() -> Settings:
@@ -21,16 +25,22 @@ def for_few_parameters() -> Settings:
 
 def for_networks(shape: tuple[int, ...], *, conditional: bool) -> Settings:
     """Early stopping on held-out rows, for data of this shape."""
-    return Settings(
+    # A small table can overfit within a few dozen steps; a large one is costly to validate.
+    steps_per_round = int(np.clip(shape[0] // 2560 * 10, 20, 100))
+    brief = Settings(
         adam(3e-3),
         steps=50_000,
-        # A small table can overfit within a few dozen steps; a large one is costly to validate.
-        steps_per_round=int(np.clip(shape[0] // 2560 * 10, 20, 100)),
+        steps_per_round=steps_per_round,
         patience=5,
         tolerance=1e-3,
         cuts=1,
         average=0.98,
     )
+    if not conditional and shape[0] < _MANY_ROWS:
+        return brief
+    # A conditional density can be far sharper than the data, and many rows show fine detail.
+    # Both are learned slowly, with long stretches in which the held-out loss only wanders.
+    return replace(brief, patience=12, cuts=2, average=min(1 - 0.4 / steps_per_round, 0.995))
 
 
 def for_flow_matching(shape: tuple[int, ...]) -> Settings:
