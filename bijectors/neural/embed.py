@@ -17,7 +17,7 @@ from bijectors.networks.foreign import as_module, for_each, output_length
 from bijectors.neural.base import NetworkBijector, is_identity
 from bijectors.neural.conditions import ConditionUnits
 
-_FARTHEST = 1e12  # In standard units. It keeps the sums and squares in a network finite.
+_FARTHEST = 1e6  # In standard units. It keeps the sums and powers in a network finite.
 
 
 class EmbedCondition(Composite):
