@@ -192,7 +192,7 @@ class Transformed(Distribution):
         region = self._source.support
         for prefix, step in chain(self.bijector, "bijector."):
             if not internal.covers(region, step.domain):
-                paths += [prefix + path for path in free_paths(step)]
+                paths[:0] = [prefix + path for path in free_paths(step)]  # The outermost first.
             region = internal.image(step, region)
         return paths
 

@@ -9,22 +9,21 @@ import numpy as np
 from bijectors import Module, internal
 from bijectors.neural.layer import NeuralBijector
 from bijectors.parameters import with_values
-from distributions.added import ADDED_FIELDS, RENAMED
 from distributions.data.summary import DataSummary
 from distributions.training.loop import Settings, adam
+from distributions.versions import CHANGES
 
 M = TypeVar("M")
 
 
 def _stored_name(module: Module) -> str:
     name = type(module).__name__
-    return {new: old for old, new in RENAMED.items()}.get(name, name)
+    return {new: old for old, new in CHANGES[2].renamed.items()}.get(name, name)
 
 
 def added_fields(module: Module) -> dict[str, Any]:
     """The fields that a module's class has gained, with the values that mean what it was before."""
-    owners = [cls.__name__ for cls in type(module).__mro__]
-    return {name: x for owner in owners for name, x in ADDED_FIELDS.get(owner, {}).items()}
+    return CHANGES[2].added_to(cls.__name__ for cls in type(module).__mro__)
 
 
 def model_of_then(tree: M) -> M:

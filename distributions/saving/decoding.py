@@ -11,7 +11,6 @@ from bijectors import Scan, internal
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
 from bijectors.core.module import members
-from distributions.added import ADDED_FIELDS, RENAMED
 from distributions.saving.schema import (
     MAX_DEPTH,
     MAX_EMPTY_EXTENT,
@@ -52,10 +51,8 @@ class Decoder:
             case {"dict": dict(entries)}:
                 return self._entries(entries, depth)
             case {"class": str(name), "fields": dict(fields)}:
-                name = RENAMED.get(name, name)
                 if name not in self._library_classes:
                     raise ValueError(f"this release has no class named {name!r}")
-                fields = ADDED_FIELDS.get(name, {}) | fields
                 return self._module(self._library_classes[name], fields, depth)
             case {"user_class": str(name), "fields": dict(fields)}:
                 if name not in self._user_classes:

@@ -13,7 +13,16 @@ import safetensors.numpy
 from bijectors import Module
 from distributions.saving.decoding import Decoder
 from distributions.saving.encoding import Encoder
-from distributions.saving.schema import FORMAT, MAX_DEPTH, MAX_HEADER_BYTES, VERSION, checksum
+from distributions.saving.migrations import migrated
+from distributions.saving.schema import (
+    FORMAT,
+    MAX_DEPTH,
+    MAX_HEADER_BYTES,
+    VERSION,
+    checksum,
+    is_ours,
+    stored_name,
+)
 from distributions.table import TableDensity
 from distributions.training.atomic import write_atomically
 
@@ -70,7 +79,12 @@ def load(path: str | os.PathLike[str], *, classes: Iterable[type] = ()) -> Any:
     try:
         metadata, tensors = _read(os.path.expanduser(path))
         decoder = Decoder(tensors, known)
-        model = decoder.model(_parse(metadata["architecture"]))
+        ancestors = {
+            name: [stored_name(base) for base in cls.__mro__ if is_ours(base)]
+            for name, cls in known.items()
+        }
+        architecture = _parse(metadata["architecture"])
+        model = decoder.model(migrated(architecture, int(metadata["version"]), ancestors))
         if checksum(metadata["architecture"], tensors) != metadata["checksum"]:
             raise ValueError("its checksum does not match, so it was damaged or edited")
     except _INCONSISTENT as error:
@@ -114,7 +128,7 @@ def _checked_metadata(metadata: dict[str, str]) -> dict[str, str]:
             f"it has format version {version}, newer than the {VERSION} that this release reads. "
             "Upgrade bijectors"
         )
-    if version != str(VERSION):
+    if version not in map(str, range(1, VERSION + 1)):
         raise ValueError(f"its format version {version[:20]!r} is not valid")
     if missing := {"architecture", "checksum"} - set(metadata):
         raise ValueError(f"its header has no {min(missing)}")

@@ -9,7 +9,7 @@ import numpy as np
 from bijectors import Module, constraints, internal
 
 FORMAT = "bijectors"
-VERSION = 1
+VERSION = 2
 MAX_HEADER_BYTES = 8 * 2**20
 MAX_DEPTH = 32
 MAX_MODULES = 100_000  # Each layer of a Scan counts, since each is checked.

@@ -14,6 +14,7 @@ import safetensors.numpy
 import bijectors
 from bijectors import Exp, Inverse, Lambda, Sequential, constraints, param, static
 from distributions import Normal, Transformed, load, save
+from distributions.saving.schema import VERSION
 from tests.distributions.saving.editing import read, write
 
 
@@ -146,8 +147,8 @@ def test_inconsistent_tensors(path, changes, message):
 
 def test_a_newer_version(path):
     metadata, tensors = read(path)
-    write(path, metadata | {"version": "2"}, tensors)
-    refusal(path, "format version 2, newer")
+    write(path, metadata | {"version": str(VERSION + 1)}, tensors)
+    refusal(path, f"format version {VERSION + 1}, newer")
 
 
 def test_limits_are_enforced_before_allocating(path):
