@@ -38,6 +38,15 @@ def symmetric_uniform(key: Array, shape: Shape, limit: float) -> Any:
     return ((2 * fraction - 1) * dtype.type(limit)).reshape(shape)
 
 
+def two_words(key: Array, *, fold: bool) -> np.ndarray:
+    """`jax.random.bits(key, (2,))` in NumPy, after `fold_in(key, 0)` if `fold`."""
+    words = _host_words(key)
+    if words is None:
+        key = jax.random.fold_in(key, 0) if fold else key
+        return np.asarray(jax.random.bits(key, (2,), np.uint32))
+    return np.bitwise_xor(*_threefry(np.concatenate(_threefry(words, 1)) if fold else words, 2))
+
+
 def _host_words(key: Array) -> np.ndarray | None:
     """The two words of one known key of the default generator."""
     settings: Any = jax.config

@@ -69,10 +69,14 @@ class Checkpoint:
         restored = [self._restored(stored[str(i)], leaf) for i, leaf in enumerate(leaves)]
         return jax.tree.unflatten(structure, restored), _section(tensors, "position")
 
-    def save(self, state: Any, position: dict[str, Any], *, final: bool = False) -> None:
-        """Replace the file atomically, unless it was written a moment ago and more will follow."""
-        due = final or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES
-        if self._devices.rank != 0 or not due:
+    @property
+    def due(self) -> bool:
+        """Whether the last write was long enough ago for another, in the middle of a fit."""
+        return time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES
+
+    def save(self, state: Any, position: dict[str, Any]) -> None:
+        """Replace the file atomically."""
+        if self._devices.rank != 0:
             return
         tensors = {
             "version": np.array(self.version),

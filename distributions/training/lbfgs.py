@@ -73,10 +73,10 @@ def minimise(
             with np.errstate(all="ignore"):  # Far points overflow, and are rejected for it.
                 point = _advance(surface, point, position, fixed, min(_STEPS_PER_RUN, steps - done))
             bar.update(len(position.losses) - done)
-            if checkpoint:
+            if checkpoint and checkpoint.due:
                 checkpoint.save(point.astype(surface.dtype), vars(position))
         if checkpoint:
-            checkpoint.save(point.astype(surface.dtype), vars(position), final=True)
+            checkpoint.save(point.astype(surface.dtype), vars(position))
         bar.total = bar.n
     except KeyboardInterrupt:
         interrupted = True

@@ -14,9 +14,11 @@ import optax
 from jax import Array
 from tqdm.auto import tqdm
 
+from bijectors.kernels.initial_weights import two_words
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
+from distributions.training.packing import OfVector, Packing
 
 Loss = Callable[[Any, Any, Any, Array], Array | tuple[Array, Array]]
 """`loss(params, context, batch, key)`: the objective, or that and the loss to report.
@@ -34,14 +36,17 @@ class ConvergenceWarning(UserWarning):
     """A fit ended before it converged, or its result is doubtful."""
 
 
+class _Blind(optax.GradientTransformationExtraArgs):
+    """An optimiser whose steps do not depend on how the numbers are divided into arrays."""
+
+
 @cache
 def adam(
     learning_rate: float = 1e-3, weight_decay: float = 0.0, clip: float = 10.0
 ) -> optax.GradientTransformation:
     """AdamW on clipped gradients. Equal arguments give one object, which compiles once."""
-    return optax.chain(
-        optax.clip_by_global_norm(clip), optax.adamw(learning_rate, weight_decay=weight_decay)
-    )
+    adamw = optax.adamw(learning_rate, weight_decay=weight_decay)
+    return _Blind(*optax.chain(optax.clip_by_global_norm(clip), adamw))
 
 
 @dataclass(frozen=True)
@@ -158,7 +163,9 @@ def train(
     validation loss. They are scored by steps of length 0, which is slower but compiles nothing.
     """
     devices = devices or Devices()
-    params, context, seed = devices.replicate((params, context, seed_of(key)))
+    packing = Packing.of(params) if isinstance(settings.optimizer, _Blind) else Packing()
+    loss, validate = OfVector(loss, packing), validate and OfVector(validate, packing)
+    params, context, seed = devices.replicate((packing.pack(params), context, seed_of(key)))
     state = _State(params, params, _initial_state(settings.optimizer, params, devices))
     best, position = params, _Position()
     length = max(settings.steps_per_round, settings.capacity)
@@ -172,8 +179,8 @@ def train(
             outcome = run(fresh._replace(params=params), context, resident, seed, 0, scored, 0.0)[1]
             return float(to_host(outcome[0])[:scored].sum(dtype=np.float64))
 
-    if checkpoint and (saved := checkpoint.load((state, best))):
-        state, best = saved[0]
+    if checkpoint and (saved := checkpoint.load(packing.unpack_all((state, best)))):
+        state, best = packing.pack_all((state, best), saved[0], devices)
         position = _Position(**{name: value.tolist() for name, value in saved[1].items()})
     elif validate:
         position.observe(position.validated(float(validate(params))), settings)
@@ -198,8 +205,8 @@ def train(
             watched = position.validated(float(validate(state.average))) if validate else mean
             if position.observe(watched, settings) or (not validate and taken.any()):
                 best = state.average
-            if checkpoint:
-                checkpoint.save((state, best), vars(position))
+            if checkpoint and checkpoint.due:
+                checkpoint.save(packing.unpack_all((state, best)), vars(position))
             shown = (
                 {"validation": watched + validation_offset} if validate else {"loss": mean + offset}
             )
@@ -210,7 +217,7 @@ def train(
         warn_interrupted(label, len(position.losses))
     else:
         if checkpoint:
-            checkpoint.save((state, best), vars(position), final=True)
+            checkpoint.save(packing.unpack_all((state, best)), vars(position))
         bar.total = bar.n  # Stopping early is success; a notebook would draw a short bar in red.
     finally:
         bar.close()
@@ -218,7 +225,7 @@ def train(
     # A run whose steps are skipped has a plateau too.
     healthy = math.isfinite(position.lowest) and not position.stuck
     return Trained(
-        params=best,
+        params=devices.replicate(packing.unpack(best)),
         losses=np.array(position.losses) + offset,
         validation_losses=np.array(position.validation_losses) + validation_offset,
         validation_steps=np.array(position.validation_steps, int),
@@ -230,12 +237,7 @@ def train(
 
 def seed_of(key: Array, *, fold: bool = False) -> np.ndarray:
     """Two words drawn from a key of any kind, which NumPy and files can hold; or two others."""
-    return np.asarray(_seeds(key)[int(fold)])
-
-
-@jax.jit
-def _seeds(key: Array) -> list[Array]:
-    return [jax.random.bits(k, (2,), jnp.uint32) for k in (key, jax.random.fold_in(key, 0))]
+    return two_words(key, fold=fold)
 
 
 def progress_bar(label: str, steps: int, done: int, shown: bool, delay: float = 0.0) -> tqdm:

@@ -11,7 +11,7 @@ from scipy import stats
 
 from distributions import ConvergenceWarning
 from distributions.training.batches import batch_indices, permuted
-from distributions.training.loop import Settings, adam, train
+from distributions.training.loop import Settings, adam, seed_of, train
 
 KEY = jax.random.key(0)
 START = np.float32(0)
@@ -118,3 +118,10 @@ def test_the_order_is_uniform_and_needs_no_table():
     order = permuted(np.arange(5000), size, 3) / size
     assert stats.kstest(order, "uniform").pvalue > 0.01
     assert abs(np.corrcoef(order[1:], order[:-1])[0, 1]) < 0.05
+
+
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_seeds_are_those_of_jax(impl):
+    key = jax.random.key(5, impl=impl)
+    for fold, source in enumerate([key, jax.random.fold_in(key, 0)]):
+        np.testing.assert_array_equal(seed_of(key, fold=fold), jax.random.bits(source, (2,)))
