@@ -40,6 +40,7 @@ nav:
       - api/bijectors.md
       - api/constraints.md
       - api/math.md
+      - api/networks.md
       - api/distributions.md
       - api/plot.md
       - api/numpyro.md

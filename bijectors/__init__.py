@@ -19,8 +19,6 @@ from bijectors import neural as _neural
 from bijectors.neural import *
 from bijectors import recurrent as _recurrent
 from bijectors.recurrent import *
-from bijectors import new_layers as _new_layers
-from bijectors.new_layers import *
 
 __all__ = [
     "Bijector",
@@ -41,4 +39,3 @@ __all__ += _hyperbolic.__all__
 __all__ += _linear.__all__
 __all__ += _neural.__all__
 __all__ += _recurrent.__all__
-__all__ += _new_layers.__all__

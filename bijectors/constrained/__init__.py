@@ -2,5 +2,6 @@
 
 from bijectors.constrained.cholesky import CorrCholesky, LowerCholesky
 from bijectors.constrained.vectors import Ordered, StickBreaking
+from bijectors.constrained.zero_sum import ZeroSum
 
-__all__ = ["CorrCholesky", "LowerCholesky", "Ordered", "StickBreaking"]
+__all__ = ["CorrCholesky", "LowerCholesky", "Ordered", "StickBreaking", "ZeroSum"]

@@ -6,6 +6,7 @@ from bijectors.elementwise.gaussian import LambertW, NormalCDF
 from bijectors.elementwise.hyperbolic import Asinh, Sinh, SinhArcsinh, Tanh
 from bijectors.elementwise.powers import BoxCox, Power, YeoJohnson
 from bijectors.elementwise.rectifiers import ELU, SELU, LeakyReLU
+from bijectors.elementwise.soft_clip import SoftClip
 
 __all__ = [
     "ELU",
@@ -22,6 +23,7 @@ __all__ = [
     "Sigmoid",
     "Sinh",
     "SinhArcsinh",
+    "SoftClip",
     "Softplus",
     "Tanh",
     "YeoJohnson",
