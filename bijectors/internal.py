@@ -53,6 +53,11 @@ def replace_unchecked(module: M, **fields: Any) -> M:
     return module._unchecked(module._fields() | fields)
 
 
+def is_fresh(layer: Any) -> bool:
+    """Whether a neural layer is still the identity that it was built as."""
+    return layer._is_fresh
+
+
 def holds_network(tree: Any) -> bool:
     """Whether any module in `tree` says that it is a network."""
     return any(m._is_network or holds_network(children_of(m)) for m in members(tree))

@@ -53,7 +53,7 @@ def with_condition_units(model: M, summary: DataSummary) -> M:
     def update(node: Any) -> Any:
         if not isinstance(node, NeuralBijector) or node.condition_shape != center.shape:
             return node
-        if not node._is_fresh:
+        if not internal.is_fresh(node):
             return node
         units = with_values(node.condition_units, values)
         return internal.replace_unchecked(node, condition_units=units)

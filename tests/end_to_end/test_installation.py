@@ -25,7 +25,8 @@ import bijectors
 assert "distributions" not in sys.modules
 import distributions
 assert {name: jax.config.values[name] for name in before} == before
-print(sorted({"matplotlib", "numpyro", "pandas", "polars", "pyarrow"} & set(sys.modules)))
+extras = {"arviz", "matplotlib", "numpyro", "pandas", "polars", "pyarrow", "sklearn"}
+print(sorted(extras & set(sys.modules)))
 """
     # With no usable platform, anything that touches a device raises.
     environment = os.environ | {"JAX_PLATFORMS": "none"}

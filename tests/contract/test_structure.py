@@ -1,0 +1,70 @@
+"""The packages keep the layers that docs/contributing.md describes."""
+
+import ast
+import graphlib
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text()
+    )
+    for package in ("bijectors", "distributions")
+    for path in ROOT.glob(f"{package}/**/*.py")
+}
+
+
+def nodes(prefix, *kinds):
+    for name, tree in SOURCES.items():
+        if name.startswith(prefix):
+            yield from ((name, node) for node in ast.walk(tree) if isinstance(node, kinds))
+
+
+def imports(depth):
+    """What each module imports, anywhere in its text, with names cut to `depth` parts."""
+    graph = defaultdict(set)
+    for name, node in nodes("", ast.ImportFrom):
+        for alias in node.names if node.module in SOURCES else ():
+            member = f"{node.module}.{alias.name}"
+            pair = name, member if member in SOURCES else node.module
+            source, target = (".".join(x.split(".")[:depth]) for x in pair)
+            graph[source] |= {target} - {source}
+    return graph
+
+
+@pytest.mark.parametrize("depth", [1, 2, None], ids=["packages", "folders", "modules"])
+def test_no_import_circle(depth):
+    order = list(graphlib.TopologicalSorter(imports(depth)).static_order())  # Raises on a circle.
+    assert order.index("bijectors") < order.index("distributions")
+
+
+@pytest.mark.parametrize("folder", ["training", "data", "fitting"])
+def test_fitting_knows_no_family_or_flow(folder):
+    models = {f"distributions.{name}" for name in ("families", "flows", "regression", "table")}
+    used = imports(2)[f"distributions.{folder}"]
+    assert used
+    assert not used & models
+
+
+def private_members(package):
+    """The underscore names that a package's classes define, in their bodies or on `self`."""
+    found = set()
+    for _, cls in nodes(package, ast.ClassDef):
+        for node in ast.walk(cls):
+            match node:
+                case ast.FunctionDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+                    found.add(name)
+                case ast.Attribute(attr=name, ctx=ast.Store()):
+                    found.add(name)
+    return {name for name in found if name.startswith("_") and not name.endswith("__")}
+
+
+def test_distributions_reach_into_bijectors_only_through_internal():
+    hidden = private_members("bijectors") - private_members("distributions")
+    hidden -= {"_fields"}  # Named tuples have this too.
+    assert "_params" in hidden
+    used = {(name, node.attr) for name, node in nodes("distributions", ast.Attribute)}
+    assert {(name, member) for name, member in used if member in hidden} == set()
