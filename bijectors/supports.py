@@ -12,6 +12,7 @@ from bijectors.arrays import is_traced
 from bijectors.composite import Blockwise, Inverse, Sequential
 from bijectors.constraints import Constraint, positive
 from bijectors.constraints.base import Interval, is_real
+from bijectors.constraints.circle import Circle
 from bijectors.constraints.derived import Blocks, Image
 from bijectors.core import Bijector, Param, param
 from bijectors.elementwise import Affine, Exp, Identity, Sigmoid
@@ -105,6 +106,11 @@ def _onto_interval(constraint: Interval) -> Bijector:
     return OntoInterval(
         jnp.where(has_low, low, 0.0), jnp.where(has_high, high, 0.0), 1.0 * has_low, 1.0 * has_high
     )
+
+
+@register
+def _onto_circle(constraint: Circle) -> Bijector:
+    return _onto_interval(constraint._hull())
 
 
 @register

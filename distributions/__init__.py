@@ -8,6 +8,8 @@ from distributions import families as _families
 from distributions.families import *
 from distributions import composite as _composite
 from distributions.composite import *
+from distributions import divergence as _divergence
+from distributions.divergence import *
 from distributions import flows as _flows
 from distributions.flows import *
 from distributions import fitting as _fitting
@@ -22,6 +24,7 @@ from distributions.saving import *
 __all__ = ["Distribution", "plot", "testing"]
 __all__ += _families.__all__
 __all__ += _composite.__all__
+__all__ += _divergence.__all__
 __all__ += _flows.__all__
 __all__ += _fitting.__all__
 __all__ += _variational.__all__

@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -28,8 +29,13 @@ from bijectors.arrays import (
     split_shape,
 )
 from bijectors.constraints import Constraint, real
+from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
 from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
+from bijectors.math.roots import solve
+from bijectors.math.undefined import nan_where
+from distributions.numerics.line import Line
+from distributions.numerics.statistics import statistic
 from distributions.trainable import Trainable
 
 
@@ -38,6 +44,20 @@ class Distribution(Trainable):
 
     Samples have shape `sample_shape + batch_shape + event_shape` and are reparameterised. Results
     follow the dtype of the input, except that log-probabilities are at least float32.
+
+    A subclass declares its fields and writes `_log_prob` and `_sample`. The base class casts,
+    guards the support and broadcasts, and finds the moments of a scalar by quadrature.
+
+    Examples:
+        >>> from bijectors import param
+        >>> class Shifted(Distribution):
+        ...     loc: Array = param(default=0.0, role="location")
+        ...     def _log_prob(self, value, condition):
+        ...         return jax.scipy.stats.norm.logpdf(value - self.loc)
+        ...     def _sample(self, key, shape, dtype, condition):
+        ...         return self.loc + jax.random.normal(key, shape, dtype)
+        >>> Shifted([1.0, 2.0]).sample(jax.random.key(0), 5).shape
+        (5, 2)
     """
 
     @property
@@ -97,7 +117,10 @@ class Distribution(Trainable):
         return jnp.exp(self.log_prob(value, condition=condition)).astype(value.dtype)
 
     def cdf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
-        """`P(X <= value)`, for scalar events."""
+        """`P(X <= value)`, for events of one number.
+
+        If the event has axes, such as `(1,)`, `value` may have them or not, and the result has not.
+        """
         return _probability(self, as_float(value), as_condition(condition), False, False)
 
     def sf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
@@ -116,21 +139,25 @@ class Distribution(Trainable):
         """The inverse of `cdf`: the support's bounds at 0 and 1, and NaN beyond them."""
         return _invert(self, as_float(p, "p"), as_condition(condition))
 
-    def mean(self) -> Array:
-        """The mean, with shape `batch_shape + event_shape`."""
-        return _summarise(self, "_mean", self.event_shape)
+    def mean(self, *, condition: Numbers | None = None) -> Array:
+        """The mean, with shape `batch_shape + event_shape`: inf or NaN if it does not exist."""
+        return _summarise(self, as_condition(condition), "mean")
 
-    def variance(self) -> Array:
-        """The variance of each coordinate."""
-        return _summarise(self, "_variance", self.event_shape)
+    def variance(self, *, condition: Numbers | None = None) -> Array:
+        """The variance of each coordinate: inf or NaN if it does not exist."""
+        return _summarise(self, as_condition(condition), "variance")
 
-    def stddev(self) -> Array:
+    def stddev(self, *, condition: Numbers | None = None) -> Array:
         """The standard deviation of each coordinate."""
-        return _summarise(self, "_stddev", self.event_shape)
+        return _summarise(self, as_condition(condition), "stddev")
 
-    def entropy(self) -> Array:
+    def entropy(self, *, condition: Numbers | None = None) -> Array:
         """The differential entropy in nats, with shape `batch_shape`."""
-        return _summarise(self, "_entropy", ())
+        return _summarise(self, as_condition(condition), "entropy")
+
+    def mode(self, *, condition: Numbers | None = None) -> Array:
+        """The point where the density is highest, which may be a bound of the support."""
+        return _summarise(self, as_condition(condition), "mode")
 
     # In the hooks, parameters and arguments share one dtype, float32 or float64.
 
@@ -148,6 +175,8 @@ class Distribution(Trainable):
         value = self._sample(key, shape, dtype, condition)
         return value, self._log_prob(value, condition)
 
+    # For an event of one number. Their values have the full batch shape, and no event axes.
+
     def _tail(self, value: Array, upper: Any, condition: Any) -> Array:
         """The mass above `value` where `upper` (a bool or an array), and otherwise below it."""
         return jnp.exp(self._log_tail(value, upper, condition))
@@ -156,20 +185,92 @@ class Distribution(Trainable):
         self._unknown("cdf")
 
     def _quantile(self, p: Array, upper: Any, condition: Any) -> Array:
-        """The inverse of `_tail`, for `0 < p < 1`."""
-        self._unknown("quantile")
+        """The inverse of `_tail`, for `0 < p < 1`. By default it is solved in the smaller tail."""
+        upper, p = (p > 0.5) != upper, jnp.where(p > 0.5, 1 - p, p)
+        side, bounds = upper.astype(p.dtype), self._bounds  # `solve` closes over floats only.
+        start = self._as_numbers(self._typical(p.shape, p.dtype, condition))
+
+        def log_tail(x: Array) -> Array:
+            return self._guarded_tail(x, side > 0, True, condition)
+
+        return solve(log_tail, jnp.log(p), bounds.low, bounds.high, start, ~upper, clamp=True)
+
+    def _line(self, shape: Shape, dtype: DTypeLike, condition: Any) -> Line:
+        """The distribution as quadrature sees it, for the full batch `shape`."""
+        return Line(
+            lambda x: self._guarded_log_prob(self._as_events(x), condition),
+            lambda x: (x, jnp.zeros_like(x)),
+            self._bounds.low,
+            self._bounds.high,
+            lambda: self._landmarks(shape, dtype, condition),
+        )
+
+    def _landmarks(self, shape: Shape, dtype: DTypeLike, condition: Any) -> Array:
+        """The quartiles, along a first axis. If there are several peaks, points at each follow."""
+        levels = jnp.array([0.25, 0.5, 0.75], dtype).reshape(3, *[1] * len(shape))
+        try:
+            return self._quantile(jnp.broadcast_to(levels, (3, *shape)), False, condition)
+        except NotImplementedError:
+            draws = self._sample(jax.random.key(0), (63, *shape), dtype, condition)
+            draws = jnp.sort(self._as_numbers(draws), axis=0)
+            return jnp.concatenate([draws[15::16], draws[::2]])
+
+    # Formulas, for a distribution that takes no condition.
 
     def _mean(self) -> Any:
-        self._unknown("mean")
+        return self._numerical("mean", None)
 
     def _variance(self) -> Any:
-        self._unknown("variance")
+        return self._numerical("variance", None)
 
     def _stddev(self) -> Any:
         return jnp.sqrt(self._variance())
 
     def _entropy(self) -> Any:
-        self._unknown("entropy")
+        return self._numerical("entropy", None)
+
+    def _mode(self) -> Any:
+        return self._numerical("mode", None)
+
+    def _statistic(self, name: str, condition: Any) -> Any:
+        """The result of the public method `name`, or something that broadcasts to it."""
+        if condition is None:
+            return getattr(self, f"_{name}")()
+        return self._numerical(name, condition)
+
+    def _numerical(self, name: str, condition: Any) -> Array:
+        if math.prod(self.event_shape) != 1:
+            self._unknown(name)
+        shape, dtype = full_batch_shape(self, condition), compute_dtype(self.dtype)
+        value = statistic(name, lambda a: a[0]._line(shape, dtype, a[1]), (self, condition))
+        return value if name == "entropy" else self._as_events(value)
+
+    def _typical(self, shape: Shape, dtype: DTypeLike, condition: Any) -> Array:
+        """Cheap points of shape `shape + event_shape`, where the density has mild derivatives."""
+        point = jnp.zeros(shape + self.event_shape, dtype)
+        for name, spec in internal.params_of(self).items():
+            if spec.role == "location":
+                point += getattr(self, name)
+        support = internal.over_events(self.support, len(self.event_shape))
+        return internal.guard(support, point, strict=True)[0]
+
+    @property
+    def _circular(self) -> bool:
+        """Whether the values are angles, so that the mean is a direction and cannot be averaged."""
+        return False
+
+    @property
+    def _bounds(self) -> Interval:
+        """For an event of one number: its bounds, without event axes."""
+        hull = internal.hull(self.support)
+        return Interval(*(self._as_numbers(bound) for bound in (hull.low, hull.high)))
+
+    def _as_events(self, numbers: Array) -> Array:
+        return jnp.expand_dims(numbers, last_axes(len(self.event_shape)))
+
+    def _as_numbers(self, events: Any) -> Any:
+        ndims = min(np.ndim(events), len(self.event_shape))
+        return events[(..., *[0] * ndims)] if ndims else events
 
     @property
     def _event_pattern(self) -> tuple[int | None, ...]:
@@ -193,7 +294,7 @@ class Distribution(Trainable):
 
     def _guarded_tail(self, value: Array, upper: Any, log: bool, condition: Array | None) -> Array:
         """`_tail` or `_log_tail` for any value but NaN."""
-        support = internal.hull(self.support)
+        support = self._bounds
         value, low, high = internal.bounds_for(support, value)
         inside = (value > low) & (value < high)
         safe = jnp.where(
@@ -223,6 +324,12 @@ def as_shape(shape: Any, name: str = "sample_shape") -> Shape:
     return sizes
 
 
+def full_batch_shape(dist: Distribution, condition: Array | None, *shapes: Shape) -> Shape:
+    """The broadcast of the batch axes of a distribution, of its condition, and of `shapes`."""
+    own = dist.batch_shape, condition_batch_shape(dist, condition)
+    return broadcast_batches(dist, *shapes, *own)
+
+
 def _prepared(
     dist: Distribution, value: Array, condition: Array | None
 ) -> tuple[Distribution, Array, Array | None]:
@@ -231,28 +338,42 @@ def _prepared(
     check_event_shape(dist, value.shape, dist._event_pattern)
     condition = checked_condition(dist, condition, dtype)
     batch, event = split_shape(value.shape, len(dist.event_shape))
-    batch = broadcast_batches(dist, batch, dist.batch_shape, condition_batch_shape(dist, condition))
+    batch = full_batch_shape(dist, condition, batch)
     if value.dtype != dtype:
         value = internal.widened(dist.support, value, dtype)
     return cast(dist, dtype), broadcast_to(value, batch + event), condition
 
 
-def _require_scalar(dist: Distribution) -> None:
-    if dist.event_shape:
+def _prepared_numbers(
+    dist: Distribution, numbers: Array, condition: Array | None
+) -> tuple[Distribution, Array, Array | None]:
+    if math.prod(dist.event_shape) != 1:
         raise ValueError(
             f"{type(dist).__name__} has event shape {dist.event_shape}, but cdf, sf and quantile "
-            "need scalar events."
+            "need scalar events, or events of one number."
         )
+    dist, events, condition = _prepared(dist, dist._as_events(numbers), condition)
+    return dist, dist._as_numbers(events), condition
+
+
+def _undefined(dist: Distribution, nan: Array, condition: Array | None) -> Array:
+    if condition is None:
+        return nan
+    return nan | jnp.isnan(condition).any(last_axes(dist._condition_ndims))
+
+
+# Parameters broadcast against values by design, whatever the user's code is held to.
+_broadcasting = jax.numpy_rank_promotion("allow")
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4), inline=True)
+@_broadcasting
 def _draw(
     dist: Distribution, key: Array, condition: Array | None, sample_shape: Shape, score: bool
 ) -> Any:
     stored, dtype = dist.dtype, compute_dtype(dist.dtype)
     condition = checked_condition(dist, condition, dtype)
-    batch = broadcast_batches(dist, dist.batch_shape, condition_batch_shape(dist, condition))
-    dist, shape = cast(dist, dtype), sample_shape + batch
+    dist, shape = cast(dist, dtype), sample_shape + full_batch_shape(dist, condition)
     if not score:
         return dist._sample(key, shape, dtype, condition).astype(stored)
     value, log_prob = dist._sample_and_log_prob(key, shape, dtype, condition)
@@ -260,37 +381,43 @@ def _draw(
 
 
 @functools.partial(jax.jit, inline=True)
+@_broadcasting
 def _score(dist: Distribution, value: Array, condition: Array | None) -> Array:
     dist, value, condition = _prepared(dist, value, condition)
-    undefined = jnp.isnan(value).any(last_axes(len(dist.event_shape)))
-    if condition is not None:
-        undefined |= jnp.isnan(condition).any(last_axes(dist._condition_ndims))
-    return jnp.where(undefined, jnp.nan, dist._guarded_log_prob(value, condition))
+    nan = jnp.isnan(value).any(last_axes(len(dist.event_shape)))
+    return nan_where(_undefined(dist, nan, condition), dist._guarded_log_prob(value, condition))
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4), inline=True)
+@_broadcasting
 def _probability(
     dist: Distribution, value: Array, condition: Array | None, upper: bool, log: bool
 ) -> Array:
-    _require_scalar(dist)
-    dist, x, condition = _prepared(dist, value, condition)
-    mass = jnp.where(jnp.isnan(x), jnp.nan, dist._guarded_tail(x, upper, log, condition))
+    if split_shape(value.shape, len(dist.event_shape))[1] == dist.event_shape:
+        value = dist._as_numbers(value)
+    dist, x, condition = _prepared_numbers(dist, value, condition)
+    mass = dist._guarded_tail(x, upper, log, condition)
+    mass = nan_where(_undefined(dist, jnp.isnan(x), condition), mass)
     return mass if log else mass.astype(value.dtype)
 
 
 @functools.partial(jax.jit, inline=True)
+@_broadcasting
 def _invert(dist: Distribution, probability: Array, condition: Array | None) -> Array:
-    _require_scalar(dist)
-    dist, p, condition = _prepared(dist, probability, condition)
-    inside, support = (p > 0) & (p < 1), internal.hull(dist.support)
+    dist, p, condition = _prepared_numbers(dist, probability, condition)
+    inside, bounds = (p > 0) & (p < 1), dist._bounds
     value = dist._quantile(jnp.where(inside, p, 0.5), False, condition)
-    end = jnp.where(p == 0, support.low, jnp.where(p == 1, support.high, jnp.nan))
-    return jnp.where(inside, value, end).astype(probability.dtype)
+    value = jnp.where(p == 0, bounds.low, jnp.where(p == 1, bounds.high, value))
+    value = nan_where(_undefined(dist, ~((p >= 0) & (p <= 1)), condition), value)
+    return dist._as_events(value).astype(probability.dtype)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2), inline=True)
-def _summarise(dist: Distribution, hook: str, event: Shape) -> Array:
+@functools.partial(jax.jit, static_argnums=(2,), inline=True)
+@_broadcasting
+def _summarise(dist: Distribution, condition: Array | None, name: str) -> Array:
     dtype = compute_dtype(dist.dtype)
-    value = getattr(cast(dist, dtype), hook)()
-    value = jnp.asarray(value, dtype if hook == "_entropy" else dist.dtype)
-    return jnp.broadcast_to(value, dist.batch_shape + event)
+    condition = checked_condition(dist, condition, dtype)
+    value, shape = cast(dist, dtype)._statistic(name, condition), full_batch_shape(dist, condition)
+    if name == "entropy":
+        return jnp.broadcast_to(jnp.asarray(value, dtype), shape)
+    return jnp.broadcast_to(jnp.asarray(value, dist.dtype), shape + dist.event_shape)

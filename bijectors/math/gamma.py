@@ -79,6 +79,11 @@ def log_rising(b: Array, a: Array, x: Array | float) -> Array:
     return a * (jnp.log(x * (b + n)) - 1) + (b + n + a - 0.5) * growth + (series - steps).sum(-1)
 
 
+def log_factorial(t: Array) -> Array:
+    """`lgamma(1 + t)`, with all its digits near 0."""
+    return log_rising(jnp.ones_like(t), t, 1.0)
+
+
 def log_density(a: Array, excess: Array, log_z: Array) -> Array:
     """`log(z^(a - 1) exp(-z) / Γ(a))`, given `excess = z - a` and `log z`."""
     t = log_ratio(excess, a, log_z)

@@ -27,7 +27,7 @@ def log_gamma_tail(a: Array, z: Array, log_z: Array, upper: Any) -> Array:
     low, above = z <= 1, (z > 1) & (z >= a)
 
     small, little = jnp.where(low, z, 1), jnp.where(a < 1, a, 1)
-    lead = little * log_z - gamma.log_rising(jnp.ones_like(a), little, 1.0)
+    lead = little * log_z - gamma.log_factorial(little)
     lead = jnp.where(a < 1, lead, log_height + small - jnp.log(a))
     near_zero = lead + _log_correction(a, lambda s: -small[..., None] * s)
 
@@ -51,7 +51,7 @@ def log_beta_tail(a: Array, b: Array, x: Array, upper: Any) -> Array:
     above = ~low & (b * x >= a * (1 - x))
 
     small, little = jnp.where(low, x, 1 / (b + 2)), jnp.where(a < 1, a, 1)
-    lead = gamma.log_rising(b, little, small) - gamma.log_rising(jnp.ones_like(a), little, 1.0)
+    lead = gamma.log_rising(b, little, small) - gamma.log_factorial(little)
     lead = jnp.where(a < 1, lead, log_height - b * log1p(-small) - jnp.log(a))
     near_zero = lead + _log_correction(
         a, lambda s: (b[..., None] - 1) * log1p(-small[..., None] * s)

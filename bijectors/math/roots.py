@@ -114,7 +114,8 @@ def _find(
         *(start, zero, start, zero, start, zero, zero, step),
         *(zero != 0, searchable, jnp.asarray(True)),
     )
-    s = jax.lax.while_loop(lambda s: s.active.any(), advance, state)
+    with jax.debug_nans(False):  # Trials far from the root may overflow.
+        s = jax.lax.while_loop(lambda s: s.active.any(), advance, state)
     root = jnp.where(jnp.abs(s.far_miss) <= jnp.abs(s.near_miss), s.far, s.near)
     # A function that is NaN where the search starts has no root to find.
     failed = ~searchable | (jnp.isnan(s.far_miss) & (s.far == start))
@@ -138,6 +139,7 @@ _root = jax.custom_jvp(_find, nondiff_argnums=(0,))
 
 
 @_root.defjvp
+@jax.numpy_rank_promotion("allow")
 def _root_jvp(function: Callable[..., Array], primals: Any, tangents: Any) -> tuple[Any, Any]:
     (_, constants, search), (change, constant_changes, _) = primals, tangents
     root, found = _root(function, *primals)

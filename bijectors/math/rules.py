@@ -28,6 +28,7 @@ def define_partials(
     the partials have many ingredients.
     """
 
+    @jax.numpy_rank_promotion("allow")  # A rule runs later than the call that broadcast.
     def rule(arguments: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         result = function(*arguments)
         table = partials(result, *arguments)

@@ -14,7 +14,7 @@ from bijectors.core import Module, require, static
 from bijectors.core.conditions import condition_for
 from distributions.composite.stages import with_start_of
 from distributions.data.summary import DataSummary
-from distributions.distribution import Distribution
+from distributions.distribution import Distribution, full_batch_shape
 
 
 class Independent(Distribution):
@@ -94,18 +94,35 @@ class Independent(Distribution):
         )
         return value, each.sum(last_axes(self.ndims))
 
-    def _mean(self) -> Any:
-        return self.base._mean()
+    def _typical(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
+        return self.base._typical(shape + self._joined, dtype, self._aligned(condition))
 
-    def _variance(self) -> Any:
-        return self.base._variance()
-
-    def _stddev(self) -> Any:
-        return self.base._stddev()
-
-    def _entropy(self) -> Array:
-        each = jnp.broadcast_to(self.base._entropy(), self.base.batch_shape)
+    def _statistic(self, name: str, condition: Array | None) -> Any:
+        condition = self._aligned(condition)
+        each = self.base._statistic(name, condition)
+        if name != "entropy":
+            return each
+        each = jnp.broadcast_to(each, full_batch_shape(self.base, condition))
         return each.sum(last_axes(self.ndims))
+
+    @property
+    def _circular(self) -> bool:
+        return self.base._circular
+
+    def _of_base(self, hook: Any, numbers: Array, upper: Any, condition: Array | None) -> Array:
+        """A hook for events of one number, where the joined axes all have length 1."""
+        axes = last_axes(self.ndims)
+        upper = jnp.expand_dims(upper, axes) if np.ndim(upper) else upper
+        return hook(jnp.expand_dims(numbers, axes), upper, self._aligned(condition)).squeeze(axes)
+
+    def _tail(self, value: Array, upper: Any, condition: Array | None) -> Array:
+        return self._of_base(self.base._tail, value, upper, condition)
+
+    def _log_tail(self, value: Array, upper: Any, condition: Array | None) -> Array:
+        return self._of_base(self.base._log_tail, value, upper, condition)
+
+    def _quantile(self, p: Array, upper: Any, condition: Array | None) -> Array:
+        return self._of_base(self.base._quantile, p, upper, condition)
 
     def _stages(self) -> list[tuple[str, Module]]:
         return [(f"base.{prefix}", stage) for prefix, stage in self.base._stages()]

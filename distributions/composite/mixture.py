@@ -1,6 +1,5 @@
 """Weighted sums of densities."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -16,11 +15,15 @@ from bijectors.arrays import Shape, broadcast_batches, last_axes, namespace
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Param, param, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
+from bijectors.math.gamma import refined
 from bijectors.parameters import with_values
+from distributions.composite.endings import shared_ending
+from distributions.composite.mixing import log_density, log_sum
 from distributions.composite.stages import final_location_scales, with_start_of
+from distributions.composite.transformed import Transformed
 from distributions.data.clusters import clusters
 from distributions.data.summary import DataSummary
-from distributions.distribution import Distribution
+from distributions.distribution import Distribution, full_batch_shape
 from distributions.trainable import LocationScale
 
 _LEAK = 1e-3  # Every row's share in every cluster, so that a cluster of one row has a spread.
@@ -120,15 +123,15 @@ class Mixture(Distribution):
         return values.min(axis), reached.any(axis)
 
     def _each(
-        self, function: Callable[..., Array], axis: int, condition: Array | None, *arrays: Array
-    ) -> Array:
+        self, function: Callable[..., Any], axis: int, condition: Array | None, *arrays: Array
+    ) -> Any:
         """`function(component, its number, its condition, *its slices of arrays)`, stacked.
 
         The arrays and the result run over the components along `axis`, just after the batch.
         """
         parts = self._parts
 
-        def call(part: Distribution, number: Any, slices: Sequence[Array]) -> Array:
+        def call(part: Distribution, number: Any, slices: Sequence[Array]) -> Any:
             own = condition_for(part, self, condition, int(self._batched))
             return function(part, number, own, *slices)
 
@@ -138,95 +141,122 @@ class Mixture(Distribution):
         if _worth_a_loop(parts):
             stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *parts)
             results = jax.lax.map(lambda a: call(*a), (stacked, jnp.arange(len(parts)), split))
-            return jnp.moveaxis(results, 0, axis)
-        return jnp.stack([call(p, k, [a[k] for a in split]) for k, p in enumerate(parts)], axis)
+            return jax.tree.map(lambda result: jnp.moveaxis(result, 0, axis), results)
+        each = [call(part, k, [array[k] for array in split]) for k, part in enumerate(parts)]
+        return jax.tree.map(lambda *results: jnp.stack(results, axis), *each)
 
-    def _copies(self, value: Array) -> Array:
+    def _copies(self, value: Array, event_ndims: int) -> Array:
         """`value` once for each component, on a new axis before the event."""
-        axis = value.ndim - len(self.event_shape)
+        axis = value.ndim - event_ndims
         shape = (*value.shape[:axis], self.weights.shape[-1], *value.shape[axis:])
         return jnp.broadcast_to(jnp.expand_dims(value, axis), shape)
+
+    def _own_shape(self, shape: Shape) -> Shape:
+        """The full batch shape of a part, given the mixture's."""
+        return shape + self.weights.shape[-1:] if self._batched else shape
 
     def _log_probs(self, copies: Array, condition: Array | None) -> Array:
         axis = copies.ndim - len(self.event_shape) - 1
         return self._each(lambda p, _, c, x: p._guarded_log_prob(x, c), axis, condition, copies)
 
-    def _draws(self, key: Array, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
-        """A draw from every component."""
-        own = shape + self.weights.shape[-1:] if self._batched else shape
-        return self._each(
-            lambda p, k, c: p._sample(jax.random.fold_in(key, k), own, dtype, c),
+    def _typicals(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
+        own = self._own_shape(shape)
+        return self._each(lambda p, _, c: p._typical(own, dtype, c), len(shape), condition)
+
+    def _typical(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
+        heaviest = self.weights.argmax(-1, keepdims=True) == jnp.arange(self.weights.shape[-1])
+        return self._pick(heaviest, self._typicals(shape, dtype, condition))
+
+    def _log_prob(self, value: Array, condition: Array | None) -> Array:
+        return log_density(self, value, condition, None)
+
+    def _guarded_log_prob(self, value: Array, condition: Array | None) -> Array:
+        return log_density(self, value, condition, None)  # Each component guards itself.
+
+    def _draw(self, hook: str, key: Array, shape: Shape, dtype: DTypeLike, condition: Any) -> Any:
+        """Which component each draw is from, and what the hook gives for every component."""
+        choice_key, draw_key = jax.random.split(key)
+        logits, own = jnp.log(jax.lax.stop_gradient(self.weights)), self._own_shape(shape)
+        choice = jax.random.categorical(choice_key, logits, shape=shape)
+        return choice[..., None] == jnp.arange(logits.shape[-1]), self._each(
+            lambda p, k, c: getattr(p, hook)(jax.random.fold_in(draw_key, k), own, dtype, c),
             len(shape),
             condition,
         )
 
-    def _log_prob(self, value: Array, condition: Array | None) -> Array:
-        return _log_density(self, value, condition)
-
-    def _guarded_log_prob(self, value: Array, condition: Array | None) -> Array:
-        return _log_density(self, value, condition)  # Each component guards itself.
+    def _pick(self, chosen: Array, each: Array) -> Array:
+        return jnp.where(self._over_event(chosen), each, 0).sum(-1 - len(self.event_shape))
 
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
-        choice_key, draw_key = jax.random.split(key)
-        logits = jnp.log(jax.lax.stop_gradient(self.weights))
-        choice = jax.random.categorical(choice_key, logits, shape=shape)
-        chosen = choice[..., None] == jnp.arange(logits.shape[-1])
-        draws = self._draws(draw_key, shape, dtype, condition)
-        return jnp.where(self._over_event(chosen), draws, 0).sum(len(shape))
+        return self._pick(*self._draw("_sample", key, shape, dtype, condition))
+
+    def _sample_and_log_prob(
+        self, key: Array, shape: Shape, dtype: DTypeLike, condition: Array | None
+    ) -> tuple[Array, Array]:
+        # A draw that has rounded onto a bound can be scored only by where it came from.
+        shared = shared_ending(self._parts, len(self.event_shape))
+        if shared is None:
+            return self._scored_draws(key, shape, dtype, condition)
+        inner = shared.beginnings[0] if self._batched else shared.beginnings
+        latent = internal.replace_unchecked(self, components=inner)
+        whole = internal.unchecked(Transformed, {"base": latent, "bijector": shared.bijector})
+        value, log_prob = whole._sample_and_log_prob(key, shape, dtype, condition)
+        if shared.alike is True:
+            return value, log_prob
+        value, rough = self._scored_draws(key, shape, dtype, condition)
+        return value, jnp.where(shared.alike, refined(rough, log_prob), rough)
+
+    def _scored_draws(
+        self, key: Array, shape: Shape, dtype: DTypeLike, condition: Array | None
+    ) -> tuple[Array, Array]:
+        chosen, (draws, scores) = self._draw("_sample_and_log_prob", key, shape, dtype, condition)
+        value = self._pick(chosen, draws)
+        return value, log_density(self, value, condition, (chosen, scores))
 
     def _log_tail(self, value: Array, upper: Any, condition: Array | None) -> Array:
-        sides = self._copies(upper | jnp.zeros_like(value, bool))  # Sharded as `value` is.
+        sides = self._copies(upper | jnp.zeros_like(value, bool), 0)  # Sharded as `value` is.
 
         def mix(log: bool, sides: Array) -> Array:
             each = self._each(
                 lambda p, _, c, x, side: p._guarded_tail(x, side, log, c),
-                *(value.ndim, condition, self._copies(value), sides),
+                *(value.ndim, condition, self._copies(value, 0), sides),
             )
-            return _log_sum(self.weights, each) if log else (self.weights * each).sum(-1)
+            return log_sum(self.weights, each) if log else (self.weights * each).sum(-1)
 
         # Near 1, only the other tail has the digits.
         rest = mix(False, ~sides)
         return jnp.where(rest < 0.1, jnp.log1p(-jnp.minimum(rest, 0.5)), mix(True, sides))
 
-    def _quantile(self, p: Array, upper: Any, condition: Array | None) -> Array:
-        # Solve in the smaller tail. The root lies between the components' own quantiles.
-        upper, p = (p > 0.5) != upper, jnp.where(p > 0.5, 1 - p, p)
-        fixed, level, given = jax.lax.stop_gradient((self, p, condition))
-        ends = fixed._each(
-            lambda part, _, c, q, side: part._quantile(q, side, c),
-            *(p.ndim, given, self._copies(level), self._copies(upper)),
-        )
+    def _landmarks(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
+        def around(part: Distribution, _: Any, condition: Array | None) -> Array:
+            first, median, third = part._landmarks(self._own_shape(shape), dtype, condition)[:3]
+            sides = [
+                median + k * (quartile - median) for quartile in (first, third) for k in (2, 9)
+            ]
+            return jnp.stack([median, *sides])
 
-        def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
-            middle = bracket[0] / 2 + bracket[1] / 2
-            below = (fixed._log_tail(middle, upper, given) < jnp.log(level)) != upper
-            return jnp.where(below, middle, bracket[0]), jnp.where(below, bracket[1], middle)
+        peaks = jnp.moveaxis(self._each(around, 1 + len(shape), condition), -1, 0)
+        own = super()._landmarks(shape, dtype, condition)
+        return jnp.concatenate([own, peaks.reshape(-1, *shape)])
 
-        halvings = 4 * jnp.finfo(p.dtype).bits
-        _, x = jax.lax.fori_loop(0, halvings, halve, (ends.min(-1), ends.max(-1)))
-        # Zero, but with the gradient that the implicit function theorem gives.
-        error = self._log_tail(x, upper, condition) - jnp.log(p)
-        log_pdf = fixed._log_prob(x, given)
-        slope = jnp.where(log_pdf > -jnp.inf, jnp.exp(jnp.log(level) - log_pdf), 0)
-        return x + jnp.where(upper, slope, -slope) * (error - jax.lax.stop_gradient(error))
+    def _statistic(self, name: str, condition: Array | None) -> Array:
+        if name in ("entropy", "mode") or any(part._circular for part in self._parts):
+            return self._numerical(name, condition)
+        shape = full_batch_shape(self, condition)
+        own, weights = self._own_shape(shape) + self.event_shape, self._over_event(self.weights)
 
-    def _mean(self) -> Array:
-        return self._average(self._moments("_mean"))
+        def moments(name: str) -> Array:
+            each = self._each(
+                lambda p, _, c: jnp.broadcast_to(p._statistic(name, c), own), len(shape), condition
+            )
+            return jnp.where((weights > 0) | jnp.isfinite(each), each, 0)
 
-    def _variance(self) -> Array:
-        spread = self._moments("_mean") - self._copies(self._mean())
-        return self._average(self._moments("_variance") + spread**2)
-
-    def _moments(self, hook: str) -> Array:
-        own = self.batch_shape + (self.weights.shape[-1:] if self._batched else ())
-        return self._each(
-            lambda part, *_: jnp.broadcast_to(getattr(part, hook)(), own + self.event_shape),
-            len(self.batch_shape),
-            None,
-        )
-
-    def _average(self, each: Array) -> Array:
-        return (self._over_event(self.weights) * each).sum(len(self.batch_shape))
+        means = moments("mean")
+        mean = (weights * means).sum(len(shape), keepdims=True)
+        if name == "mean":
+            return mean.squeeze(len(shape))
+        variance = (weights * (moments("variance") + (means - mean) ** 2)).sum(len(shape))
+        return variance if name == "variance" else jnp.sqrt(variance)
 
     def _over_event(self, array: Array) -> Array:
         return jnp.expand_dims(array, last_axes(len(self.event_shape)))
@@ -269,37 +299,3 @@ def _worth_a_loop(parts: Sequence[Distribution]) -> bool:
     """Whether the components are large and alike, so that a loop compiles them only once."""
     layouts = [(jax.tree.structure(p), list(map(jnp.shape, jax.tree.leaves(p)))) for p in parts]
     return len(layouts[0][1]) > 8 and all(layout == layouts[0] for layout in layouts)
-
-
-def _log_sum(weights: Array, logs: Array) -> Array:
-    """`log Σ w exp(logs)`, with finite gradients where weights or terms are zero."""
-    peak = jax.lax.stop_gradient(jnp.where(weights > 0, logs, -jnp.inf).max(-1))
-    empty = peak == -jnp.inf
-    # Only a term of no weight can be above the peak; the cap keeps `0 * inf` away.
-    terms = jnp.exp(jnp.minimum(logs - jnp.where(empty, 0, peak)[..., None], 80))
-    return peak + jnp.log(jnp.where(empty, 1, (weights * terms).sum(-1)))
-
-
-@jax.custom_jvp
-def _log_density(mixture: Mixture, value: Array, condition: Array | None) -> Array:
-    return _log_sum(mixture.weights, mixture._log_probs(mixture._copies(value), condition))
-
-
-@_log_density.defjvp
-def _log_density_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
-    # Far from its mass, a component's derivatives overflow, and a share of 0 times them is NaN.
-    # Where it adds nothing, it is differentiated at one of its own draws instead, then masked.
-    mixture, value, condition = jax.lax.stop_gradient(primals)
-    logs = mixture._log_probs(mixture._copies(value), condition)
-    idle = ~(jnp.exp(logs - _log_sum(mixture.weights, logs)[..., None]) > 0) & ~jnp.isnan(logs)
-    safe: Any = 0  # for series of another length than the components draw
-    if value.shape[idle.ndim - 1 :] == mixture.event_shape:
-        batch = mixture.batch_shape if condition is None else idle.shape[:-1]
-        safe = mixture._draws(jax.random.key(0), batch, value.dtype, condition)
-    return jax.jvp(functools.partial(_without, idle, safe), primals, tangents)
-
-
-def _without(idle: Array, safe: Any, mixture: Mixture, value: Array, condition: Any) -> Array:
-    copies = jnp.where(mixture._over_event(idle), safe, mixture._copies(value))
-    logs = mixture._log_probs(copies, condition)
-    return _log_sum(mixture.weights, jnp.where(idle, -np.inf, logs))

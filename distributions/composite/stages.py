@@ -1,8 +1,8 @@
 """The bijectors of a `Transformed` one by one, and their start from the data."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,19 @@ def chain(bijector: Bijector, prefix: str) -> Iterator[tuple[str, Bijector]]:
             yield from chain(member, f"{prefix}bijectors.{position}.")
     elif not isinstance(bijector, Identity):
         yield prefix, bijector
+
+
+def without_stages(node: Any, prefix: str, dropped: Collection[str]) -> Any:
+    """`node`, found under `prefix`, with the identity for each stage whose prefix is dropped."""
+    if prefix in dropped:
+        return Identity()
+    if not any(path.startswith(prefix) for path in dropped):
+        return node
+    if isinstance(node, tuple):
+        return tuple(without_stages(x, f"{prefix}{i}.", dropped) for i, x in enumerate(node))
+    fields = internal.fields_of(node)
+    changed = {name: without_stages(x, f"{prefix}{name}.", dropped) for name, x in fields.items()}
+    return internal.replace_unchecked(node, **changed)
 
 
 def shift_and_scale(bijector: Module) -> tuple[str, str] | None:

@@ -1,5 +1,6 @@
 """A distribution pushed through a bijector."""
 
+import math
 from typing import Any, Self
 
 import jax
@@ -14,6 +15,7 @@ from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Call, Mapped, Module, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
+from bijectors.math.undefined import nan_where
 from bijectors.parameters import free_paths
 from distributions.composite.blocks import by_blocks
 from distributions.composite.independent import Independent
@@ -21,7 +23,8 @@ from distributions.composite.stages import chain, started_through
 from distributions.data.pulling import pulled_back
 from distributions.data.rows import Rows
 from distributions.data.summary import DataSummary
-from distributions.distribution import Distribution
+from distributions.distribution import Distribution, full_batch_shape
+from distributions.numerics.line import Line
 from distributions.training.loop import Settings
 
 
@@ -30,6 +33,8 @@ class Transformed(Distribution):
 
     If the bijector needs events of more axes than the base has, the base's last batch axes supply
     them. A bijector that cannot take all of the base's support raises.
+
+    For an event of one number, the moments, entropy and mode come from quadrature and a search.
 
     Examples:
         >>> from bijectors import Exp
@@ -107,7 +112,7 @@ class Transformed(Distribution):
             return mapped
         # Only traced parameters can get here with a base that does not fit the bijector.
         inside = jnp.expand_dims(mapped.inside, last_axes(len(self.event_shape)))
-        return Mapped(jnp.where(inside, mapped.value, jnp.nan), mapped.log_det)
+        return Mapped(nan_where(~inside, mapped.value), mapped.log_det)
 
     def _pull(self, y: Array, condition: Array | None, *, strict: bool) -> Mapped:
         call = Call(True, condition, strict)
@@ -157,16 +162,62 @@ class Transformed(Distribution):
         mapped = self._push(x, condition)
         return mapped.value, log_prob - mapped.log_det
 
-    def _base_side(self, upper: Any, condition: Array | None) -> Any:
+    def _typical(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
+        x = self._source._typical(shape, dtype, self._for_base(condition))
+        for _, step in chain(self.bijector, ""):
+            event = x.shape[len(shape) :]
+            if internal.holds_network(step):  # It works near 0, and may be slow in this direction.
+                x = _inner_point(step.codomain, shape, step.forward_event_shape(event), dtype)
+            else:
+                x = internal.apply_within(step, self, x, Call(False, condition), len(event)).value
+        return x
+
+    def _statistic(self, name: str, condition: Array | None) -> Array:
+        return self._numerical(name, condition)
+
+    def _line(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Line:
+        source = self._source
+        if math.prod(source.event_shape) != 1:
+            return super()._line(shape, dtype, condition)
+        line = source._line(shape, dtype, self._for_base(condition))
+
+        def push(x: Array) -> tuple[Array, Array]:
+            inner, log_det = line.push(x)
+            mapped = self._push(source._as_events(inner), condition)
+            return self._as_numbers(mapped.value), log_det + mapped.log_det
+
+        return line._replace(push=push)
+
+    def _base_side(self, upper: Any, like: Array, condition: Array | None) -> Any:
         """Which tail of the base is meant: a decreasing map swaps them."""
-        return upper == internal.is_increasing(
-            self.bijector, condition_for(self.bijector, self, condition, 0)
-        )
+        event = self._source.event_shape
+        if math.prod(event) != 1:
+            self._unknown("cdf")
+        for _, step in chain(self.bijector, ""):
+            if event or step.event_ndims_out:
+                upper = upper == self._rises(step, event, like.dtype, condition)
+            else:
+                own = condition_for(step, self, condition, 0)
+                upper = upper == internal.is_increasing(step, own)
+            event = step.forward_event_shape(event)
+        return upper
+
+    def _rises(self, step: Bijector, event: Shape, dtype: DTypeLike, condition: Any) -> Array:
+        """Whether a step increases, if it sees the one number as an array of shape `event`."""
+        shape = full_batch_shape(self, condition)
+        step, condition = jax.lax.stop_gradient((step, condition))
+
+        def total(x: Array) -> Array:
+            call = Call(False, condition)
+            return internal.apply_within(step, self, x, call, len(event)).value.sum()
+
+        slope = jax.grad(total)(_inner_point(step.domain, shape, event, dtype))
+        return slope.reshape(shape) >= 0
 
     def _base_tail(self, value: Array, upper: Any, log: bool, condition: Array | None) -> Array:
-        x = self._pull(value, condition, strict=False).value
-        side = self._base_side(upper, condition)
-        return self.base._guarded_tail(x, side, log, self._for_base(condition))
+        source, side = self._source, self._base_side(upper, value, condition)
+        x = source._as_numbers(self._pull(self._as_events(value), condition, strict=False).value)
+        return source._guarded_tail(x, side, log, self._for_base(condition))
 
     def _tail(self, value: Array, upper: Any, condition: Array | None) -> Array:
         return self._base_tail(value, upper, False, condition)
@@ -175,8 +226,9 @@ class Transformed(Distribution):
         return self._base_tail(value, upper, True, condition)
 
     def _quantile(self, p: Array, upper: Any, condition: Array | None) -> Array:
-        x = self.base._quantile(p, self._base_side(upper, condition), self._for_base(condition))
-        return self._push(x, condition).value
+        source, side = self._source, self._base_side(upper, p, condition)
+        x = source._quantile(p, side, self._for_base(condition))
+        return self._as_numbers(self._push(source._as_events(x), condition).value)
 
     # Fitting. A base that is a series, or has a loss of its own, is asked about its own data.
 
@@ -249,3 +301,8 @@ class Transformed(Distribution):
             return []
         x = pulled_back(self.bijector, validation.data, validation.condition)[0]
         return self.base._fit_complaints(validation._replace(data=x))
+
+
+def _inner_point(region: Constraint, shape: Shape, event: Shape, dtype: DTypeLike) -> Array:
+    zeros = jnp.zeros(shape + event, dtype)
+    return zeros + jnp.asarray(internal.safe_point(region, zeros), dtype)

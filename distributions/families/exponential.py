@@ -54,6 +54,9 @@ class Exponential(Distribution):
     def _mean(self) -> Array:
         return 1 / self.rate
 
+    def _mode(self) -> float:
+        return 0.0
+
     def _variance(self) -> Array:
         return self.rate**-2
 

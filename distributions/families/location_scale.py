@@ -74,6 +74,9 @@ class Symmetric(Distribution):
     def _mean(self) -> Array:
         return self.loc
 
+    def _mode(self) -> Array:
+        return self.loc
+
     def _variance(self) -> Array:
         return self.scale**2 * self._standard_variance()
 

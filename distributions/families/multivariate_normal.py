@@ -1,5 +1,7 @@
 """The multivariate normal distribution."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,11 +9,12 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
-from bijectors import constraints
+from bijectors import constraints, internal
 from bijectors.arrays import Shape
 from bijectors.core import Param, param
 from bijectors.math import gaussian
 from distributions.distribution import Distribution
+from distributions.families.normal import Normal
 
 
 class MultivariateNormal(Distribution):
@@ -68,7 +71,21 @@ class MultivariateNormal(Distribution):
         value = self.loc + _times(jnp.tril(self.scale_tril), z)
         return value, gaussian.log_density(z).sum(-1) - self._log_det()
 
+    @property
+    def _only_margin(self) -> Normal:
+        fields = {"loc": self.loc[..., 0], "scale": self.scale_tril[..., 0, 0]}
+        return internal.unchecked(Normal, fields)
+
+    def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
+        return self._only_margin._log_tail(value, upper, None)
+
+    def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
+        return self._only_margin._quantile(p, upper, None)
+
     def _mean(self) -> Array:
+        return self.loc
+
+    def _mode(self) -> Array:
         return self.loc
 
     def _variance(self) -> Array:

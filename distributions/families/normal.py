@@ -106,6 +106,9 @@ class StandardNormal(Distribution):
     def _mean(self) -> float:
         return 0.0
 
+    def _mode(self) -> float:
+        return 0.0
+
     def _variance(self) -> float:
         return 1.0
 

@@ -15,7 +15,8 @@ from bijectors.core import Param, param, static
 from bijectors.math import gaussian, hyperbolic, sinh_arcsinh
 from bijectors.math.elementary import largest, side
 from distributions.distribution import Distribution
-from distributions.families.normal import normal_log_cdf
+from distributions.families.normal import StandardNormal, normal_log_cdf
+from distributions.numerics.line import Line
 
 # The density of asinh(z) falls double-exponentially, so the trapezoid rule on it converges
 # geometrically, and it stays differentiable where the moments' Bessel functions would not be.
@@ -98,6 +99,12 @@ class SinhArcsinhNormal(Distribution):
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
         z = gaussian.quantile(p)
         return self._from_normal(select(upper, -z, z))[0]
+
+    def _line(self, shape: Shape, dtype: DTypeLike, condition: None) -> Line:
+        return StandardNormal()._line(shape, dtype, None)._replace(push=self._from_normal)
+
+    def _typical(self, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
+        return self._from_normal(jnp.zeros(shape, dtype))[0]
 
     # With a = asinh(z), t = tailweight and s = skewness, the sinh splits into two uncorrelated
     # terms, sinh(t a) cosh(t s) + cosh(t a) sinh(t s).

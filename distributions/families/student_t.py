@@ -17,6 +17,7 @@ from bijectors.arrays import Numbers, Shape
 from bijectors.core import Param, param
 from bijectors.math import gaussian
 from bijectors.math.roots import solve, value_and_slope
+from bijectors.math.undefined import nan_where
 from distributions.families.location_scale import Symmetric
 
 # log Γ(a + ½) - log Γ(a) - ½ log a, in odd powers of 1 / a.
@@ -39,7 +40,7 @@ def _log_peak(df: Array) -> Array:
     return series + 0.5 * jnp.log1p(shift / a) - steps - gaussian.HALF_LOG_TWO_PI
 
 
-def _log_kernel(z: Array, df: Array) -> Array:
+def log_kernel(z: Array, df: Array) -> Array:
     """`log(1 + z² / df)`, also where the square overflows."""
     huge = jnp.abs(z) > 1e9 * jnp.sqrt(df)
     ratio = jnp.where(huge, 0, z) / jnp.sqrt(df)
@@ -80,7 +81,7 @@ class StudentT(Symmetric):
         self.scale = scale
 
     def _standard_log_prob(self, z: Array) -> Array:
-        return _log_peak(self.df) - (self.df + 1) / 2 * _log_kernel(z, self.df)
+        return _log_peak(self.df) - (self.df + 1) / 2 * log_kernel(z, self.df)
 
     def _standard_sample(self, key: Array, shape: Shape, dtype: DTypeLike) -> Array:
         # The gamma variate is drawn as a logarithm, because at small `df` it underflows.
@@ -93,22 +94,21 @@ class StudentT(Symmetric):
         return jnp.exp(self._left_log_cdf(z))
 
     def _left_log_cdf(self, z: Array) -> Array:
-        df, log_peak, kernel = self.df, _log_peak(self.df), _log_kernel(z, self.df)
+        df, log_peak, kernel = self.df, _log_peak(self.df), log_kernel(z, self.df)
         central = (df * kernel < 1) & (kernel < 6)
         near = jnp.log(0.5 + jnp.exp(log_peak) * _central_mass(jnp.where(central, z, 0), df))
         far = log_peak + _log_outer_mass(jnp.where(central, 1, kernel), df)
         return jnp.where(central, near, far)
 
     def _left_quantile(self, p: Array) -> Array:
-        z = solve(self._left_log_cdf, jnp.log(p), -math.inf, 0.0, 0.0, True)
-        return jnp.where(jnp.isnan(z), -jnp.inf, z)  # Beyond the largest float.
+        return solve(self._left_log_cdf, jnp.log(p), -math.inf, 0.0, 0.0, True, clamp=True)
 
     def _mean(self) -> Array:
-        return jnp.where(self.df > 1, super()._mean(), jnp.nan)
+        return nan_where(self.df <= 1, super()._mean())
 
     def _standard_variance(self) -> Array:
         df = jnp.where(self.df > 2, self.df, 3)
-        return jnp.where(self.df > 2, df / (df - 2), jnp.where(self.df > 1, jnp.inf, jnp.nan))
+        return nan_where(self.df <= 1, jnp.where(self.df > 2, df / (df - 2), jnp.inf))
 
     def _standard_entropy(self) -> Array:
         # ψ((df + 1) / 2) - ψ(df / 2) is twice the slope of the log peak, plus 1 / df.

@@ -62,6 +62,9 @@ class Uniform(Distribution):
     def _mean(self) -> Array:
         return self.low / 2 + self.high / 2
 
+    def _mode(self) -> Array:
+        return self._mean()  # As good as any other point.
+
     def _variance(self) -> Array:
         return self._half_width**2 / 3
 

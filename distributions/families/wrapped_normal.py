@@ -82,6 +82,9 @@ class WrappedNormal(Distribution):
         value, log_det = self._wrap._forward_and_log_det(self.scale * z, None)
         return value, self._tangent_log_prob(z) - log_det
 
+    def _typical(self, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
+        return jnp.zeros(shape + self.event_shape, dtype) + self.loc
+
     def _fit_start(self, summary: DataSummary) -> Self:
         model = self
         if summary.rule != "keep":

@@ -15,11 +15,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import Bijector, Identity, Module, Sequential, internal
+from bijectors import Bijector, Module, Sequential, internal
 from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
 from bijectors.parameters import parameters, values_of, with_values
-from distributions.composite.stages import location_scales_of, mixing_matrix
+from distributions.composite.stages import location_scales_of, mixing_matrix, without_stages
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.fitting.frame import Gaussian
@@ -50,7 +50,7 @@ class Layer(NamedTuple):
 
     def without_outer(self, model: T) -> T:
         """`model` with the identity in place of each outer bijector, so that its paths stay."""
-        return _without(model, "", self.outer)
+        return without_stages(model, "", self.outer)
 
 
 def layers(model: Trainable) -> Iterator[Layer]:
@@ -156,18 +156,6 @@ def _split(model: Distribution, cut: int) -> tuple[Distribution, Bijector]:
 
 def _in_sequence(bijectors: Iterable[Module]) -> Sequential:
     return internal.unchecked(Sequential, {"bijectors": tuple(bijectors)})
-
-
-def _without(node: Any, prefix: str, dropped: Collection[str]) -> Any:
-    if prefix in dropped:
-        return Identity()
-    if not any(path.startswith(prefix) for path in dropped):
-        return node
-    if isinstance(node, tuple):
-        return tuple(_without(x, f"{prefix}{i}.", dropped) for i, x in enumerate(node))
-    fields = internal.fields_of(node)
-    changed = {name: _without(x, f"{prefix}{name}.", dropped) for name, x in fields.items()}
-    return internal.replace_unchecked(node, **changed)
 
 
 def _signs(scale: np.ndarray) -> np.ndarray:

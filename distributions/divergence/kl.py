@@ -1,0 +1,119 @@
+"""The Kullback-Leibler divergence."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bijectors.arrays import Numbers, Shape, broadcast_batches, cast, compute_dtype
+from bijectors.core.arguments import check_key
+from bijectors.core.conditions import as_condition, checked_condition
+from distributions.distribution import Distribution, full_batch_shape
+from distributions.divergence.formulas import closed_form
+from distributions.numerics.expectation import Point, expectations
+from distributions.numerics.statistics import scaled
+
+_SAMPLES = 10_000
+
+
+def kl_divergence(
+    p: Distribution,
+    q: Distribution,
+    *,
+    key: Array | None = None,
+    samples: int | None = None,
+    condition: Numbers | None = None,
+) -> Array:
+    """`KL(p ‖ q) = E[log p(x) - log q(x)]` for `x` from `p`, with the broadcast batch shape.
+
+    It is a formula where one is known, quadrature for other events of one number, and otherwise a
+    mean over draws. It is infinite if `p` has mass where `q` has none, or too heavy a tail.
+
+    Args:
+        p: The distribution that the expectation is under.
+        q: A distribution with the same event shape.
+        key: For the draws. It is not used where there is an exact answer.
+        samples: How many draws; 10,000 by default.
+        condition: For whichever of the two takes one.
+
+    Examples:
+        >>> from distributions import Normal
+        >>> float(kl_divergence(Normal(1.0, 1.0), Normal(0.0, 1.0)))
+        0.5
+    """
+    for name, given in (("p", p), ("q", q)):
+        if not isinstance(given, Distribution):
+            raise TypeError(
+                f"kl_divergence: {name} must be a Distribution, got {type(given).__name__}."
+            )
+    if p.event_shape != q.event_shape:
+        raise ValueError(
+            f"kl_divergence: p has event shape {p.event_shape}, but q has {q.event_shape}."
+        )
+    if key is not None:
+        check_key("kl_divergence", key)
+    samples = _SAMPLES if samples is None else operator.index(samples)
+    if samples < 1:
+        raise ValueError(f"kl_divergence: samples must be at least 1, got {samples}.")
+    if condition is not None and p.condition_shape is None and q.condition_shape is None:
+        raise ValueError("kl_divergence: got a condition, but neither p nor q takes one.")
+    return _divergence(p, q, key, as_condition(condition), samples)
+
+
+@functools.partial(jax.jit, static_argnums=4, inline=True)
+@jax.numpy_rank_promotion("allow")
+def _divergence(
+    p: Distribution, q: Distribution, key: Array | None, condition: Array | None, samples: int
+) -> Array:
+    dtype = compute_dtype(jnp.result_type(p.dtype, q.dtype))
+    p, q = cast((p, q), dtype)
+    for_p, for_q = (
+        None if d.condition_shape is None else checked_condition(d, condition, dtype)
+        for d in (p, q)
+    )
+    shape = broadcast_batches(p, full_batch_shape(p, for_p), full_batch_shape(q, for_q))
+    if (exact := closed_form(p, q)) is not None:
+        return jnp.broadcast_to(jnp.maximum(exact, 0).astype(dtype), shape)
+    if math.prod(p.event_shape) == 1:
+        return _by_quadrature(p, q, for_p, for_q, shape, dtype)
+    if key is None:
+        raise ValueError(
+            f"kl_divergence: there is no formula for a {type(p).__name__} and a "
+            f"{type(q).__name__}. Pass key= to estimate it from draws."
+        )
+    x, log_p = p._sample_and_log_prob(key, (samples, *shape), dtype, for_p)
+    return (log_p - q._guarded_log_prob(x, for_q)).mean(0)
+
+
+def _by_quadrature(
+    p: Distribution, q: Distribution, for_p: Any, for_q: Any, shape: Shape, dtype: Any
+) -> Array:
+    def problem(arguments: Any) -> Any:
+        p, q, for_p, for_q = arguments
+
+        def integrand(point: Point) -> list[tuple[Array, Array]]:
+            log_q = q._guarded_log_prob(q._as_events(point.y), for_q)
+            ratio = point.log_prob - log_q
+            size = jax.lax.stop_gradient(jnp.maximum(jnp.abs(ratio), 1))
+            return [(ratio / size, jnp.log(size))]
+
+        return p._line(shape, dtype, for_p), integrand
+
+    value, log, _ = expectations(problem, (p, q, for_p, for_q))
+    # Quadrature skips points where log q is -inf, as rounding alone can put them there.
+    p, q, for_p, for_q = jax.lax.stop_gradient((p, q, for_p, for_q))
+    line, outer = p._line(shape, dtype, for_p), q._bounds
+    y = line.push(line.landmarks()[:3])[0]
+    gap = (q._guarded_log_prob(q._as_events(y), for_q) == -jnp.inf) & (y > outer.low)
+    uncovered = (gap & (y < outer.high)).any(0)
+    for side, bound in ((False, outer.low), (True, outer.high)):
+        bound = jnp.zeros(shape, dtype) + bound
+        try:
+            uncovered |= p._guarded_tail(bound, side, True, for_p) > -jnp.inf
+        except NotImplementedError:
+            uncovered |= p._bounds.high > bound if side else p._bounds.low < bound
+    return jnp.where(uncovered, jnp.inf, jnp.maximum(scaled(value[0], log[0]), 0))
