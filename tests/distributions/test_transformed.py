@@ -120,7 +120,7 @@ def test_deepcopy():
 
 def test_what_is_unknown_says_so():
     with pytest.raises(NotImplementedError, match="Transformed has no formula for its mean"):
-        Transformed(N, Tanh()).mean()
+        Transformed(StandardNormal(2), Tanh()).mean()
     with pytest.raises(ValueError, match="need scalar events"):
         StandardNormal(2).cdf([0, 0])
 
