@@ -302,7 +302,7 @@ class Distribution(Trainable):
         )
         mass = (self._log_tail if log else self._tail)(safe, upper, condition)
         everything = select(upper, value <= low, value >= high)
-        whole, none = (0.0, -jnp.inf) if log else (1.0, 0.0)
+        whole, none = np.array((0.0, -np.inf) if log else (1.0, 0.0), value.dtype)
         return jnp.where(inside, mass, jnp.where(everything, whole, none))
 
     def _unknown(self, what: str) -> NoReturn:
