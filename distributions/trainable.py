@@ -89,6 +89,13 @@ class Trainable(Module):
                 new[scale] = spread(center, values[scale].shape)
         return with_values(self, new)
 
+    def _fit_in_order(self, summary: DataSummary) -> Self:
+        """If `_fit_by_step`, the model with all that it takes from a series before training.
+
+        `summary` has consecutive steps in the data's units. Untrainable fields may be set too.
+        """
+        return self
+
     def _support_parameters(self) -> list[str]:
         """The paths of the parameters that move a bound of the support, for errors to name."""
         return []

@@ -17,14 +17,17 @@ from bijectors.neural.autoregressive import MaskedAutoregressive
 from bijectors.neural.layer import NeuralBijector
 from bijectors.neural.template import count_parameters, transform
 from bijectors.recurrent.cells import CELLS, Cell, State
+from bijectors.recurrent.linear_path import LinearPath
 
 
 class Memory(NamedTuple):
     """All that the next step needs of the past."""
 
     state: State
-    previous: Array  # The last step, or zeros.
+    previous: Array  # The last step as the network reads it, or zeros.
     first: Array  # 1 if there is no last step and otherwise 0, on an axis of length 1.
+    past: Array  # The steps that a linear path reads, from the last one back, end to end.
+    time: Any = None  # How many steps have passed, if any have.
 
 
 def _cell_inputs(previous: Array, covariates: Array) -> Array:
@@ -56,6 +59,8 @@ class Recurrent(NeuralBijector):
         cell: `"rnn_tanh"`, `"rnn_relu"`, `"gru"`, `"lstm"` or `"milstm"`.
         hidden_size: The size of `h`.
         condition_features: The number of covariates at each step, if there are any.
+        lags: The length of a linear autoregression beside the network, which then models its
+            innovations. `TimeSeriesFlow` starts it by least squares.
 
     Examples:
         >>> layer = Recurrent(jax.random.key(0), 2, cell="lstm")
@@ -66,6 +71,7 @@ class Recurrent(NeuralBijector):
     cell: Cell
     readout: Dense
     within_step: MaskedAutoregressive | None
+    linear_path: LinearPath | None
 
     def __init__(
         self,
@@ -76,11 +82,14 @@ class Recurrent(NeuralBijector):
         cell: str = "gru",
         hidden_size: int = 32,
         condition_features: int | None = None,
+        lags: int = 0,
     ) -> None:
         self._set_shared(features, transformer, condition_features)
         check_size("Recurrent", "hidden_size", hidden_size)
         if not isinstance(cell, str) or cell not in CELLS:
             raise ValueError(f"Recurrent: cell must be one of {list(CELLS)}, got {cell!r}.")
+        if isinstance(lags, bool) or lags != 0:
+            check_size("Recurrent", "lags, unless it is 0,", lags)
         cell_key, readout_key, step_key = split_key(key, 3)
         outputs = count_parameters(self.transformer) * features
         within_step = None
@@ -92,6 +101,8 @@ class Recurrent(NeuralBijector):
         self.cell = CELLS[cell](cell_key, self._inputs, hidden_size)
         self.readout = Dense(readout_key, hidden_size + self._direct, outputs, zero=True)
         self.within_step = within_step
+        covariates = condition_features or 0
+        self.linear_path = LinearPath.identity(features, covariates, lags) if lags else None
 
     @property
     def event_ndims_in(self) -> int:
@@ -110,6 +121,7 @@ class Recurrent(NeuralBijector):
         """Whether the result still ignores the condition."""
         step = self.within_step
         silent = not np.asarray(self.readout.weight).any()
+        silent &= self.linear_path is None or not np.asarray(self.linear_path.weights).any()
         return silent and (step is None or step.conditioner.is_fresh)
 
     @property
@@ -133,6 +145,9 @@ class Recurrent(NeuralBijector):
             require(self, "within_step", step, MaskedAutoregressive)
             sizes["within_step's event"] = step._event_shape, (self.features,)
             sizes["within_step's condition"] = step.condition_shape, (hidden,)
+        if (path := self.linear_path) is not None:
+            require(self, "linear_path", path, LinearPath)
+            sizes["linear_path"] = path.sizes, (self.features, self.condition_features or 0)
         for name, (found, needed) in sizes.items():
             if found != needed:
                 raise ValueError(f"Recurrent: {name} must have size {needed}, got {found}.")
@@ -148,7 +163,9 @@ class Recurrent(NeuralBijector):
     def _blank(self, series: Array) -> Memory:
         """The memory before the first step, with the batch shape and sharding of `series`."""
         zeros = jnp.zeros_like(series.sum(-2))
-        return Memory(self.cell.initial_state(zeros), zeros, zeros[..., :1] + 1)
+        lags = 0 if self.linear_path is None else self.linear_path.lags
+        past = jnp.concatenate([zeros[..., :0], *[zeros] * lags], axis=-1)
+        return Memory(self.cell.initial_state(zeros), zeros, zeros[..., :1] + 1, past)
 
     def _covariates(self, series: Array, condition: Array | None) -> Array:
         """The standardised condition, time first; no columns if there is none."""
@@ -176,29 +193,38 @@ class Recurrent(NeuralBijector):
     def _observe(self, y: Array, condition: Array | None) -> tuple[Array, Array, Memory]:
         """The inverse of a known series, its log-det at each step, and the memory after it."""
         blank, steps = self._blank(y), jnp.moveaxis(y, -2, 0)
-        previous = jnp.concatenate([blank.previous[None], steps])
+        covariates, read, past = self._covariates(y, condition), steps, blank.past
+        linear: Array | float = 0.0
+        if (path := self.linear_path) is not None:
+            steps, linear, read, past = path.observe(steps, covariates)
+        previous = jnp.concatenate([blank.previous[None], read])
         first = jnp.concatenate([blank.first[None], jnp.zeros_like(steps[..., :1])])
-        covariates = self._covariates(y, condition)
         state, h = self.cell.run(blank.state, _cell_inputs(previous[:-1], covariates))
         direct = _direct_inputs(previous[:-1], covariates, first[:-1])
         x, log_dets = self._step(steps, h, direct, inverse=True)
-        memory = Memory(state, previous[-1], first[-1])
-        return jnp.moveaxis(x, 0, -2), jnp.moveaxis(log_dets, 0, -1), memory
+        memory = Memory(state, previous[-1], first[-1], past, len(steps))
+        return jnp.moveaxis(x, 0, -2), jnp.moveaxis(log_dets + linear, 0, -1), memory
 
     def _generate(self, memory: Memory, x: Array, condition: Array | None) -> tuple[Array, Array]:
         """The series that follows `memory` given the noise `x`, and its log-det at each step."""
 
         def advance(memory: Memory, now: Any) -> tuple[Memory, Any]:
-            noise, covariates = now
+            noise, covariates, time = now
             projected = self.cell.project(_cell_inputs(memory.previous, covariates))
             state = self.cell.step(memory.state, projected)
             direct = _direct_inputs(memory.previous, covariates, memory.first)
             y, log_det = self._step(noise, state[0], direct, inverse=False)
-            return Memory(state, y, jnp.zeros_like(memory.first)), (y, log_det)
+            read, past = y, memory.past
+            if (path := self.linear_path) is not None:
+                y, linear, read, past = path.advance(time, past, y, covariates)
+                log_det += linear
+            return Memory(state, read, jnp.zeros_like(memory.first), past), (y, log_det)
 
+        times = (memory.time or 0) + jnp.arange(x.shape[-2])
+        memory = memory._replace(time=None)
         # One history may start many paths.
         zero = jnp.zeros_like(self._blank(x).first)
         start: Memory = jax.tree.map(lambda part: row(part, zero) + zero, memory)
-        steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition)
+        steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition), times
         _, (y, log_dets) = lax.scan(advance, start, steps)
         return jnp.moveaxis(y, 0, -2), jnp.moveaxis(log_dets, 0, -1)

@@ -16,7 +16,7 @@ from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Call, Mapped, Module, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
 from bijectors.math.undefined import nan_where
-from bijectors.parameters import free_paths
+from bijectors.parameters import free_paths, values_of
 from distributions.composite.blocks import by_blocks
 from distributions.composite.independent import Independent
 from distributions.composite.stages import chain, started_through
@@ -238,6 +238,16 @@ class Transformed(Distribution):
 
     def _fit_start(self, summary: DataSummary) -> Self:
         return started_through(self, self.base, self.bijector, summary)
+
+    def _fit_in_order(self, summary: DataSummary) -> Self:
+        if internal.holds_network(self.bijector):
+            return self
+        # The base is to see what it will in training, which starts only an untouched bijector.
+        given, started = values_of(self.bijector), self._fit_start(summary).bijector
+        changed = [given[p] for p, x in values_of(started).items() if (x != given[p]).any()]
+        bijector = started if all(np.isin(x, (0, 1)).all() for x in changed) else self.bijector
+        base = self.base._fit_in_order(summary.pulled_back(bijector).within("base."))
+        return internal.replace_unchecked(self, base=base)
 
     def _support_parameters(self) -> list[str]:
         paths = [f"base.{path}" for path in self.base._support_parameters()]

@@ -59,6 +59,12 @@ class DataSummary:
             None if part.condition is None else shared(part.condition),
         )
 
+    @classmethod
+    def of_last(cls, rows: Rows, devices: Devices) -> "DataSummary":
+        """The last rows, with none left out between them."""
+        count = min(max(rows.rows_in(VALUES_AT_ONCE), 64), _MOST_ROWS)
+        return cls.of(rows.take(slice(-count, None)), devices)
+
     def within(self, prefix: str) -> "DataSummary":
         """The summary for the member of the model whose paths start with `prefix`."""
         inside = (path.removeprefix(prefix) for path in self.frozen if path.startswith(prefix))

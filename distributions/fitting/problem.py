@@ -75,6 +75,10 @@ class Problem:
 
         self.summary = DataSummary.of(rows, devices, for_covariance=version > 1)
         self._prepared = self._with_condition_units(model, loss) if self.neural else model
+        if model._fit_by_step:
+            last = DataSummary.of_last(rows, devices)
+            frozen = frozenset(values_of(model)) - {*free}
+            self._prepared = self._prepared._fit_in_order(replace(last, frozen=frozen))
         trained = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), self._prepared)
         self.units, self._inner_summary, unfolded = Units(), self.summary, {}
         data_units = self.units

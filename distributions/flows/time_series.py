@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+import distributions.flows.time_series_calibration as time_series_calibration
+import distributions.flows.time_series_start as time_series_start
 import distributions.flows.time_series_training as time_series_training
 from bijectors import (
     Affine,
@@ -26,17 +28,22 @@ from bijectors.core.conditions import as_condition
 from bijectors.math import gaussian
 from distributions.composite.transformed import Transformed
 from distributions.data.rows import Rows
+from distributions.data.summary import DataSummary
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal
+from distributions.training.compiling import quick_jit
 from distributions.training.loop import Settings
+
+_LAGS = 25  # Two years of months or a day of hours, and one more for a trend.
 
 
 class TimeSeriesFlow(Transformed):
-    """`p(y) = ∏ p(y[t] | y[:t])`, with each factor set by a recurrent network.
+    """`p(y) = ∏ p(y[t] | y[:t])`, with each factor set by a linear path and a network.
 
     Standard normal noise goes through `Recurrent`, then through a triangular scale and a shift
-    that `fit` sets from the data. A series has shape `(time, features)` and any length, and a
-    condition has one row of covariates for each of its steps.
+    that `fit` sets from the data. The linear path starts from least squares and follows trends,
+    random walks and seasons, and the network models what it leaves. A series has shape
+    `(time, features)` and any length, and a condition has one row of covariates for each of its steps.
 
     Args:
         key: The random key for the weights.
@@ -47,6 +54,8 @@ class TimeSeriesFlow(Transformed):
         cell: `"rnn_tanh"`, `"rnn_relu"`, `"gru"`, `"lstm"` or `"milstm"`.
         hidden_size: The size of the network's state.
         condition_features: The number of covariates at each step, if there are any.
+        lags: The most past steps that the linear path may use; 25 by default. It must exceed the
+            length of a season. With 0 there is only the network.
 
     Examples:
         >>> key = jax.random.key(0)
@@ -68,6 +77,7 @@ class TimeSeriesFlow(Transformed):
         cell: str = "gru",
         hidden_size: int = 32,
         condition_features: int | None = None,
+        lags: int | None = None,
     ) -> None:
         if transformer is None:
             transformer = Sequential([SinhArcsinh(), Affine()])
@@ -78,6 +88,7 @@ class TimeSeriesFlow(Transformed):
             cell=cell,
             hidden_size=hidden_size,
             condition_features=condition_features,
+            lags=_LAGS if lags is None else lags,
         )
         shift = Affine(np.zeros(features), np.ones(features))
         self.base = _noise(length, features)
@@ -92,6 +103,12 @@ class TimeSeriesFlow(Transformed):
     def features(self) -> int:
         """The size of one step."""
         return self.base.event_shape[1]
+
+    @property
+    def lags(self) -> int:
+        """The most past steps that the linear path may use."""
+        path = self._recurrent.linear_path
+        return 0 if path is None else path.lags
 
     def replace(self, **fields: Any) -> Self:
         """A copy with the given fields, or its `length`, changed."""
@@ -169,6 +186,23 @@ class TimeSeriesFlow(Transformed):
         time, covariates = shape[1:2] if len(shape) > 2 else (), self.condition_shape
         return (*time, self.features), None if covariates is None else time + covariates
 
+    @property
+    def _fit_missing_advice(self) -> str:
+        return (
+            "Keep every step in its place, or the seasons shift. Fill the gaps, as with "
+            "series.interpolate(limit_direction='both'), and give those steps zero weight: "
+            "weights=series.notna()."
+        )
+
+    def _fit_start(self, summary: DataSummary) -> Self:
+        return self if self.lags else super()._fit_start(summary)
+
+    def _fit_in_order(self, summary: DataSummary) -> Self:
+        if not self.lags or not self._recurrent._is_fresh:
+            return self
+        layers = time_series_start.started(self.bijector, summary.within("bijector."))
+        return internal.replace_unchecked(self, bijector=layers)
+
     def _fit_split(self, rows: Rows, fraction: float) -> tuple[Rows, Rows | None]:
         return time_series_training.training_and_validation(rows, fraction)
 
@@ -176,10 +210,38 @@ class TimeSeriesFlow(Transformed):
         return time_series_training.settings(shape)
 
     def _fit_loss(self, data: Array, condition: Array | None, key: Array) -> Array:
-        return -self.step_log_prob(data, condition=condition)
+        if (path := self._recurrent.linear_path) is None:
+            return -self.step_log_prob(data, condition=condition)
+        # Least squares related the features in these units, which must then stay as they are.
+        related = path.weights[..., -path.lags * self.features :].any()
+        held = (
+            jax.tree.map(lambda x: jnp.where(related, jax.lax.stop_gradient(x), x), member)
+            for member in self._units.bijectors
+        )
+        bijector = internal.replace_unchecked(self.bijector, bijectors=(self._recurrent, *held))
+        flow = internal.replace_unchecked(self, bijector=bijector)
+        return -flow.step_log_prob(flow._spread(data, key), condition=condition)
+
+    def _spread(self, series: Array, key: Array) -> Array:
+        """The series with the values of a feature that repeats them spread over their cells."""
+        if (path := self._recurrent.linear_path) is None:
+            return series
+        width = jax.lax.stop_gradient(path.grid * cast(Affine, self.bijector.bijectors[2]).scale)
+        noise = jax.random.uniform(key, series.shape, series.dtype, -0.5, 0.5)
+        return series + jnp.broadcast_to(width, series.shape).astype(series.dtype) * noise
+
+    def _fit_complaints(self, validation: Rows) -> list[str]:
+        given = (None if x is None else np.asarray(x, float) for x in validation[:2])
+        noise, scored = np.asarray(_noise_behind(self, *given)), np.asarray(validation.weights) > 0
+        return time_series_calibration.complaints(noise, scored, self.lags)
 
     def _fit_penalty(self) -> Array:
         return time_series_training.penalty(self._recurrent)
+
+
+@quick_jit
+def _noise_behind(flow: TimeSeriesFlow, series: Array, condition: Array | None) -> Array:
+    return flow.bijector.inverse(flow._spread(series, jax.random.key(0)), condition=condition)
 
 
 def _noise(length: int, features: int) -> StandardNormal:

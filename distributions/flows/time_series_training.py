@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bijectors import Recurrent
 from bijectors.arrays import Shape
-from bijectors.neural.template import parameter_paths
+from bijectors.neural.template import parameter_roles
 from distributions.data.rows import Rows
 from distributions.training.loop import Settings, adam
 
@@ -23,7 +23,7 @@ _STEPS_IN_A_BATCH = 2048
 # Precisions of the Gaussian prior on the weights. A few thousand steps say much about how the
 # scale moves and little about the shape: a shape that follows the state freely is ruined by the
 # first turbulence unlike any in the training data. Enough data outweighs the prior.
-_READOUT_PRECISIONS = {"scale": 3.0, "shift": 30.0}
+_READOUT_PRECISIONS: dict[str | None, float] = {"scale": 3.0, "location": 30.0}
 _SHAPE_PRECISION = 3000.0
 _INPUT_PRECISION = 1.0
 _HIDDEN_PRECISION = 10.0
@@ -45,18 +45,23 @@ def settings(shape: Shape) -> Settings:
 
 def penalty(layer: Recurrent) -> Array:
     """The negative log-prior of the weights."""
-    names = [path.rpartition(".")[2] for path in parameter_paths(layer.transformer)]
-    precisions = [_READOUT_PRECISIONS.get(name, _SHAPE_PRECISION) for name in names]
-    if "scale" not in names:  # A spline, say, has to move the scale by changing its shape.
-        precisions = [_READOUT_PRECISIONS["scale"]] * len(names)
+    roles = parameter_roles(layer.transformer)
+    precisions = [_READOUT_PRECISIONS.get(role, _SHAPE_PRECISION) for role in roles]
+    if "scale" not in roles:  # A spline, say, has to move the scale by changing its shape.
+        precisions = [_READOUT_PRECISIONS["scale"]] * len(roles)
+    path = layer.linear_path
+    stiffness = 1.0 if path is None else path.stiffness
+    by_output = jnp.minimum(np.repeat(precisions, layer.features) * stiffness, _SHAPE_PRECISION)
     total = (
-        jnp.sum(np.repeat(precisions, layer.features)[:, None] * layer.readout.weight**2)
+        jnp.sum(by_output[:, None] * layer.readout.weight**2)
         + _INPUT_PRECISION * jnp.sum(layer.cell.input_weight**2)
         + _HIDDEN_PRECISION * jnp.sum(layer.cell.hidden_weight**2)
     )
     if layer.within_step is not None:
         weights = (dense.weight for dense in layer.within_step.conditioner.layers)
         total += _HIDDEN_PRECISION * sum(jnp.sum(weight**2) for weight in weights)
+    if path is not None:
+        total += _SHAPE_PRECISION * jnp.sum(path.correction**2)
     return total / 2
 
 

@@ -12,7 +12,7 @@ CASES = {
     ),
     "TimeSeriesFlow": Case(
         lambda: d.TimeSeriesFlow(
-            jax.random.key(0), 2, length=3, hidden_size=3, condition_features=1
+            jax.random.key(0), 2, length=3, hidden_size=3, condition_features=1, lags=2
         )
     ),
     "LorentzExpMap": Case(lambda: b.LorentzExpMap([1.5, 1.0, -0.5]), event=(2,)),

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from distributions import TimeSeriesFlow, fit
+from benchmarks.forecasts import forecast_scores, load_series
+from bijectors import Exp
+from distributions import TimeSeriesFlow, Transformed, fit
 from distributions.data.rows import Rows
 
 KEY = jax.random.key(0)
@@ -27,6 +29,48 @@ def test_a_long_series_in_any_units_reaches_the_true_likelihood(flow):
     assert scores[2000:].mean() == pytest.approx(true[2000:].mean(), abs=0.03)
     # The validation loss is that of the last tenth, each step given those before it.
     assert result.validation_losses.min() == pytest.approx(-scores[1800:2000].mean(), abs=1e-3)
+
+
+def fitted(series, model=None, **options):
+    """Series of one length share the compiled programs."""
+    model = model or TimeSeriesFlow(KEY, 1, length=24)
+    return fit(KEY, model, series, progress=False, **options)
+
+
+@pytest.mark.slow
+def test_co2_is_forecast_as_well_as_by_an_autoregression():
+    series = load_series()["co2"]
+    result = fitted(series[:421])
+    assert result.converged
+    error, held = forecast_scores(result.model, series, 421, paths=200)
+    assert error < 1.2 * 0.76  # That of statsmodels' AR(13).
+    assert 0.75 < held < 0.97
+
+
+@pytest.mark.slow
+def test_growth_with_gaps_is_followed_under_exp():
+    time, rng = np.arange(445), np.random.default_rng(0)
+    trend = 10 + 0.01 * time + 0.2 * np.sin(time * np.pi / 6)
+    series = np.exp(trend + rng.normal(0, 0.02, 445))
+    known = (time[:421] % 100 < 50) | (time[:421] % 100 > 54)
+    filled = np.interp(time[:421], time[:421][known], series[:421][known])
+    result = fitted(filled, Transformed(TimeSeriesFlow(KEY, 1, length=24), Exp()), weights=known)
+    assert result.converged
+    paths = result.model.base.forecast(KEY, np.log(filled)[:, None], 24, 200)[..., 0]
+    np.testing.assert_allclose(np.median(paths, 0), trend[421:], atol=0.04)
+
+
+@pytest.mark.slow
+def test_a_change_in_the_validation_steps_warns():
+    series = np.random.default_rng(0).normal(0, np.where(np.arange(421) > 380, 8, 1))
+    with pytest.warns(UserWarning, match="badly calibrated on the validation steps"):
+        assert not fitted(series).converged
+
+
+def test_a_gap_is_to_be_filled_and_not_dropped():
+    with pytest.raises(ValueError, match=r"row 2.* in its place.* zero weight") as error:
+        fitted([1.0, 2.0, np.nan, 4.0])
+    assert "drop" not in str(error.value).lower()
 
 
 def numbered(*shape):

@@ -1,10 +1,11 @@
 import jax
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from bijectors import Exp, Recurrent, unconstrain
-from distributions import TimeSeriesFlow
+from distributions import TimeSeriesFlow, load, save
+from distributions.data.summary import DataSummary
 
 KEY = jax.random.key(0)
 LENGTH = 6
@@ -12,21 +13,25 @@ LENGTH = 6
 
 @pytest.fixture(scope="module")
 def flow():
-    """Two features and a covariate, with every parameter moved off its initial value."""
+    """A walk, rare counts and a covariate, with every parameter moved off its initial value."""
+    rng = np.random.default_rng(0)
+    walk = signal.lfilter([1], [1, -1.5, 0.7, -0.2], rng.normal(0, 0.1, 200))
+    series = np.column_stack([walk, rng.poisson(np.exp(np.sign(np.roll(walk, 1))))])
+    summary = DataSummary(series, np.ones(200), rng.normal(size=(200, 1)))
+    fresh = TimeSeriesFlow(KEY, 2, length=LENGTH, hidden_size=4, condition_features=1, lags=4)
 
-    def make():
-        fresh = TimeSeriesFlow(KEY, 2, length=LENGTH, hidden_size=4, condition_features=1)
-        raw, build = unconstrain(fresh)
-        rng = np.random.default_rng(0)
+    @jax.jit
+    def moved(flow):
+        raw, build = unconstrain(flow)
         return build({path: x + rng.normal(0, 0.2, x.shape) for path, x in raw.items()})
 
-    return jax.jit(make)()
+    return moved(fresh._fit_in_order(summary))
 
 
 @pytest.fixture(scope="module")
 def data():
     values = np.random.default_rng(1).normal(size=(LENGTH, 3)).astype(np.float32)
-    return values[:, :2], values[:, 2:]
+    return np.abs(values[:, :2]), values[:, 2:]
 
 
 @pytest.mark.parametrize("value", [5.0, -3e38, np.inf, np.nan])
@@ -91,6 +96,14 @@ def test_a_fresh_layer_is_the_identity(data):
     assert log_det == 0
 
 
+def test_a_started_flow_saves_and_lowers(flow, data, tmp_path):
+    save(tmp_path / "flow", flow)
+    scores = [f.step_log_prob(data[0], condition=data[1]) for f in (flow, load(tmp_path / "flow"))]
+    np.testing.assert_array_equal(*scores)
+    draw = jax.jit(lambda flow: flow.forecast(KEY, data[0][:3], 3, condition=data[1]))
+    assert jax.export.export(draw, platforms=("cuda", "tpu"))(flow).out_avals[0].shape == (3, 2)
+
+
 def test_length_can_be_replaced(flow):
     assert flow.replace(length=9).event_shape == (9, 2)
 
@@ -102,6 +115,7 @@ def test_length_can_be_replaced(flow):
         (lambda f, y, c: Recurrent(KEY, 0), "features must be a positive integer"),
         (lambda f, y, c: Recurrent(KEY, 1, hidden_size=0), "hidden_size must be a positive"),
         (lambda f, y, c: Recurrent(KEY, 1, transformer=Exp()), "onto the reals"),
+        (lambda f, y, c: TimeSeriesFlow(KEY, 1, length=2, lags=-1), "lags.* must be a positive"),
         (lambda f, y, c: f.replace(length=0), "length must be a positive integer"),
         (lambda f, y, c: f.bijector.bijectors[0].replace(features=3), "must have size"),
         (lambda f, y, c: f.step_log_prob(y), "is conditional"),

@@ -1,0 +1,61 @@
+"""What a fresh `TimeSeriesFlow` takes from its data before training."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from bijectors import Sequential, internal
+from bijectors.parameters import values_of, with_values
+from bijectors.recurrent.linear_path import LinearPath
+from bijectors.recurrent.normal_scores import NormalScores
+from distributions.data.summary import DataSummary
+from distributions.flows import time_series_ties as ties
+from distributions.flows.time_series_regression import least_squares
+from distributions.training.compiling import quick_jit
+
+# The validation part of a short series is too short to stop the network from learning its noise.
+_AMPLE_STEPS, _MOST_STIFFNESS = 4000, 25
+
+
+def started(layers: Sequential, summary: DataSummary) -> Sequential:
+    """The flow's layers with their shift, their scale and their linear path set."""
+    recurrent: Any
+    recurrent, mixing, units = layers.bijectors
+    frozen, old = summary.within("bijectors.2.").frozen, values_of(units)
+    shift, scale = old["shift"], old["scale"]
+    if np.isin(shift, (0, 1)).all() and np.isin(scale, (0, 1)).all():
+        shift = shift if "shift" in frozen else summary.location(shift)
+        scale = scale if "scale" in frozen else summary.spread(shift, scale.shape)
+    units = with_values(units, {"shift": shift, "scale": scale})
+    if "correction" not in summary.within("bijectors.0.linear_path.").frozen:
+        unmix = np.linalg.inv(np.tril(values_of(mixing)["matrix"]))
+        series = ((summary.data - shift) / scale @ unmix.T).reshape(-1, *summary.data.shape[-2:])
+        covariates = series[..., :0]
+        if summary.condition is not None:
+            standard = _standardised(recurrent.condition_units, summary.condition)
+            covariates = np.asarray(standard, np.float64).reshape(*series.shape[:2], -1)
+        weights = np.broadcast_to(summary.weights.reshape(len(series), -1), series.shape[:2])
+        path = _fitted_path(recurrent.linear_path, series, covariates, weights)
+        recurrent = internal.replace_unchecked(recurrent, linear_path=path)
+    return internal.replace_unchecked(layers, bijectors=(recurrent, mixing, units))
+
+
+_standardised = quick_jit(lambda units, condition: units(condition))
+
+
+def _fitted_path(
+    path: LinearPath, series: np.ndarray, covariates: np.ndarray, weights: np.ndarray
+) -> LinearPath:
+    features, observed = np.moveaxis(series, -1, 0), weights > 0
+    grid = np.array([ties.cell_width(feature, observed) for feature in features])
+    series = series + grid * np.random.default_rng(0).uniform(-0.5, 0.5, series.shape)
+    if lumpy := [j for j, x in enumerate(features) if ties.has_point_mass(x[observed])]:
+        pairs = (ties.knots(x[observed], width) for x, width in zip(features, grid, strict=True))
+        values, scores = (np.array(part) for part in zip(*pairs, strict=True))
+        for j in lumpy:
+            series[..., j] = np.interp(series[..., j], values[j], scores[j])
+        knots = jax.device_put([part.astype(path.grid.dtype) for part in (values, scores)])
+        path = internal.replace_unchecked(path, scores=NormalScores(*knots))
+    fixed = {"grid": grid, "stiffness": np.clip(_AMPLE_STEPS / observed.sum(), 1, _MOST_STIFFNESS)}
+    return with_values(path, least_squares(series, covariates, weights, path.lags) | fixed)
