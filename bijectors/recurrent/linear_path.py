@@ -127,6 +127,7 @@ class LinearPath(Module):
 def _inputs(covariates: Array, past: Array) -> Array:
     """Adding zeros gives the covariates the batch and the sharding of `past`."""
     zeros = jnp.zeros_like(past[..., :1])
+    covariates = jnp.clip(covariates, -1e9, 1e9)  # Infinity times a weight of 0 is NaN.
     return jnp.concatenate([zeros + 1, row(covariates, past) + zeros, past], axis=-1)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg, signal
+from scipy import signal
 
 _MOST_VALUES = 2**22  # In the design matrix.
 _PENALTY = 2.5  # For each coefficient, in twice the log-likelihood. Akaike's is 2.
@@ -94,7 +94,7 @@ def _design(
 
 def _residuals(design: Design, j: int) -> np.ndarray:
     x = design.x[:, np.isin(design.feature, (-1, j))]
-    return design.y[:, j] - x @ linalg.solve(_ridged(x.T @ x), x.T @ design.y[:, j])
+    return design.y[:, j] - x @ np.linalg.solve(_ridged(x.T @ x), x.T @ design.y[:, j])
 
 
 class _Equation:

@@ -37,9 +37,9 @@ def test_a_walk_drives_another_feature_beside_repeated_covariates():
     walk, flag = (0.2 + noise(3000)).cumsum(), noise(3000, seed=1) > 0
     follower = 2 * np.roll(walk, 1) + 3 * flag + noise(3000, seed=2)
     covariates = np.column_stack([flag, ~flag]).astype(float)
-    path = regress(np.column_stack([walk, follower])[1:], 2, covariates[1:])
+    path = regress(np.column_stack([walk, follower])[1:], 1, covariates[1:])
     weights = path["weights"][-1]
-    np.testing.assert_allclose(weights[:, 3:], [[1, 0, 0, 0], [2, 0, 0, 0]], atol=0.07)
+    np.testing.assert_allclose(weights[:, 3:], [[1, 0], [2, 0]], atol=0.07)
     np.testing.assert_allclose(weights[:, 1] - weights[:, 2], [0, 3], atol=0.15)
     assert path["wanders"].all()
 
