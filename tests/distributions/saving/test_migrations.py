@@ -4,7 +4,8 @@ import json
 
 import jax
 
-from distributions import TimeSeriesFlow, load, save
+from bijectors import Affine, Recurrent
+from distributions import load, save
 from distributions.saving.migrations import migrated
 from distributions.versions import CHANGES
 from tests.distributions.saving.editing import read, write
@@ -27,14 +28,14 @@ def test_a_users_text_is_left_alone():
 
 
 def test_a_users_subclass_gains_the_fields_of_its_base(tmp_path):
-    class Forecaster(TimeSeriesFlow):
+    class Forecaster(Recurrent):
         pass
 
-    model = Forecaster(jax.random.key(0), 1, length=4, hidden_size=2, lags=0)
+    model = Forecaster(jax.random.key(0), 1, transformer=Affine(), hidden_size=2)
     save(path := tmp_path / "model", model)
     metadata, tensors = read(path)
     architecture = json.loads(metadata["architecture"])
-    for name in CHANGES[2].added["TimeSeriesFlow"]:
+    for name in CHANGES[2].added["Recurrent"]:
         del architecture["fields"][name]
     write(path, metadata | {"version": "1", "architecture": json.dumps(architecture)}, tensors)
     assert jax.tree.structure(load(path, classes=[Forecaster])) == jax.tree.structure(model)
