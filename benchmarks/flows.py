@@ -3,19 +3,33 @@
 python -m benchmarks.flows                       # everything
 python -m benchmarks.flows speed --rows 1 2      # one table, for two workloads
 python -m benchmarks.flows speed --peers         # no peers
+
+On an accelerator, `speed` adds a batch of 65,536, and `speed` and `fits` add TensorFloat-32.
 """
 
 import argparse
 import itertools
+import time
+import warnings
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 import bijectors as bj
 import distributions as dist
-from benchmarks.flow_peers import PEERS, jax_jobs, moved
+from benchmarks.flow_peers import (
+    FITS,
+    PEERS,
+    PRECISIONS,
+    all_finite,
+    at_precision,
+    installed_peers,
+    jax_jobs,
+    moved,
+)
 from benchmarks.harness import best_times, first_calls, print_machine, print_table
 
 JOBS = ("log_prob", "gradient", "sample")
@@ -48,10 +62,10 @@ WORKLOADS = {
 }
 
 
-def our_flow(work, amount=0.02):
+def fresh_flow(work):
     make = dist.coupling_flow if work.coupling else dist.autoregressive_flow
     spline = bj.RationalQuadraticSpline.identity(work.bins, bound=work.bound)
-    flow = make(
+    return make(
         jax.random.key(0),
         work.features,
         layers=work.layers,
@@ -59,7 +73,10 @@ def our_flow(work, amount=0.02):
         hidden=(work.width, work.width),
         activation="relu",
     )
-    raw, build = bj.unconstrain(flow)
+
+
+def our_flow(work, amount=0.02):
+    raw, build = bj.unconstrain(fresh_flow(work))
     return jax.jit(build)(moved(raw, amount))
 
 
@@ -74,24 +91,76 @@ def check_sampling(work):
     np.testing.assert_allclose(flow.log_prob(samples), log_prob, rtol=1e-4, atol=1e-3)
 
 
-def speed(workloads, peers):
-    """Best times, and first calls with their compilation."""
-    rows, first_rows = [], []
+def contenders(work, peers):
+    makers = {"ours": ours} | {name: PEERS[name] for name in peers}
+    return {name: jobs for name, make in makers.items() if (jobs := make(work))}
+
+
+def speed(workloads, options):
+    """Best times, for each batch, with every library at each precision."""
+    names = ["ours", *options.peers]
     for work in workloads:
         check_sampling(work)
-        makers = {"ours": ours} | {name: PEERS[name] for name in peers}
-        contenders = {name: jobs for name, make in makers.items() if (jobs := make(work))}
+    for precision, batch in itertools.product(options.precisions, options.batches):
+        rows = []
+        for work in (work._replace(batch=batch) for work in workloads):
+            with at_precision(precision, options.peers):
+                jobs = contenders(work, options.peers)
+                for job in JOBS:
+                    calls = {name: jobs[name][job] for name in jobs}
+                    for name, call in calls.items():
+                        assert all_finite(call()), (name, job)
+                    best = best_times(calls, options.rounds)
+                    rows.append([work, job, *compare(best, names, 1e3, ".2f")])
+        print(f"Batch {batch:,}, {precision} precision\n")
+        print_table(["workload", "job", *(f"{name}, ms" for name in names), "ratio"], rows)
+
+
+def compilation(workloads, options):
+    """First calls. Zuko compiles nothing."""
+    peers, rows = [name for name in options.peers if name != "Zuko"], []
+    for work in workloads:
+        jobs = contenders(work, peers)
         for job in JOBS:
-            calls = {name: jobs[job] for name, jobs in contenders.items()}
-            first = first_calls(calls)
-            for name, call in calls.items():
-                assert all(np.isfinite(a).all() for a in jax.tree.leaves(call())), (name, job)
-            best = best_times(calls)
-            rows.append([work, job, *compare(best, makers, 1e3, ".2f")])
-            first.pop("Zuko", None)  # It compiles nothing.
-            first_rows.append([work, job, *compare(first, makers, 1, ".2f")])
-    print_table(["workload", "job", *(f"{name}, ms" for name in makers), "ratio"], rows)
-    print_table(["workload", "first call", *(f"{name}, s" for name in makers), "ratio"], first_rows)
+            first = first_calls({name: jobs[name][job] for name in jobs}, options.compilations)
+            rows.append([work, job, *compare(first, ["ours", *peers], 1, ".2f")])
+    header = (f"{name}, s" for name in ["ours", *peers])
+    print_table(["workload", "first call", *header, "ratio"], rows)
+
+
+def our_fit(work, data, epochs, batch):
+    flow, steps = fresh_flow(work), epochs * int(0.9 * len(data) // batch)
+    settings = {
+        "steps": steps,
+        "batch_size": batch,
+        "optimizer": optax.adam(1e-3),
+        "progress": False,
+    }
+    with warnings.catch_warnings(action="ignore", category=dist.ConvergenceWarning):
+        result = dist.fit(jax.random.key(1), flow, data, **settings)
+    assert len(result.losses) == steps, "it stopped early, so the times cannot be compared"
+    return result.model.log_prob
+
+
+def fits(workloads, options):
+    """Building a flow and training it by Adam for 10 passes over 10,000 rows, compilation included."""
+    fitters = {"ours": our_fit} | {name: FITS[name] for name in options.peers if name in FITS}
+    for precision in options.precisions:
+        rows = []
+        for work in workloads:
+            z = work._replace(batch=12_000).data()
+            train, test = np.split(z + np.sin(2 * np.roll(z, 1, axis=1)), [10_000])
+            times, scores = {}, []
+            for name, fitter in fitters.items():
+                jax.clear_caches()
+                with at_precision(precision, options.peers):
+                    start = time.perf_counter()
+                    scores.append(f"{np.mean(np.asarray(fitter(work, train, 10, 256)(test))):.2f}")
+                    times[name] = time.perf_counter() - start
+            rows.append([work, *compare(times, fitters, 1, ".1f"), " / ".join(scores)])
+        print(f"{precision} precision\n")
+        header = (f"{name}, s" for name in fitters)
+        print_table(["workload", *header, "ratio", "held-out log-likelihoods"], rows)
 
 
 def compare(times, names, unit, form):
@@ -100,13 +169,17 @@ def compare(times, names, unit, form):
     return [*cells, f"{min(others) / times['ours']:.1f}" if others else ""]
 
 
-def depth(workloads, peers):
+def depth(workloads, options):
     """First calls with 5 and with 50 layers."""
     rows = []
     for work in workloads:
         stacks = [ours(work._replace(layers=layers)) for layers in (5, 50)]
         for job in JOBS:
-            first = list(first_calls(dict(enumerate(jobs[job] for jobs in stacks))).values())
+            first = list(
+                first_calls(
+                    dict(enumerate(jobs[job] for jobs in stacks)), options.compilations
+                ).values()
+            )
             rows.append([work, job, *(f"{t:.2f}" for t in first), f"{first[1] / first[0]:.1f}"])
     print_table(["workload", "first call", "5 layers, s", "50 layers, s", "growth"], rows)
 
@@ -115,13 +188,13 @@ def temporary_bytes(job):
     return job.func.lower(*job.args).compile().memory_analysis().temp_size_in_bytes
 
 
-def batch(workloads, peers):
+def batch(workloads, options):
     """Growth of time and of temporary memory at ten times the batch."""
     rows = []
     for work in workloads:
         small, large = ours(work), ours(work._replace(batch=10 * work.batch))
         for job in JOBS:
-            best = best_times({"small": small[job], "large": large[job]})
+            best = best_times({"small": small[job], "large": large[job]}, options.rounds)
             memory = temporary_bytes(large[job]) / temporary_bytes(small[job])
             rows.append([work, job, f"{best['large'] / best['small']:.1f}", f"{memory:.1f}"])
     print_table(["workload", "job", "time", "memory"], rows)
@@ -138,7 +211,7 @@ def stack_gradient(stack, x):
     return jnp.mean(0.5 * (z * z).sum(-1) - log_det)
 
 
-def memory(workloads, peers):
+def memory(workloads, options):
     """A gradient's temporary memory and time in each of `Scan`'s modes."""
     work, rows = workloads[0], []
     x = jnp.asarray(work.data())
@@ -156,7 +229,7 @@ def memory(workloads, peers):
     print_table(["layers", "memory", "temporary MB", "ms"], rows)
 
 
-def error(workloads, peers):
+def error(workloads, options):
     """The relative error of a float32 gradient, against the stored one in float64."""
     work, rows = workloads[0], []
 
@@ -176,15 +249,22 @@ def error(workloads, peers):
 
 
 def main():
-    tables = {table.__name__: table for table in (speed, depth, batch, memory, error)}
+    tables = {f.__name__: f for f in (speed, compilation, fits, depth, batch, memory, error)}
+    batches, precisions = [1024], ["highest"]
+    if jax.default_backend() != "cpu":
+        batches, precisions = [1024, 65_536], list(PRECISIONS)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("table", nargs="?", choices=tables, help="default: all of them")
     parser.add_argument("--rows", nargs="+", type=int, choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed_peers())
+    parser.add_argument("--batches", nargs="+", type=int, default=batches)
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=precisions)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--compilations", type=int, default=2)
     options = parser.parse_args()
     print_machine()
     for name in [options.table] if options.table else tables:
-        tables[name]([WORKLOADS[row] for row in options.rows], options.peers)
+        tables[name]([WORKLOADS[row] for row in options.rows], options)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from benchmarks.harness import best_times, first_calls, print_machine, print_tab
 from bijectors import Affine, Sequential, SinhArcsinh
 from distributions import SinhArcsinhNormal, StandardNormal, Transformed
 
-TARGETS = {"value and log-det": 2, "log_prob": 2, "its parameter gradient": 1.5}
+TARGETS = {"value and log-det": 2, "log_prob": 2, "its parameter gradient": 2.5}
 
 
 def jobs(value_and_log_det, distribution):
