@@ -143,7 +143,7 @@ def our_fit(work, data, epochs, batch):
 
 
 def fits(workloads, options):
-    """Building a flow and training it by Adam for 10 passes over 10,000 rows, compilation included."""
+    """Building a flow and 10 passes of Adam over 10,000 rows, compilation included."""
     fitters = {"ours": our_fit} | {name: FITS[name] for name in options.peers if name in FITS}
     for precision in options.precisions:
         rows = []

@@ -66,7 +66,11 @@ def test_a_posterior_given_a_condition_that_spans_decades(tmp_path):
     draws = np.asarray(model.sample(key(), 4000, condition=observed))[..., 0]
     shrink = 4**2 / (4**2 + 0.3**2)  # The conjugate normal's.
     assert_allclose(draws.mean(0), shrink * np.log(observed[:, 0]), atol=0.12)
-    assert_allclose(draws.std(0), 0.3 * shrink**0.5, atol=0.05)
+    # By quantiles: a spline is the identity at its bound, so a draw in thousands lands far out.
+    low, high = np.quantile(draws, stats.norm.cdf([-2, 2]), axis=0)
+    assert_allclose((high - low) / 4, 0.3 * shrink**0.5, atol=0.05)
+    best = stats.norm(shrink * np.log(x), 0.3 * shrink**0.5).logpdf(theta).mean()
+    assert_allclose(model.log_prob(theta, condition=x).mean(), best, atol=0.02)
     d.save(tmp_path / "flow", model)
     assert_allclose(
         d.load(tmp_path / "flow").sample(key(), 4000, condition=observed)[..., 0], draws

@@ -13,7 +13,7 @@ from tests.bijectors.neural.helpers import key, moved, noise
 
 
 class Bend(b.Bijector):
-    """Slopes `below` and `above` on the two sides of `middle`."""
+    """A hyperbola, whose slope goes from `below` to `above`."""
 
     middle: jax.Array = b.param(default=0.0, role="location")
     below: jax.Array = b.param(b.constraints.positive, default=1.0)
@@ -22,13 +22,17 @@ class Bend(b.Bijector):
     def _offset_limits(self):
         return {"below": 2.0}
 
+    def _log_slope(self, w):
+        return jnp.log((self.above * w + self.below / w) / (w + 1 / w))
+
     def _forward_and_log_det(self, x, condition):
-        slope = jnp.where(x < 0, self.below, self.above)
-        return self.middle + slope * x, jnp.log(slope)
+        w = x + jnp.sqrt(1 + x * x)
+        return self.middle + (self.above * w - self.below / w) / 2, self._log_slope(w)
 
     def _inverse_and_log_det(self, y, condition):
-        slope = jnp.where(y < self.middle, self.below, self.above)
-        return (y - self.middle) / slope, -jnp.log(slope)
+        gap = y - self.middle
+        w = (gap + jnp.sqrt(gap * gap + self.above * self.below)) / self.above
+        return (w - 1 / w) / 2, -self._log_slope(w)
 
 
 class Slide(b.Bijector):
@@ -74,8 +78,10 @@ def saturated(transformer):
 
 
 def test_fields_and_methods_say_how_far_a_network_moves_them():
-    y = saturated(Bend()).forward([[-1.0], [0.0], [1.0]])[:, 0]
-    assert_allclose(y, [30 - np.exp(2), 30, 30 + np.exp(4)], rtol=1e-6)
+    y = saturated(Bend()).forward([[-0.75], [0.0], [0.75]])[:, 0]  # w is 1/2, 1 and 2.
+    below, above = np.exp([2, 4])
+    expected = 30 + np.array([above / 4 - below, (above - below) / 2, above - below / 4])
+    assert_allclose(y, expected, rtol=1e-6)
     assert_allclose(saturated(Slide(0.5)).forward([1.0]), 1001.5)
 
 
@@ -85,20 +91,20 @@ def test_a_subclass_does_not_inherit_a_shortcut_for_another_map():
 
 @pytest.mark.slow
 def test_it_is_a_bijector_in_an_autoregressive_layer():
-    layer = b.MaskedAutoregressive(key(), 2, transformer=Bend(), hidden=(3,))
+    layer = b.MaskedAutoregressive(key(), 2, transformer=Bend(), hidden=())
     check_bijector(moved(layer), noise(4, 2))
 
 
 @pytest.mark.slow
 def test_both_are_fitted_and_saved(tmp_path):
     z = noise(3000, 2)
-    slopes = np.where(z[:, 1] < 0, 0.5, 1.0)
-    data = np.stack([z[:, 0], np.sin(z[:, 0]) + 0.5 * slopes * z[:, 1]], -1)
-    truth = np.mean(-0.5 * (z**2).sum(-1) - np.log(np.pi * slopes))
-    transformer = b.Sequential([Bend(), b.Affine()])
-    layer = b.Coupling(key(), 2, transformer=transformer, conditioner=Sines)
+    root = np.hypot(1, z[:, 1])
+    bent, slope = 0.5 * z[:, 1] + 0.3 * root, 0.5 + 0.3 * z[:, 1] / root
+    data = np.stack([z[:, 0], np.sin(z[:, 0]) + bent], -1)
+    truth = np.mean(-0.5 * (z**2).sum(-1) - np.log(2 * np.pi * slope))
+    layer = b.Coupling(key(), 2, transformer=Bend(), conditioner=Sines)
     model = d.fit(key(), d.Transformed(d.StandardNormal((2,)), layer), data, progress=False).model
-    assert abs(model.log_prob(data).mean() - truth) < 0.1  # A normal is 0.6 short.
+    assert abs(model.log_prob(data).mean() - truth) < 0.03
 
     d.save(tmp_path / "flow", model)
     loaded = d.load(tmp_path / "flow", classes=[Bend, Sines])
