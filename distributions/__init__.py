@@ -12,6 +12,8 @@ from distributions import divergence as _divergence
 from distributions.divergence import *
 from distributions import flows as _flows
 from distributions.flows import *
+from distributions import regression as _regression
+from distributions.regression import *
 from distributions import fitting as _fitting
 from distributions.fitting import *
 from distributions import variational as _variational
@@ -26,6 +28,7 @@ __all__ += _families.__all__
 __all__ += _composite.__all__
 __all__ += _divergence.__all__
 __all__ += _flows.__all__
+__all__ += _regression.__all__
 __all__ += _fitting.__all__
 __all__ += _variational.__all__
 __all__ += _table.__all__

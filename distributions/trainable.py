@@ -5,8 +5,10 @@ A family needs none of these methods if its fields have roles. A model with anot
 """
 
 import abc
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -14,7 +16,7 @@ from bijectors import internal
 from bijectors.arrays import Shape
 from bijectors.constraints import Constraint
 from bijectors.core import Module
-from bijectors.parameters import values_of, with_values
+from bijectors.parameters import parameters, values_of, with_values
 from distributions.data.rows import Rows
 from distributions.data.summary import DataSummary
 from distributions.training.loop import Settings
@@ -41,6 +43,22 @@ class LocationScale(NamedTuple):
         return self._replace(location=location, scale=scale)
 
 
+class Estimate(NamedTuple):
+    """A number or an array that a fit reports.
+
+    Attributes:
+        value: In float64, and in the data's units.
+        constraint: The set that its confidence interval must stay in.
+        scale: The link through which it acts, such as "log", if it has one.
+        by_feature: Whether its first axis runs over the features of the condition.
+    """
+
+    value: np.ndarray
+    constraint: Constraint
+    scale: str = ""
+    by_feature: bool = False
+
+
 class Trainable(Module):
     """The base of `Distribution`, as far as fitting goes."""
 
@@ -60,7 +78,27 @@ class Trainable(Module):
         def _condition_ndims(self) -> int: ...
         def log_prob(self, value: Any, *, condition: Any = None) -> Array: ...
 
+    def _inner_models(self) -> dict[str, "Trainable"]:
+        """The models in this one's fields, by their paths' prefixes."""
+        fields = internal.dynamic_fields_of(self)
+        leaves = jax.tree.leaves_with_path(fields, lambda node: isinstance(node, Module))
+        return {
+            jax.tree_util.keystr(keys, simple=True, separator=".") + ".": leaf
+            for keys, leaf in leaves
+            if isinstance(leaf, Trainable)
+        }
+
     # Where the model sits on its data
+
+    def _fit_prepared(self, summary: DataSummary) -> Self:
+        """The model with what it takes from the conditions and never trains, such as knots."""
+        inner = self._inner_models().items()
+        new = {id(model): model._fit_prepared(summary.within(at)) for at, model in inner}
+        if all(new[id(model)] is model for _, model in inner):
+            return self
+        return jax.tree.map(
+            lambda node: new.get(id(node), node), self, is_leaf=lambda node: id(node) in new
+        )
 
     def _stages(self) -> list[tuple[str, Module]]:
         """The innermost distribution and then each bijector in turn, with their paths' prefixes."""
@@ -149,6 +187,14 @@ class Trainable(Module):
         """A negative log-prior, which is added to the sum of the losses."""
         return 0.0
 
+    def _fit_priors(self) -> dict[str, np.ndarray]:
+        """For real parameters that are to be shrunk to 0, a label from 0 up for each number.
+
+        The numbers with one label share a normal prior, whose variance `fit` chooses.
+        """
+        inner = self._inner_models().items()
+        return {at + path: x for at, model in inner for path, x in model._fit_priors().items()}
+
     def _fit_settings(self, shape: Shape) -> Settings | None:
         """How to train in minibatches on data of this shape, or None for the usual way."""
         return None
@@ -156,6 +202,19 @@ class Trainable(Module):
     def _fit_complaints(self, validation: Rows) -> list[str]:
         """Warnings about the trained model, from the held-out rows. Any means not converged."""
         return []
+
+    # The result
+
+    def _fit_estimates(self, values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
+        """What to report, by name, if the parameters have these values. By default, those."""
+        found, inner = {}, self._inner_models()
+        for path, _, spec in parameters(self):
+            if (at := next(filter(path.startswith, inner), None)) is None:
+                found[path] = Estimate(values[path], spec.constraint)
+            elif not any(name.startswith(at) for name in found):
+                own = {p.removeprefix(at): x for p, x in values.items() if p.startswith(at)}
+                found |= {at + name: x for name, x in inner[at]._fit_estimates(own).items()}
+        return found
 
 
 class Adapter(Module):

@@ -18,7 +18,13 @@ def minimise(
     encoded = encoder(rows, 1 / problem.weight)
     surface = Surface(problem.objective, problem.raw({}), encoded, encoder.devices, seed)
     start = surface.flatten(problem.best_start(lambda raw: surface(surface.flatten(raw))[0]))
-    trained = lbfgs.minimise(surface, start, steps, progress=progress, checkpoint=checkpoint)
+    if problem.priors:
+        trained = problem.smooth(surface, start, steps, checkpoint)
+        indices = surface.unflatten(np.arange(len(start)))
+        for path in problem.priors:  # However far these went, their priors hold them.
+            start[indices[path]] = trained.params[indices[path]]
+    else:
+        trained = lbfgs.minimise(surface, start, steps, progress=progress, checkpoint=checkpoint)
 
     complaints = []
     cut_short = not trained.converged and len(trained.losses) == steps < lbfgs.DEFAULT_STEPS

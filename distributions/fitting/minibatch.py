@@ -16,7 +16,7 @@ from distributions.fitting import version_1
 from distributions.fitting.objective import Encoder, Objective, Raw, in_batches, weighted_loss
 from distributions.fitting.problem import Problem
 from distributions.fitting.surface import Surface
-from distributions.training import defaults
+from distributions.training import defaults, lbfgs
 from distributions.training.batches import batch_indices, permuted
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.compiling import quick_jit
@@ -112,6 +112,7 @@ def train_in_batches(
         draws = (draw(step, 1) for step in itertools.count())
         batches = _in_turn(stream or draws, length, width, factor, encoder)
 
+    start = _start(problem)  # First, since it may choose the objective's priors.
     validating: dict[str, Any] = {}
     if validation:
         encoded = encoder(validation, 1 / float(scored))
@@ -120,7 +121,7 @@ def train_in_batches(
     trained = train(
         key,
         weighted_loss,
-        _start(problem),
+        start,
         problem.objective,
         settings,
         batches=batches,
@@ -140,6 +141,9 @@ def _start(problem: Problem) -> Raw:
         rows, seed = problem.summary_rows, np.zeros(2, np.uint32)
         surface = Surface(problem.objective, problem.raw({}), rows, Devices(), seed)
         raw = problem.best_start(lambda raw: surface(surface.flatten(raw))[0])
+        if problem.priors:
+            smoothed = problem.smooth(surface, surface.flatten(raw), lbfgs.DEFAULT_STEPS)
+            raw = surface.unflatten(smoothed.params.astype(surface.dtype))
     if problem.support_parameters:
         problem.refuse_impossible_rows(raw)
     return raw

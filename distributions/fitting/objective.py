@@ -35,12 +35,14 @@ class Objective:
             parameter back to those.
         penalty_weight: One over the number of observations, as the loss is their mean.
         loss: `loss(model, data, condition, key)`, with one value for each weight.
+        precisions: For some raw parameters, those of normal priors about 0.
     """
 
     build: Callable[[Raw], Trainable]
     unfolded: dict[str, tuple[np.ndarray, np.ndarray]]
     penalty_weight: np.ndarray
     loss: RowLoss = field(metadata={"static": True})
+    precisions: dict[str, np.ndarray] = field(default_factory=dict)
 
     def losses(self, standard: Trainable, rows: Any, key: Array) -> Array:
         """The loss of each row under a model that `build` made."""
@@ -57,7 +59,9 @@ def weighted_loss(raw: Raw, objective: Objective, rows: Any, key: Array) -> tupl
     model = objective.build(raw)
     losses = objective.losses(model, rows, key)
     loss = jnp.sum(rows.weights * jnp.where(rows.weights != 0, losses, 0))
-    return loss + (objective.penalty_weight * model._fit_penalty()).astype(loss.dtype), loss
+    squares = sum(jnp.sum(p * raw[path] ** 2) for path, p in objective.precisions.items())
+    penalty = model._fit_penalty() + squares / 2
+    return loss + (objective.penalty_weight * penalty).astype(loss.dtype), loss
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,14 @@ from distributions.data.summary import DataSummary, Rule
 from distributions.fitting import refusals, version_1
 from distributions.fitting.objective import Encoder, Objective, Raw, RowLoss, own_loss
 from distributions.fitting.placement import Layer, layers
+from distributions.fitting.smoothing import Smoother
+from distributions.fitting.surface import Surface
 from distributions.fitting.units import Units
 from distributions.trainable import Trainable
+from distributions.training.checkpoint import Checkpoint
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
+from distributions.training.loop import Trained
 
 _MOST_PARAMETERS = 1000
 
@@ -51,6 +55,8 @@ class Problem:
         units: Those of the parameters in training.
         encoder: Takes rows to the units of training.
         objective: The loss of the raw parameters.
+        priors: The labels of the free parameters that are shrunk, from `_fit_priors`.
+        freedom: Their effective numbers, once the priors have been chosen.
     """
 
     def __init__(
@@ -74,10 +80,12 @@ class Problem:
         dtype = jnp.result_type(float) if wide else np.dtype(np.float32)
 
         self.summary = DataSummary.of(rows, devices, for_covariance=version > 1)
-        self._prepared = self._with_condition_units(model, loss) if self.neural else model
+        frozen = frozenset(path for path, _, _ in parameters(model)) - {*free}
+        self._prepared = model._fit_prepared(replace(self.summary, frozen=frozen))
+        if self.neural:
+            self._prepared = self._with_condition_units(self._prepared, loss)
         if model._fit_by_step:
             last = DataSummary.of_last(rows, devices)
-            frozen = frozenset(values_of(model)) - {*free}
             self._prepared = self._prepared._fit_in_order(replace(last, frozen=frozen))
         trained = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), self._prepared)
         self.units, self._inner_summary, unfolded = Units(), self.summary, {}
@@ -110,7 +118,10 @@ class Problem:
         steps = math.prod(rows.data.shape[:-1])
         observations = devices.total(steps) if model._fit_by_step else self.weight
         penalty_weight = np.asarray(1 / observations, dtype)
-        self.objective = Objective(builder(self._standard), unfolded, penalty_weight, loss)
+        self.priors = {path: x for path, x in model._fit_priors().items() if path in free}
+        self.freedom: dict[str, float] = {}
+        weak = {path: np.ones(labels.shape, dtype) for path, labels in self.priors.items()}
+        self.objective = Objective(builder(self._standard), unfolded, penalty_weight, loss, weak)
 
     @property
     def summary_rows(self) -> Rows:
@@ -147,6 +158,15 @@ class Problem:
             self.refuse_impossible_rows(candidates[0])
             raise ValueError("fit: the loss overflows at the start. Rescale the data.")
         return candidates[np.argmin(losses)]
+
+    def smooth(
+        self, surface: Surface, start: np.ndarray, steps: int, checkpoint: Checkpoint | None = None
+    ) -> Trained:
+        """Minimise the loss from `start`, and give the objective the priors that this chooses."""
+        smoother = Smoother(surface, self.priors, start)
+        trained, objective, self.freedom = smoother.run(self.units.paths, steps, checkpoint)
+        self.objective = replace(self.objective, precisions=objective.precisions)
+        return trained
 
     def refuse_impossible_rows(self, raw: Raw) -> None:
         """Raise if the loss of any row is not finite under these parameters."""

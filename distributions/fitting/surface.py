@@ -82,6 +82,12 @@ class Surface:
         usable = np.isfinite(squares) & (squares > 0)
         return np.where(usable, squares, 1.0) ** -0.5
 
+    def information(self, point: np.ndarray) -> np.ndarray:
+        """The weighted mean of the outer products of the rows' gradients."""
+        fixed = point.astype(self.dtype), self.like, self.objective
+        parts = [_squares(*fixed, *chunk) for chunk in zip(self.chunks, self.marks, strict=True)]
+        return np.nan_to_num(np.sum(to_host(parts), axis=0, dtype=np.float64), posinf=0, neginf=0)
+
     def _total(self, point: np.ndarray, chunks: Any, marks: Any) -> tuple[float, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"):
             fixed = point.astype(self.dtype), self.like, self.objective
@@ -95,6 +101,18 @@ def chunk_loss(point: Array, like: Raw, objective: Objective, rows: Rows, mark: 
     key = jax.random.wrap_key_data(mark[:2], impl="threefry2x32")
     penalised, plain = weighted_loss(ravel_pytree(like)[1](point), objective, rows, key)
     return jax.lax.select(mark[2] > 0, penalised, plain)
+
+
+@quick_jit
+def _squares(point: Array, like: Raw, objective: Objective, rows: Rows, mark: Array) -> Array:
+    key = jax.random.wrap_key_data(mark[:2], impl="threefry2x32")
+
+    def loss(point: Array, row: Rows) -> Array:
+        row = jax.tree.map(lambda array: array[None], row._replace(weights=row.weights**0.5))
+        return weighted_loss(ravel_pytree(like)[1](point), objective, row, key)[1]
+
+    gradients = jax.vmap(jax.grad(loss), (None, 0))(point, rows)
+    return jax.numpy.matmul(gradients.T, gradients, precision="highest")
 
 
 @quick_jit

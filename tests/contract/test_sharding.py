@@ -38,7 +38,8 @@ def test_tails_and_quantiles_keep_explicit_axes(case):
     model, x = split_rows(case, AxisType.Explicit)
 
     def check(model, x):
-        for result in (model.log_cdf(x), model.quantile(model.sf(x))):
+        given = {"condition": case.condition}
+        for result in (model.log_cdf(x, **given), model.quantile(model.sf(x, **given), **given)):
             assert jax.typeof(result).sharding.spec[0] == "rows"
 
     with jax.set_mesh(x.sharding.mesh):

@@ -1,0 +1,146 @@
+"""The functions of the condition that each kind of term is a weighted sum of."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bijectors import internal
+from bijectors.core import Module, Param, param, require
+from bijectors.networks import MLP
+from bijectors.networks.layers import tempered
+from bijectors.neural.conditions import ConditionUnits
+from bijectors.parameters import with_values
+from distributions.regression.splines import SplineBasis
+
+_HIDDEN = 64
+
+
+class LinearBasis(Module):
+    """`(condition - center) @ whitening`, whose features are uncorrelated over the data."""
+
+    center: Param = param(trainable=False)
+    whitening: Param = param(trainable=False)
+
+    @classmethod
+    def of(cls, columns: np.ndarray, weights: np.ndarray, dtype: np.dtype) -> "LinearBasis":
+        """The basis for these rows, or an error if their coefficients are not determined."""
+        shares = weights / weights.sum()
+        steps = columns - columns[0]  # Exactly 0 in a constant column.
+        root = np.sqrt(shares)[:, None] * (steps - shares @ steps)
+        spread = np.linalg.norm(root, axis=0)
+        padded = np.pad(root / np.where(spread > 0, spread, 1), [(0, len(spread)), (0, 0)])
+        triangle = np.linalg.qr(padded, mode="r")
+        for column in np.flatnonzero(np.abs(np.diag(triangle)) < 100 * np.finfo(dtype).eps):
+            what = "a linear function of those before it" if spread[column] else "constant"
+            raise ValueError(
+                f"fit: column {column} of the condition is {what}, so a linear term cannot tell "
+                "its effect. Leave it out: Conditional has intercepts of its own."
+            )
+        return cls(columns[0] + shares @ steps, np.linalg.inv(triangle) / spread[:, None])
+
+    def __call__(self, condition: Array) -> Array:
+        return jnp.matmul(condition - self.center, self.whitening, precision="highest")
+
+    def _validate(self) -> None:
+        if self.center.ndim != 1 or self.whitening.shape != self.center.shape * 2:
+            raise ValueError("LinearBasis: whitening must be a square matrix of center's length.")
+
+
+class NetworkBasis(Module):
+    """The last hidden layer of a network, whose inputs are held between `low` and `high`."""
+
+    units: ConditionUnits
+    low: Param = param(trainable=False)
+    high: Param = param(trainable=False)
+    network: MLP
+
+    def __call__(self, condition: Array) -> Array:
+        inputs = tempered(jnp.clip(self.units(condition), self.low, self.high))
+        return jax.nn.gelu(self.network(inputs))
+
+    def _validate(self) -> None:
+        require(self, "units", self.units, ConditionUnits)
+        require(self, "network", self.network, MLP)
+        shapes = {self.units.center.shape, self.low.shape, self.high.shape}
+        if shapes != {(self.network.in_features,)}:
+            raise ValueError("NetworkBasis: the units and the bounds must fit the network's input.")
+
+
+class Bases(Module):
+    """One basis for each kind of term that a model has, which all such terms share."""
+
+    linear: LinearBasis | None
+    spline: SplineBasis | None
+    network: NetworkBasis | None
+
+    @classmethod
+    def standard(cls, key: Array, kinds: set[str], features: int, size: int) -> "Bases":
+        """Bases for conditions between -3 and 3, with `size` splines of each feature."""
+        units, ends = ConditionUnits(np.zeros(features), np.ones(features)), np.full(features, 3.0)
+        linear = spline = network = None
+        if "linear" in kinds:
+            linear = LinearBasis(np.zeros(features), np.eye(features))
+        if "spline" in kinds:
+            grid = np.linspace(-ends, ends, 4 * size)
+            spline = SplineBasis.of(units, grid, np.ones(len(grid)), size)
+        if "network" in kinds:
+            layers = MLP(key, features, _HIDDEN, hidden=(_HIDDEN,))
+            network = NetworkBasis(units, -ends, ends, layers)
+        return cls(linear, spline, network)
+
+    def shapes(self) -> dict[str, tuple[int, int]]:
+        """For each kind, how many features its basis reads and how many functions it has."""
+        shapes = {}
+        if self.linear is not None:
+            shapes["linear"] = self.linear.center.size, self.linear.center.size
+        if self.spline is not None:
+            shapes["spline"] = len(self.spline.lowest), self.spline.lowest.size
+        if self.network is not None:
+            shapes["network"] = self.network.network.in_features, self.network.network.out_features
+        return shapes
+
+    def placed(self, kinds: set[str], columns: np.ndarray, weights: np.ndarray) -> Self:
+        """The bases, with those of these kinds laid over the float64 conditions of the data."""
+        columns, weights = columns[weights > 0], weights[weights > 0]
+        dtype, new = jax.tree.leaves(self)[0].dtype, {}
+        _check_digits(columns, np.promote_types(dtype, np.float32))
+        if "linear" in kinds:
+            new["linear"] = LinearBasis.of(columns, weights, np.promote_types(dtype, np.float32))
+        if kinds - {"linear"}:
+            units = ConditionUnits.of(columns, weights)
+            columns = _in_units(units, columns)
+        if self.spline is not None and "spline" in kinds:
+            new["spline"] = SplineBasis.of(units, columns, weights, self.spline.lowest.shape[1])
+        if self.network is not None and "network" in kinds:
+            margin = 0.05 * np.ptp(columns, axis=0)
+            ends = {"low": columns.min(0) - margin, "high": columns.max(0) + margin}
+            new["network"] = with_values(self.network, ends).replace(units=units)
+        cast = jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf, dtype)), new)
+        return internal.replace_unchecked(self, **cast)
+
+    def _validate(self) -> None:
+        classes = {"linear": LinearBasis, "spline": SplineBasis, "network": NetworkBasis}
+        for name, cls in classes.items():
+            if getattr(self, name) is not None:
+                require(self, name, getattr(self, name), cls)
+
+
+def _in_units(units: ConditionUnits, columns: np.ndarray) -> np.ndarray:
+    """`units(columns)` on the host, which compiles nothing."""
+    units = jax.device_get(units)
+    if warp := units.warp:
+        columns = np.where(warp.active, np.arcsinh((columns - warp.origin) / warp.width), columns)
+    return (columns - units.center) / units.scale
+
+
+def _check_digits(columns: np.ndarray, dtype: np.dtype) -> None:
+    with np.errstate(over="ignore"):
+        lost = np.abs(columns.astype(dtype) - columns).max(0)
+    for column in np.flatnonzero((lost > 0.01 * columns.std(0)) & (np.ptp(columns, axis=0) > 0)):
+        raise ValueError(
+            f"fit: column {column} of the condition is so far from zero that {dtype} rounds it by "
+            "over 1% of its spread. Subtract its mean, or use float64 (jax_enable_x64)."
+        )

@@ -1,0 +1,316 @@
+"""A distribution whose parameters are functions of the condition."""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from bijectors import internal
+from bijectors.arrays import Numbers, Shape, as_float, cast, compute_dtype
+from bijectors.constraints import Constraint, real
+from bijectors.constraints.base import is_real
+from bijectors.core import require, static
+from bijectors.core.arguments import check_key, check_size
+from bijectors.core.conditions import checked_condition
+from bijectors.core.fields import ParamSpec
+from bijectors.parameters import free_paths, parameters, values_of, with_values
+from distributions.composite.stages import final_location_scales, with_start_of
+from distributions.data.summary import DataSummary
+from distributions.distribution import Distribution
+from distributions.regression.bases import Bases
+from distributions.regression.terms import (
+    Term,
+    is_multiplied,
+    kinds_by_path,
+    layout_of,
+    link,
+    moved,
+    with_leaves,
+)
+from distributions.trainable import Estimate, LocationScale
+
+
+class Conditional(Distribution):
+    """`link(θ) = intercept + f(condition)` for each parameter `θ` of any distribution.
+
+    This is the distributional regression of Rigby and Stasinopoulos (2005), "Generalized additive
+    models for location, scale and shape". The link is the identity for a real parameter, the
+    logarithm for a positive one, and otherwise the map of `unconstrain`. Until it is fitted, the
+    model equals its template at every condition.
+
+    | term | `f` | beyond the data |
+    |---|---|---|
+    | `"constant"` | 0 | |
+    | `"linear"` | a slope for each feature, not penalised | goes on |
+    | `"spline"` | a curve for each feature, as smooth as `fit` finds the data to be | levels off |
+    | `"network"` | a neural network of all the features, stopped early | levels off |
+
+    Args:
+        key: A random key, for the weights of a network.
+        template: A distribution that takes no condition.
+        condition_features: The length of one condition.
+        terms: One kind for every parameter, or a dict of kinds by the template's field paths, in
+            which a parameter that is left out is constant.
+        knots: The most knots of each curve, which bound its detail. The default is 21, and fewer
+            with over four features.
+
+    Attributes:
+        template: The parameters where `f` is 0, which for lines and curves is their average.
+
+    Examples:
+        >>> from distributions import Normal, fit
+        >>> model = Conditional(key := jax.random.key(0), Normal(), 1, terms={"loc": "linear"})
+        >>> model = fit(key, model, [0.0, 2.0, 4.0, 6.0], condition=[0, 0, 1, 1]).model
+        >>> float(model.coefficients()["loc.slope"][0]), float(model.at([2.0]).loc)
+        (4.000, 9.000)
+    """
+
+    template: Distribution
+    terms: dict[str, Term]
+    bases: Bases
+    condition_features: int = static()
+
+    def __init__(
+        self,
+        key: Array,
+        template: Distribution,
+        condition_features: int,
+        *,
+        terms: str | Mapping[str, str] = "spline",
+        knots: int | None = None,
+    ) -> None:
+        check_key("Conditional", key)
+        self.template, self.condition_features = template, condition_features
+        self._check_template()
+        if knots is None:
+            knots = 1 + min(max(80 // condition_features, 4), 20)
+        check_size("Conditional", "knots", knots)
+        if knots < 2:
+            raise ValueError("Conditional: knots must be at least 2, which makes a line.")
+        kinds = kinds_by_path(template, terms)
+        self.bases = Bases.standard(key, {*kinds.values()}, condition_features, knots - 1)
+        self.terms, shapes = {}, self.bases.shapes()
+        for path, kind in kinds.items():
+            shape, axes = layout_of(template, path)
+            self.terms[path] = Term(np.zeros((shapes[kind][1], *shape)), kind, axes)
+
+    def at(self, condition: Numbers) -> Any:
+        """The template with the parameters that it has at each condition, as a batch."""
+        return _at(self, as_float(condition, "condition"))
+
+    def coefficients(self) -> dict[str, np.ndarray]:
+        """The parameters in float64, under the names that `FitResult.standard_errors` uses.
+
+        A constant parameter has its field path in the template. For one with a linear term,
+        `link(θ) = intercept + condition @ slope` in the units of the data and of the condition,
+        and the names are such as `"loc.intercept"` and `"loc.slope"`. Any other has only an
+        intercept: for a spline, the mean of `link(θ)` over the data.
+        """
+        found = self._fit_estimates(values_of(self))
+        return {name: np.asarray(estimate.value) for name, estimate in found.items()}
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.template.batch_shape
+
+    @property
+    def event_shape(self) -> Shape:
+        return self.template.event_shape
+
+    @property
+    def condition_shape(self) -> Shape:
+        return (self.condition_features,)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.template.dtype
+
+    @property
+    def support(self) -> Constraint:
+        support = self.template.support
+        if not jax.tree.leaves(support):
+            return support
+        # With no conditions at all, a bound that follows them is empty.
+        none = jax.ShapeDtypeStruct((0, *self.batch_shape, self.condition_features), self.dtype)
+        bounds = jax.eval_shape(lambda model, c: jax.tree.leaves(model._at(c).support), self, none)
+        fixed = all(math.prod(bound.shape) for bound in bounds)
+        return support if fixed else internal.over_events(real, len(self.event_shape))
+
+    @property
+    def _event_pattern(self) -> tuple[int | None, ...]:
+        return self.template._event_pattern
+
+    @property
+    def _circular(self) -> bool:
+        return self.template._circular
+
+    @property
+    def _specs(self) -> dict[str, ParamSpec]:
+        return {path: spec for path, _, spec in parameters(self.template)}
+
+    def _check_template(self) -> None:
+        require(self, "template", self.template, Distribution)
+        check_size("Conditional", "condition_features", self.condition_features)
+        if self.template.condition_shape is not None:
+            raise ValueError("Conditional: the template must not take a condition of its own.")
+
+    def _validate(self) -> None:
+        self._check_template()
+        require(self, "bases", self.bases, Bases)
+        require(self, "terms", self.terms, dict)
+        shapes = self.bases.shapes()
+        for path, term in self.terms.items():
+            require(self, f"terms[{path!r}]", term, Term)
+            kinds_by_path(self.template, {path: term.kind})
+            features, size = shapes.get(term.kind, (0, 0))
+            shape, axes = layout_of(self.template, path)
+            found = features, term.weights.shape, term.axes
+            if found != (self.condition_features, (size, *shape), axes):
+                raise ValueError(f"Conditional: the term for {path!r} does not fit the template.")
+
+    def _at(self, condition: Array) -> Distribution:
+        functions = {kind: getattr(self.bases, kind)(condition) for kind in self.bases.shapes()}
+        new = {
+            path: moved(value, spec, term(functions[term.kind]))
+            for path, value, spec in parameters(self.template)
+            if (term := self.terms.get(path)) is not None
+        }
+        return with_leaves(self.template, new)
+
+    def _log_prob(self, value: Array, condition: Array) -> Array:
+        return self._guarded_log_prob(value, condition)
+
+    def _guarded_log_prob(self, value: Array, condition: Any) -> Array:
+        return self._at(condition)._guarded_log_prob(value, None)
+
+    def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: Array) -> Array:
+        return self._at(condition)._sample(key, shape, dtype, None)
+
+    def _sample_and_log_prob(
+        self, key: Array, shape: Shape, dtype: DTypeLike, condition: Array
+    ) -> tuple[Array, Array]:
+        return self._at(condition)._sample_and_log_prob(key, shape, dtype, None)
+
+    def _tail(self, value: Array, upper: Any, condition: Array) -> Array:
+        return self._guarded_tail(value, upper, False, condition)
+
+    def _log_tail(self, value: Array, upper: Any, condition: Array) -> Array:
+        return self._guarded_tail(value, upper, True, condition)
+
+    def _guarded_tail(self, value: Array, upper: Any, log: bool, condition: Any) -> Array:
+        return self._at(condition)._guarded_tail(value, upper, log, None)
+
+    def _quantile(self, p: Array, upper: Any, condition: Array) -> Array:
+        return self._at(condition)._quantile(p, upper, None)
+
+    def _statistic(self, name: str, condition: Array) -> Any:
+        return self._at(condition)._statistic(name, None)
+
+    def _line(self, shape: Shape, dtype: DTypeLike, condition: Array) -> Any:
+        return self._at(condition)._line(shape, dtype, None)
+
+    def _landmarks(self, shape: Shape, dtype: DTypeLike, condition: Array) -> Array:
+        return self._at(condition)._landmarks(shape, dtype, None)
+
+    def _typical(self, shape: Shape, dtype: DTypeLike, condition: Array) -> Array:
+        return self._at(condition)._typical(shape, dtype, None)
+
+    # Fitting
+
+    def _fit_prepared(self, summary: DataSummary) -> Self:
+        """New bases and weights of 0, but for what a network has learned or the user has frozen."""
+        assert summary.condition is not None
+        terms = {f"terms.{path}.weights": term for path, term in self.terms.items()}
+        kinds = {*self.bases.shapes()} - {
+            term.kind
+            for path, term in terms.items()
+            if (term.kind == "network" or path in summary.frozen) and np.asarray(term.weights).any()
+        }
+        if not kinds:
+            return self
+        bases = self.bases.placed(kinds, summary.condition, summary.weights)
+        model = with_values(self, {path: 0.0 for path, term in terms.items() if term.kind in kinds})
+        return internal.replace_unchecked(model, bases=bases)
+
+    def _location_scales(self) -> list[LocationScale]:
+        """The template's, and the weights of a location's term, which change as a scale does."""
+        specs, pairs = self._specs, []
+        for pair in final_location_scales(self.template):
+            if pair.scale in self.terms and not is_multiplied(specs[pair.scale]):
+                return []
+            pairs.append(pair.within("template."))
+            if pair.location in self.terms:
+                if not is_real(specs[pair.location].constraint):
+                    return []
+                pairs.append(LocationScale(pairs[-1].location, f"terms.{pair.location}.weights"))
+        return pairs
+
+    def _fit_start(self, summary: DataSummary) -> Self:
+        """The template's own start, from what least squares leaves if the location is linear."""
+        model, pairs = self, final_location_scales(self.template)
+        location = pairs[0].location if len(pairs) == 1 else None
+        path, term = f"terms.{location}.weights", self.terms.get(location or "")
+        linear = term and term.kind == "linear" and term.weights.shape[1:] == summary.data.shape[1:]
+        if linear and summary.rule == "mean" and path not in summary.frozen:
+            basis = values_of(self.bases.linear)
+            functions = (summary.condition - basis["center"]) @ basis["whitening"]
+            shares = summary.weights / summary.weights.sum()
+            centred = summary.data - np.tensordot(shares, summary.data, 1)
+            weights = np.tensordot(functions.T * shares, centred, 1)
+            if is_real(self.template.support):
+                model = with_values(self, {path: weights})
+                summary = replace(summary, data=summary.data - np.tensordot(functions, weights, 1))
+        return with_start_of(model, "template.", self.template, replace(summary, condition=None))
+
+    def _support_parameters(self) -> list[str]:
+        moving = self.template._support_parameters()
+        terms = [f"terms.{path}.weights" for path in moving if path in self.terms]
+        return [f"template.{path}" for path in moving] + terms
+
+    def _fit_penalty(self) -> Array | float:
+        return self.template._fit_penalty()
+
+    def _fit_priors(self) -> dict[str, np.ndarray]:
+        """Each feature's line has a prior, and its curves share one, for each number of a link."""
+        priors = {}
+        for path, term in self.terms.items():
+            if term.kind == "spline":
+                size, *shape = term.weights.shape
+                feature, order = np.divmod(np.arange(size), size // self.condition_features)
+                first = (2 * feature + (order > 0)) * math.prod(shape)
+                entries = np.arange(math.prod(shape)).reshape(shape)
+                priors[f"terms.{path}.weights"] = np.add.outer(first, entries)
+        return priors
+
+    def _fit_estimates(self, values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
+        found, specs = {}, self._specs
+        for path in free_paths(self.template):
+            value, spec, term = values[f"template.{path}"], specs[path], self.terms.get(path)
+            if term is None:
+                found[path] = Estimate(value, spec.constraint)
+                continue
+            intercept = link(value, spec, term.weights.shape[1:])
+            logged = is_multiplied(spec) and not spec.constraint.event_ndims
+            scale = "" if is_real(spec.constraint) else "log" if logged else "unconstrained"
+            found[f"{path}.intercept"] = Estimate(intercept, real, scale)
+            if term.kind == "linear":
+                weights = values[f"terms.{path}.weights"]
+                slope = np.tensordot(values["bases.linear.whitening"], weights, 1)
+                intercept = intercept - np.tensordot(values["bases.linear.center"], slope, 1)
+                found[f"{path}.intercept"] = Estimate(intercept, real, scale)
+                found[f"{path}.slope"] = Estimate(slope, real, scale, by_feature=True)
+        return found
+
+
+@functools.partial(jax.jit, inline=True)
+@jax.numpy_rank_promotion("allow")
+def _at(model: Conditional, condition: Array) -> Distribution:
+    dtype = compute_dtype(condition.dtype)
+    checked: Any = checked_condition(model, condition, dtype)
+    return cast(model, dtype)._at(checked)

@@ -1,0 +1,126 @@
+"""Natural cubic splines of each covariate, in a basis whose roughness is a sum of squares."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bijectors import constraints
+from bijectors.core import Module, Param, param, require
+from bijectors.neural.conditions import ConditionUnits
+
+
+class SplineBasis(Module):
+    """For each feature, a straight line and then ever rougher curves, all with mean 0.
+
+    Each is a sum of cubics in the share `t` of each piece that lies below the feature. That needs
+    no search for the piece, and is constant beyond the outermost ones.
+
+    Attributes:
+        units: Those in which the pieces are measured.
+        starts: Shape `(features, pieces)`. So has `widths`.
+        cubics: The factors of `t`, `t²` and `t³`, with shape `(features, 3, pieces, size)`.
+        lowest: The values below all the pieces, with shape `(features, size)`.
+    """
+
+    units: ConditionUnits
+    starts: Param = param(trainable=False)
+    widths: Param = param(constraints.positive, trainable=False)
+    cubics: Param = param(trainable=False)
+    lowest: Param = param(trainable=False)
+
+    @classmethod
+    def of(
+        cls, units: ConditionUnits, columns: np.ndarray, weights: np.ndarray, size: int
+    ) -> "SplineBasis":
+        """`size` functions of each of the columns, which are in these units."""
+        parts = zip(*(_pieces(column, weights, size) for column in columns.T), strict=True)
+        return cls(units, *map(np.stack, parts))
+
+    def __call__(self, condition: Array) -> Array:
+        t = jnp.clip((self.units(condition)[..., None] - self.starts) / self.widths, 0, 1)
+        powers = jnp.stack([t, t * t, t * t * t], -2)
+        values = jnp.einsum("...fdp,fdpk->...fk", powers, self.cubics, precision="highest")
+        return (values + self.lowest).reshape(*condition.shape[:-1], self.lowest.size)
+
+    def _validate(self) -> None:
+        require(self, "units", self.units, ConditionUnits)
+        features, pieces, size = self.units.center.size, self.starts.shape[-1:], self.lowest.shape
+        shapes = self.starts.shape, self.widths.shape, self.cubics.shape, size[:-1]
+        each = (features, *pieces)
+        if shapes != (each, each, (features, 3, *pieces, *size[-1:]), (features,)):
+            raise ValueError("SplineBasis: the shapes of the pieces do not go together.")
+
+
+class _Pieces(NamedTuple):
+    starts: np.ndarray
+    widths: np.ndarray
+    cubics: np.ndarray
+    lowest: np.ndarray
+
+
+def _pieces(column: np.ndarray, weights: np.ndarray, size: int) -> _Pieces:
+    """One feature's basis. With too few different values, the last functions and pieces are 0."""
+    count = size + 2
+    found = _Pieces(np.zeros(count), np.ones(count), np.zeros((3, count, size)), np.zeros(size))
+    levels, index = np.unique(column.astype(np.float32), return_inverse=True)
+    if len(levels) < 2:
+        return found
+    levels, shares = levels.astype(np.float64), np.bincount(index, weights) / weights.sum()
+    knots = _knots(levels, shares, size + 1)
+    edges = np.pad(knots, 1, mode="reflect", reflect_type="odd")
+    cubics, roughness = _cardinal_splines(knots)
+
+    t = np.clip((levels[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
+    values = sum(t ** (power + 1) @ cubics[power] for power in range(3))
+    mean = shares @ values
+    covariance = (values - mean).T @ (shares[:, None] * (values - mean))
+    mixing = _line_and_curves(knots, covariance, roughness)
+
+    used, functions = len(edges) - 1, mixing.shape[1]
+    found.starts[:used], found.widths[:used] = edges[:-1], np.diff(edges)
+    found.cubics[:, :used, :functions], found.lowest[:functions] = cubics @ mixing, -mean @ mixing
+    return found
+
+
+def _knots(levels: np.ndarray, shares: np.ndarray, count: int) -> np.ndarray:
+    """Halfway between even spacing and equal numbers of rows, or each value if there are few."""
+    if len(levels) <= count:
+        return levels[np.append(True, np.diff(levels) > 1e-4 * np.ptp(levels))]
+    position = np.cumsum(shares) - shares / 2 + levels / np.ptp(levels)
+    knots = np.interp(np.linspace(position[0], position[-1], count), position, levels)
+    return knots[np.append(True, np.diff(knots) > 1e-4 * np.ptp(levels))]
+
+
+def _cardinal_splines(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cubics of the splines that are 1 at one knot and 0 at the others, and their roughness.
+
+    Roughness is `∫ f''(t)² dt` in each piece's own `t`, so curves may bend more where knots crowd.
+    """
+    widths, steps = np.diff(knots)[:, None], np.diff(np.eye(len(knots)), axis=0)
+    inner = widths[1:-1, 0]
+    band = np.diag(2 * (widths[1:] + widths[:-1])[:, 0])
+    band[:-1, 1:] += np.diag(inner)
+    band[1:, :-1] += np.diag(inner)
+    bends = np.pad(np.linalg.solve(band, 6 * np.diff(steps / widths, axis=0)), [(1, 1), (0, 0)])
+    left, right = bends[:-1] * widths**2, bends[1:] * widths**2
+    cubics = np.stack([steps - (2 * left + right) / 6, left / 2, (right - left) / 6])
+    roughness = ((left + right).T @ (left + right) + left.T @ left + right.T @ right) / 6
+
+    # In one more piece beyond each end, a parabola takes the slope down to 0.
+    first, last = cubics[0, 0], np.array([1, 2, 3]) @ cubics[:, -1]
+    before, after = np.outer([0, 0.5, 0], first), np.outer([1, -0.5, 0], last)
+    return np.concatenate([before[:, None], cubics, after[:, None]], 1), roughness
+
+
+def _line_and_curves(
+    knots: np.ndarray, covariance: np.ndarray, roughness: np.ndarray
+) -> np.ndarray:
+    """Columns of values at the knots: a line, and uncorrelated curves of equal roughness."""
+    line = knots[:, None] / np.sqrt(knots @ covariance @ knots)
+    sizes, axes = np.linalg.eigh(roughness)
+    curves = axes[:, 2:] / np.sqrt(np.maximum(sizes[2:], 1e-12 * sizes[-1]))
+    curves -= line @ (line.T @ covariance @ curves)
+    variances, turn = np.linalg.eigh(curves.T @ covariance @ curves)
+    return np.hstack([line, curves @ turn[:, ::-1] / np.sqrt(variances.max(initial=1e-30))])

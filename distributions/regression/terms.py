@@ -1,0 +1,115 @@
+"""How one parameter of a template moves with the condition."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bijectors.arrays import Shape
+from bijectors.constraints import nonzero, positive
+from bijectors.constraints.base import is_real
+from bijectors.core import Module, Param, param, static
+from bijectors.core.fields import ParamSpec
+from bijectors.parameters import free_paths, from_raw, parameters, to_raw
+from distributions.distribution import Distribution
+
+KINDS = ("constant", "linear", "spline", "network")
+_MOST_PADDING = 4
+
+
+class Term(Module):
+    """A weighted sum of the functions of a basis, which is added to a parameter's link.
+
+    Attributes:
+        weights: One row for each function, of the shape of the parameter's link.
+        kind: Which basis.
+        axes: How many axes follow the batch in the parameter's link, when it has the whole batch.
+    """
+
+    weights: Param = param()
+    kind: str = static()
+    axes: int = static()
+
+    def __call__(self, functions: Array) -> Array:
+        functions = jnp.expand_dims(functions, range(-1 - self.axes, -1))
+        weights = jnp.moveaxis(self.weights, 0, -1)
+        return jnp.einsum("...k,...k->...", functions, weights, precision="highest")
+
+
+def kinds_by_path(template: Distribution, terms: Any) -> dict[str, str]:
+    """The `terms` argument as the kind of each parameter that is not constant."""
+    paths = free_paths(template)
+    if not isinstance(terms, str | Mapping):
+        raise TypeError(f"Conditional: terms must be one of {KINDS} or a dict, got {terms!r}.")
+    chosen = dict.fromkeys(paths, terms) if isinstance(terms, str) else terms
+    for path, kind in chosen.items():
+        if path not in paths:
+            raise ValueError(
+                f"Conditional: terms names {path!r}, but the parameters of this "
+                f"{type(template).__name__} that can be fitted are {list(paths)}."
+            )
+        if kind not in KINDS:
+            raise ValueError(f"Conditional: a term must be one of {KINDS}, got {kind!r}.")
+    return {path: kind for path, kind in chosen.items() if kind != "constant"}
+
+
+def layout_of(template: Distribution, path: str) -> tuple[Shape, int]:
+    """The shape of a parameter's link, and the `axes` of its term.
+
+    A parameter may broadcast along more than the batch, as one scale does over a mixture's
+    components. So the axes that it lacks are found by trying which give the template a new one.
+    """
+    leaves = {name: (value, spec) for name, value, spec in parameters(template)}
+    value, spec = leaves[path]
+    shape = value.shape
+    if spec.constraint.event_ndims:
+        shape = jax.eval_shape(lambda x: to_raw(x, spec.constraint), value).shape
+    wanted = (2 + max(math.prod(x.shape) for x, _ in leaves.values()), *template.batch_shape)
+    for padding in range(_MOST_PADDING + len(wanted)):
+        wide = np.broadcast_to(np.float32(1), (wanted[0], *[1] * padding, *value.shape))
+        trial = with_leaves(template, {path: wide})
+        try:
+            if (trial.batch_shape, trial.event_shape) == (wanted, template.event_shape):
+                return shape, padding + len(shape) - len(template.batch_shape)
+        except ValueError:
+            continue
+    raise ValueError(
+        f"Conditional: {path!r} takes no batch axes, so it cannot follow the condition. Name the "
+        "parameters that should in a dict, as in terms={'loc': 'spline'}."
+    )
+
+
+def with_leaves(template: Distribution, new: Mapping[str, Any]) -> Distribution:
+    """`template`, unchecked, with some parameters replaced by arrays of any shape."""
+    leaves = [new.get(path, value) for path, value, _ in parameters(template)]
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+
+
+def is_multiplied(spec: ParamSpec) -> bool:
+    """Whether a term multiplies the parameter, so that its weights do not depend on the units."""
+    triangular = spec.role == "scale" and spec.constraint.event_ndims == 2
+    return triangular or spec.constraint in (positive, nonzero)
+
+
+def moved(value: Array, spec: ParamSpec, change: Array) -> Array:
+    """The parameter whose link is `change` beyond that of `value`."""
+    if not is_multiplied(spec):
+        return from_raw(to_raw(value, spec.constraint) + change, spec.constraint, value)
+    if spec.constraint.event_ndims:
+        factor = from_raw(change, spec.constraint, jnp.ones_like(value))
+        return jnp.matmul(value, factor, precision="highest")
+    return value * jnp.exp(change)
+
+
+def link(value: np.ndarray, spec: ParamSpec, shape: Shape) -> np.ndarray:
+    """In float64, the number that a term's sum is added to."""
+    if is_real(spec.constraint):
+        return value
+    if is_multiplied(spec):
+        return np.zeros(shape) if spec.constraint.event_ndims else np.log(np.abs(value))
+    with jax.enable_x64(True):
+        return np.asarray(to_raw(jnp.asarray(value), spec.constraint))
