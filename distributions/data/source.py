@@ -8,10 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from bijectors import internal
 from distributions.data.arrays import column_names, is_table, read_array, shaped
+from distributions.data.censored import Censored, stand_ins
 from distributions.data.checks import Expected, Labels, check_values
 from distributions.data.rows import VALUES_AT_ONCE, Rows, concatenate
 
+_BATCH_KEYS = {"data", "condition", "weights"}
 _HEAD_ROWS = 2**14
 _LARGEST_DEFAULT_BATCH = 4096
 _LARGEST_MAP_TO_LOAD = 4 * VALUES_AT_ONCE
@@ -91,7 +94,7 @@ class Stream:
 
     def _read(self) -> Iterator[Rows]:
         for number, batch in enumerate(self._batches):
-            if isinstance(batch, Mapping) and "data" in batch and set(batch) <= set(Rows._fields):
+            if isinstance(batch, Mapping) and "data" in batch and set(batch) <= _BATCH_KEYS:
                 batch = Rows(**batch)
             given = Rows(*batch) if isinstance(batch, tuple) and len(batch) <= 3 else Rows(batch)
             if not (
@@ -118,11 +121,13 @@ def _holds_batches(expected: Expected, data: Any) -> bool:
     first = data[0] if len(data) else None
     if isinstance(first, tuple) and first:
         first = first[0]
-    return isinstance(first, Mapping) or len(getattr(first, "shape", ())) > expected.row_ndims
+    ndims = len(getattr(first, "shape", ()))
+    return isinstance(first, Mapping | Censored) or ndims > expected.row_ndims
 
 
 def _checked(expected: Expected, given: Rows, where: str, *, empty: bool) -> Rows:
-    data = read_array(given.data, f"data{where}")
+    censored = given.data if isinstance(given.data, Censored) else None
+    data = read_array(given.data, f"data{where}") if censored is None else censored.low
     if data.ndim and not len(data):
         if empty:
             return Rows(data)
@@ -140,7 +145,12 @@ def _checked(expected: Expected, given: Rows, where: str, *, empty: bool) -> Row
         condition = shaped(condition, row, name, len(data))
     if given.weights is not None:
         weights = shaped(read_array(given.weights, "weights"), (), f"weights{where}", len(data))
-    rows = Rows(data, condition, weights)
+    bounds = None
+    if censored is not None:
+        low, high = data, censored.high.reshape(data.shape)
+        data = stand_ins(low, high, internal.hull(expected.support))
+        bounds = np.stack([low, high], -1)
+    rows = Rows(data, condition, weights, bounds)
     check_values(
         rows,
         expected,

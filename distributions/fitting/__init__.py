@@ -1,7 +1,8 @@
 """Maximum-likelihood fitting."""
 
+from distributions.data.censored import Censored
 from distributions.fitting.fit import fit
 from distributions.fitting.result import FitResult
 from distributions.training.loop import ConvergenceWarning
 
-__all__ = ["ConvergenceWarning", "FitResult", "fit"]
+__all__ = ["Censored", "ConvergenceWarning", "FitResult", "fit"]

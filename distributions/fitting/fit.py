@@ -12,11 +12,13 @@ from jax import Array
 from jax.sharding import Mesh
 
 from bijectors.parameters import free_paths
-from distributions.data.arrays import warn_of_unlike_indexes
+from distributions.data.arrays import column_names, warn_of_unlike_indexes
+from distributions.data.censored import indexed
 from distributions.data.checks import Expected
 from distributions.data.source import read
 from distributions.fitting import full_batch, identity, refusals, verdict, version_1
 from distributions.fitting.adapters import AnyModel, adapt
+from distributions.fitting.censoring import check_censored
 from distributions.fitting.information import Information
 from distributions.fitting.minibatch import choose_settings, train_in_batches
 from distributions.fitting.problem import Problem, is_neural
@@ -59,7 +61,7 @@ def fit(
         model: The distribution to fit or, with `loss`, any pytree. It is not changed.
         data: One observation per row, in any units: an array, a list, a Series, a DataFrame or a
             memory map. Or an iterable of batches, each of which is one of those, or a tuple
-            `(data, condition)` or `(data, condition, weights)`.
+            `(data, condition)` or `(data, condition, weights)`. Or `Censored` bounds.
         condition: One row for each row of data, for a conditional model.
         weights: How many times each row counts.
         freeze: Globs over the dotted paths of parameters to leave as they are.
@@ -92,7 +94,7 @@ def fit(
     freeze = [freeze] if isinstance(freeze, str) else list(freeze)
     with jax.set_mesh(None):  # The data's placement decides where a fit runs, not the context.
         devices = Devices(mesh)
-        warn_of_unlike_indexes({"data": data, "condition": condition, "weights": weights})
+        warn_of_unlike_indexes({"data": indexed(data), "condition": condition, "weights": weights})
         call = adapt(model, data, condition, loss, freeze)
         refusals.check_options(key, loss, steps, batch_size, validation_fraction)
         chosen = None if optimizer is None else as_optimizer("fit", optimizer)
@@ -105,6 +107,8 @@ def fit(
 
         with devices.failing_together():
             source = read(_expected(given, free), call.data, condition, weights)
+        if source.rows.bounds is not None:
+            check_censored(given, source, loss, devices)
         constant_ok = loss is not None or (bool(freeze) and not is_neural(given))
         refusals.check_amount(given, source, devices, constant_ok=constant_ok)
         batched = chosen is not None or batch_size is not None or bool(validation_fraction)
@@ -133,11 +137,10 @@ def fit(
 
     for complaint in complaints:
         warnings.warn(f"fit: {complaint}", ConvergenceWarning, stacklevel=2)
-    errors = None
+    information = None
     if fitted is not None and problem.by_likelihood and problem.in_memory and not problem.neural:
-        rows, raw = problem.encoder(source.rows, 1 / problem.weight), to_host(trained.params)
-        parts = problem.objective, raw, rows, problem.weight, problem.units, devices, call.names
-        errors = Information(*parts).standard_errors
+        features = column_names(condition)
+        information = Information.of(problem, fitted, trained.params, call.names, features)
     return FitResult(
         model if fitted is None else call.restore(fitted),
         trained.losses,
@@ -145,7 +148,8 @@ def fit(
         trained.converged and not complaints,
         trained.validation_steps,
         trained.skipped_steps,
-        errors,
+        information and information.standard_errors,
+        information,
     )
 
 

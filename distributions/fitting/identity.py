@@ -31,7 +31,9 @@ def identity_of(key: Array, problem: Problem, options: tuple[Any, ...]) -> dict[
 
 def data_digest(problem: Problem) -> np.ndarray:
     """A digest of the data of all the processes; of a stream, only of its head."""
-    chunks = (x for _, chunk in problem.source.rows.chunks() for x in chunk)
+    rows = problem.source.rows
+    fields = 3 if rows.bounds is None else 4  # As in the digests of the first release.
+    chunks = (x for _, chunk in rows.chunks() for x in chunk[:fields])
     return digest(problem.encoder.devices.gather(digest(chunks)))
 
 

@@ -1,6 +1,7 @@
-"""Standard errors from the observed information."""
+"""What a maximum-likelihood fit reports: standard errors, and the likelihood's height."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,10 @@ from jax import Array
 from bijectors.parameters import values_of
 from distributions.data.rows import Rows
 from distributions.fitting.objective import Objective, Raw
+from distributions.fitting.problem import Problem
 from distributions.fitting.surface import Surface, chunk_loss
 from distributions.fitting.units import Units
+from distributions.trainable import Estimate, Trainable
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 
@@ -21,6 +24,7 @@ from distributions.training.devices import Devices, to_host
 # they do not at a kink, and if no parameters are so dependent that the errors would be magnified.
 _AGREEMENT = 2e-3
 _LEAST_EIGENVALUE = 2e-3
+_NUDGE = 1e-3  # In raw units, for the derivatives of what a model reports.
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,10 @@ class Information:
         units: Those of the parameters.
         devices: Those of the fit.
         names: For each free parameter, its path in the user's model.
+        model: The fitted model.
+        offset: What the mean loss gains in the data's units.
+        freedom: The effective size of each parameter that has priors.
+        features: The names of the condition's columns, if they have any.
     """
 
     objective: Objective
@@ -44,6 +52,39 @@ class Information:
     units: Units
     devices: Devices
     names: dict[str, str]
+    model: Trainable
+    offset: float
+    freedom: dict[str, float]
+    features: Sequence[Any] | None
+
+    @classmethod
+    def of(
+        cls, problem: Problem, model: Trainable, raw: Raw, names: dict[str, str], features: Any
+    ) -> "Information":
+        """The end of a fit. The rows are copied, as the user may change them."""
+        rows, encoder = problem.source.rows, problem.encoder
+        return cls(
+            *(problem.objective, to_host(raw), encoder(rows, 1 / problem.weight), problem.weight),
+            *(problem.units, encoder.devices, names, model, problem.loss_offset(rows)),
+            *(problem.freedom, features),
+        )
+
+    @property
+    def size(self) -> float:
+        """How many numbers were fitted. Those with priors count in part."""
+        return sum(self.freedom.get(path, array.size) for path, array in self.raw.items())
+
+    def log_likelihood(self) -> float:
+        """`Σ w log p` in the data's units."""
+        with jax.set_mesh(None):
+            surface = self._surface()
+            return -self.weight * (surface.unpenalised(surface.flatten(self.raw)) + self.offset)
+
+    def estimates(self) -> dict[str, Estimate]:
+        """What the model reports, by the names that the user knows."""
+        found = self.model._fit_estimates(values := values_of(self.model))
+        kept = (name for name in found if name in self.names or name not in values)
+        return {self.names.get(name, name): found[name] for name in kept}
 
     def standard_errors(self) -> dict[str, np.ndarray]:
         """`√diag(J H⁻¹ Jᵀ)`: `H` is the information for the raw parameters, `J` their Jacobian.
@@ -52,8 +93,7 @@ class Information:
         where those are tied together, as on a simplex.
         """
         with jax.set_mesh(None):
-            seed = np.zeros(2, np.uint32)
-            surface = Surface(self.objective, self.raw, self.rows, self.devices, seed)
+            surface = self._surface()
             point = surface.flatten(self.raw)
             hessian = hessian_by_differences(surface, point)
             hessian = exact_hessian(surface, point) if hessian is None else hessian
@@ -62,11 +102,11 @@ class Information:
         sizes, eigenvalues, vectors = _scaled_eigen(self.weight * hessian)
         determined = eigenvalues > 100 * np.finfo(surface.dtype).eps
         errors = {}
-        for path, name in self.names.items():
-            loads = (jacobians[path] / sizes) @ vectors
+        for name, jacobian in jacobians.items():
+            loads = (jacobian / sizes) @ vectors
             variance = (loads[..., determined] ** 2 / eigenvalues[determined]).sum(-1)
             loose = (loads[..., ~determined] ** 2).sum(-1) > 1e-4 * (loads**2).sum(-1)
-            errors[name] = np.where(loose, np.nan, np.sqrt(variance)) * self.units.factor(path)
+            errors[name] = np.where(loose, np.nan, np.sqrt(variance))
         if undetermined := [path for path, error in errors.items() if np.isnan(error).any()]:
             warnings.warn(
                 f"standard_errors: the likelihood has no curvature that determines {undetermined}, "
@@ -76,13 +116,33 @@ class Information:
             )
         return errors
 
+    def _surface(self) -> Surface:
+        return Surface(self.objective, self.raw, self.rows, self.devices, np.zeros(2, np.uint32))
+
     def _jacobians(self, surface: Surface, point: np.ndarray) -> dict[str, np.ndarray]:
-        """The derivatives of each natural parameter by the raw ones, along a last axis."""
+        """The derivatives of each fitted estimate by the raw parameters, along a last axis."""
         raw, columns = surface.unflatten(point.astype(surface.dtype)), []
         for direction in np.eye(len(point), dtype=surface.dtype):
             change = _tangent(self.objective.build, raw, surface.unflatten(direction))
-            columns.append(values_of(change))
-        return {path: np.stack([column[path] for column in columns], -1) for path in self.names}
+            columns.append(self._changes(values_of(change)))
+        stacked = {name: np.stack([column[name] for column in columns], -1) for name in columns[0]}
+        return {name: x for name, x in stacked.items() if x.any() or name in self.names.values()}
+
+    def _changes(self, standard: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """How the estimates change, to first order, with these changes of the parameters."""
+        values = values_of(self.model)
+        changes = {path: standard[path] * self.units.factor(path) for path in self.names}
+        ahead, behind = (
+            self.model._fit_estimates(values | {p: values[p] + h * x for p, x in changes.items()})
+            for h in (_NUDGE, -_NUDGE)
+        )
+        found = {}
+        for name in ahead:
+            if name in changes:
+                found[self.names[name]] = changes[name]
+            elif name not in values:
+                found[name] = (ahead[name].value - behind[name].value) / (2 * _NUDGE)
+        return found
 
 
 def hessian_by_differences(surface: Surface, point: np.ndarray) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from jax import Array
 
 from bijectors.parameters import parameters
 from distributions.data.rows import Rows
+from distributions.fitting.censoring import censored_losses
 from distributions.fitting.units import Units
 from distributions.trainable import Trainable
 from distributions.training.devices import Devices
@@ -36,6 +37,7 @@ class Objective:
         penalty_weight: One over the number of observations, as the loss is their mean.
         loss: `loss(model, data, condition, key)`, with one value for each weight.
         precisions: For some raw parameters, those of normal priors about 0.
+        intervals: Whether censored rows may have two finite bounds.
     """
 
     build: Callable[[Raw], Trainable]
@@ -43,6 +45,7 @@ class Objective:
     penalty_weight: np.ndarray
     loss: RowLoss = field(metadata={"static": True})
     precisions: dict[str, np.ndarray] = field(default_factory=dict)
+    intervals: bool = field(default=False, metadata={"static": True})
 
     def losses(self, standard: Trainable, rows: Any, key: Array) -> Array:
         """The loss of each row under a model that `build` made."""
@@ -51,6 +54,8 @@ class Objective:
             for path, x, _ in parameters(standard)
         ]
         model = jax.tree.unflatten(jax.tree.structure(standard), leaves)
+        if rows.bounds is not None:
+            return censored_losses(model, rows, self.intervals)
         return self.loss(model, rows.data, rows.condition, key)
 
 
@@ -82,7 +87,10 @@ class Encoder:
         """A copy of the rows in the units of training, with their weights times `factor`."""
         weights = np.ones(rows.size) if rows.weights is None else rows.weights.astype(np.float64)
         with np.errstate(over="ignore"):
-            rows = Rows(self.units.standardise(rows.data), rows.condition, weights * factor)
+            data, bounds = self.units.standardise(rows.data), rows.bounds
+            if bounds is not None:
+                bounds = np.stack([self.units.standardise(bounds[..., i]) for i in (0, 1)], -1)
+            rows = Rows(data, rows.condition, weights * factor, bounds)
             return jax.tree.map(lambda array: np.array(array, self.dtype), rows)
 
     def stack(self, rows: Rows, factor: float, count: int, length: int) -> Rows:
@@ -107,4 +115,5 @@ def padded(rows: Rows, length: int, axis: int) -> Rows:
         widths[axis] = (0, length - array.shape[axis])
         return np.pad(array, widths, mode)
 
-    return Rows(pad(rows.data, "edge"), pad(rows.condition, "edge"), pad(rows.weights, "constant"))
+    copied = Rows(*(pad(array, "edge") for array in rows._replace(weights=None)))
+    return copied._replace(weights=pad(rows.weights, "constant"))

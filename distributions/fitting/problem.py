@@ -18,6 +18,7 @@ from distributions.data.rows import Rows
 from distributions.data.source import Source
 from distributions.data.summary import DataSummary, Rule
 from distributions.fitting import refusals, version_1
+from distributions.fitting.censoring import has_intervals
 from distributions.fitting.objective import Encoder, Objective, Raw, RowLoss, own_loss
 from distributions.fitting.placement import Layer, layers
 from distributions.fitting.smoothing import Smoother
@@ -101,7 +102,8 @@ class Problem:
             if not given:
                 with devices.failing_together():
                     refusals.refuse_far_values(source, robust, dtype, self.batched)
-            if moves or given or loss is not own_loss:
+            censored = bool(layer.outer) and rows.bounds is not None
+            if moves or given or censored or loss is not own_loss:
                 unfolded = {
                     path: self._unfolding(path, getattr(value, "shape", ()), dtype)
                     for path, value, _ in parameters(model)
@@ -121,7 +123,8 @@ class Problem:
         self.priors = {path: x for path, x in model._fit_priors().items() if path in free}
         self.freedom: dict[str, float] = {}
         weak = {path: np.ones(labels.shape, dtype) for path, labels in self.priors.items()}
-        self.objective = Objective(builder(self._standard), unfolded, penalty_weight, loss, weak)
+        build, intervals = builder(self._standard), has_intervals(source, devices)
+        self.objective = Objective(build, unfolded, penalty_weight, loss, weak, intervals)
 
     @property
     def summary_rows(self) -> Rows:

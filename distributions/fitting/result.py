@@ -1,10 +1,14 @@
 """What a fit returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
+
+from distributions.fitting.information import Information
+from distributions.fitting.report import Summary, lines_of
 
 Model = TypeVar("Model")
 
@@ -31,6 +35,48 @@ class FitResult(Generic[Model]):
     validation_steps: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     skipped_steps: int = 0
     _standard_errors: Callable[[], dict[str, np.ndarray]] | None = None
+    _information: Information | None = None
+
+    @property
+    def log_likelihood(self) -> float:
+        """`Σ wᵢ log p(xᵢ | cᵢ)` over all the rows, in the data's units and without any penalty.
+
+        Like `aic`, `bic` and `summary`, it is there for the fits that have `standard_errors`.
+        """
+        return self._known("log_likelihood").log_likelihood()
+
+    @property
+    def aic(self) -> float:
+        """`2 k - 2 log_likelihood`, for `k` fitted numbers. A spline counts by its freedom."""
+        return 2 * self._known("aic").size - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """`k log n - 2 log_likelihood`, where `n` is the number of rows, or their total weight."""
+        information = self._known("bic")
+        return information.size * math.log(information.weight) - 2 * self.log_likelihood
+
+    def summary(self) -> Summary:
+        """A table of the estimates, their standard errors and 95% intervals, with AIC and BIC.
+
+        An interval is normal for the parameter or, if that has bounds, for its log or its logit.
+        """
+        information = self._known("summary")
+        estimates = information.estimates()
+        lines = list(lines_of(estimates, self.standard_errors(), information.features))
+        notes = [
+            f"log-likelihood {self.log_likelihood:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}, "
+            f"{information.size:.4g} parameter{'s' * (information.size != 1)}"
+        ]
+        for scale in sorted({estimate.scale for estimate in estimates.values()} - {""}):
+            names = {n.rpartition(".")[0]: 0 for n, e in estimates.items() if e.scale == scale}
+            notes.append(f"On the {scale} scale: {', '.join(names)}")
+        for path, freedom in information.freedom.items():
+            notes.append(f"{path} has {freedom:.1f} effective parameters")
+        if not self.converged:
+            notes.append("The fit did not converge, so these numbers may mean little.")
+        title = f"{type(self.model).__name__} fitted to {information.weight:,.10g} rows"
+        return Summary(title, lines, notes)
 
     def standard_errors(self) -> dict[str, np.ndarray]:
         """Standard errors of the natural parameters, from the observed information.
@@ -40,19 +86,21 @@ class FitResult(Generic[Model]):
         this method.
 
         Returns:
-            For each parameter that was fitted, its field path and an array of its shape.
+            For each parameter that was fitted, its field path and an array of its shape. For a
+            `Conditional`, the names are those of its `coefficients`.
 
         Raises:
             ValueError: If the model is neural, its data was streamed, or its loss is not the
                 likelihood.
         """
         if self._standard_errors is None:
-            raise ValueError(
-                "standard_errors needs a small parametric model, fitted by maximum likelihood to "
-                "data that is in memory. A neural model stops early, away from the maximum, so "
-                "it has none."
-            )
+            raise _no_maximum("standard_errors")
         return self._standard_errors()
+
+    def _known(self, name: str) -> Information:
+        if self._information is None:
+            raise _no_maximum(name)
+        return self._information
 
     def __repr__(self) -> str:
         last = f"{self.losses[-1]:.6g}" if len(self.losses) else None
@@ -60,3 +108,11 @@ class FitResult(Generic[Model]):
             f"FitResult(model={self.model!r}, converged={self.converged}, "
             f"steps={len(self.losses)}, loss={last})"
         )
+
+
+def _no_maximum(name: str) -> ValueError:
+    return ValueError(
+        f"{name} needs a small parametric model, fitted by maximum likelihood to data that is in "
+        "memory. A neural model stops early, away from the maximum, so it has none: judge it by "
+        "log_prob on rows that it has not seen."
+    )

@@ -66,6 +66,10 @@ class Surface:
         """The loss, which is infinite where it is not defined, and its gradient."""
         return self._total(point, self.chunks, self.marks)
 
+    def unpenalised(self, point: np.ndarray) -> float:
+        """The loss without its penalty."""
+        return self._total(point, self.chunks, [m * np.uint32([1, 1, 0]) for m in self.marks])[0]
+
     def step_lengths(self, point: np.ndarray) -> np.ndarray:
         """For each coordinate, `1 / √(mean squared gradient of a row)`: its natural unit.
 

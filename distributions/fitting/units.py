@@ -55,6 +55,9 @@ class Units:
 
     def mean_log_det(self, rows: Rows) -> float:
         """What minus the log-density of one weighted row or step gains in the data's own units."""
+        if rows.bounds is not None:  # The probability of an interval has no units.
+            gains = (rows.bounds[..., 0] == rows.bounds[..., 1]) * np.log(self.scale)
+            return float(np.average(gains.reshape(rows.size, -1).sum(1), weights=rows.weights))
         scored_ndims = 1 if rows.weights is None else rows.weights.ndim
         shape, total = rows.data.shape[scored_ndims:], 0.0
         if self.outer is not None:

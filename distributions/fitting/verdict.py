@@ -28,6 +28,7 @@ def judge(
         ]
     complaints = list(known)
     spiky = problem.neural and problem.by_likelihood and not fitted._fit_by_step
+    spiky &= problem.source.rows.bounds is None
     if spiky and (words := degenerate_columns(problem.summary, problem.source.labels)):
         complaints.append(f"the likelihood has no maximum, as {words}.")
     if not known:

@@ -1,0 +1,102 @@
+"""Observations of which only a bound, or two, is known."""
+
+from typing import Any
+
+import numpy as np
+
+from bijectors.constraints.base import Interval
+from distributions.data.arrays import read_array, warn_of_unlike_indexes
+
+
+class Censored:
+    """Data for `fit` in which each value is only known to lie between `low` and `high`.
+
+    A row counts by the probability of its interval or, where the bounds are equal, by its density.
+    The model needs a `cdf`.
+
+    Args:
+        low: One bound for each row, which is `-inf` where there is none.
+        high: The same, with `inf`.
+
+    Examples:
+        >>> import jax
+        >>> from distributions import Exponential, fit
+        >>> lives = Censored.right([1.0, 2.0, 5.0], censored=[False, False, True])
+        >>> float(fit(jax.random.key(0), Exponential(), lives).model.rate)
+        0.250
+    """
+
+    def __init__(self, low: Any, high: Any) -> None:
+        self.low, self.high = (np.array(x) for x in _paired(low=low, high=high))
+        self._indexed = low  # For the warning about pandas indexes that differ.
+        _refuse(
+            np.isnan(self.low) | np.isnan(self.high),
+            "a bound is missing. For an open end, use -inf or inf",
+        )
+        _refuse(self.low > self.high, "low is greater than high")
+        _refuse((self.low == self.high) & np.isinf(self.low), "both bounds are the same infinity")
+
+    @classmethod
+    def right(cls, values: Any, censored: Any) -> "Censored":
+        """Values that are exact, but where `censored` is true the real one is greater.
+
+        For survival times, `censored` marks those whose event was *not* seen.
+        """
+        return cls._one_sided(values, censored, np.inf)
+
+    @classmethod
+    def left(cls, values: Any, censored: Any) -> "Censored":
+        """Values that are exact, but where `censored` is true the real one is less."""
+        return cls._one_sided(values, censored, -np.inf)
+
+    @classmethod
+    def _one_sided(cls, values: Any, censored: Any, end: float) -> "Censored":
+        known, flags = _paired(values=values, censored=censored)
+        _refuse(~np.isin(flags, (0, 1)), "censored is neither true nor false")
+        _refuse(~np.isfinite(known), "the value is missing or infinite")
+        far = np.where(flags, end, known)
+        data = cls(known, far) if end > 0 else cls(far, known)
+        data._indexed = values
+        return data
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def __repr__(self) -> str:
+        exact, below, above = self.low == self.high, np.isinf(self.low), np.isinf(self.high)
+        counts = exact, below & ~above, above, ~(exact | below | above)
+        named = zip(("exact", "left", "right", "interval"), map(np.sum, counts), strict=True)
+        return f"Censored({', '.join(f'{count:,} {name}' for name, count in named if count)})"
+
+
+def indexed(data: Any) -> Any:
+    """The object that has the data's pandas index, if it has one."""
+    return data._indexed if isinstance(data, Censored) else data
+
+
+def stand_ins(low: np.ndarray, high: np.ndarray, support: Interval) -> np.ndarray:
+    """A finite value for each interval, inside the support if it can be, to start a fit from."""
+    below, above = low <= support.low, high >= support.high
+    with np.errstate(invalid="ignore"):
+        values = np.where(below, high, np.where(above, low, low / 2 + high / 2))
+    # An interval that holds the whole support says nothing, so it takes another's value.
+    whole = below & above
+    return np.where(whole, np.median(values[~whole]) if not whole.all() else 0.0, values)
+
+
+def _paired(**named: Any) -> list[np.ndarray]:
+    warn_of_unlike_indexes(named)
+    arrays = [read_array(value, name) for name, value in named.items()]
+    shapes = {array.shape for array in arrays} - {()}
+    if len(shapes) != 1:
+        raise ValueError(
+            f"Censored: {' and '.join(named)} need one value for each row, "
+            f"got the shapes {arrays[0].shape} and {arrays[1].shape}."
+        )
+    shape = shapes.pop()
+    return [np.broadcast_to(x if x.dtype.kind == "f" else x.astype(float), shape) for x in arrays]
+
+
+def _refuse(bad: np.ndarray, problem: str) -> None:
+    if bad.any():
+        raise ValueError(f"Censored: at row {np.argwhere(bad)[0, 0]}, {problem}.")
