@@ -14,6 +14,7 @@ from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.plot.canvas import DATA, MODEL, label, subplots
 from distributions.plot.comparison import Comparison
+from distributions.plot.covariates import qq_within_ranges
 from distributions.plot.discrete import bars, jittered, mark_axis
 from distributions.table.rounding import rounding_step
 
@@ -67,6 +68,8 @@ def qq(
     *,
     column: Name | None = None,
     condition: Any = None,
+    by: Name | None = None,
+    ranges: int | Sequence[float] | None = None,
     key: jax.Array | None = None,
     ax: Axes | None = None,
     **style: Any,
@@ -75,7 +78,15 @@ def qq(
 
     The model's quantiles are exact if it has a `quantile` method, and come from 20,000 draws
     otherwise. The arguments are those of `density`, with one `column`.
+
+    With `by` or `ranges`, a conditional model is checked within ranges of a covariate, in which
+    each row's z-score under its own condition is drawn against a standard normal. `by` is the name
+    or the position of the covariate, if the condition has several. `ranges` is their edges, or a
+    number of ranges with equal counts: 4 by default.
     """
+    if by is not None or ranges is not None:
+        values = data if column is None else data[column]
+        return qq_within_ranges(model, values, condition, by, ranges, ax, style)
     view = Comparison(model, data, column, condition, key)
     if len(view.names) != 1 or view.data is None:
         raise ValueError(f"Pass data, and choose one of {listing(view.names)} with column=.")
