@@ -188,9 +188,10 @@ class Trainable(Module):
         return 0.0
 
     def _fit_priors(self) -> dict[str, np.ndarray]:
-        """For real parameters that are to be shrunk to 0, a label from 0 up for each number.
+        """For parameters that have normal priors, a label for each of their raw numbers.
 
-        The numbers with one label share a normal prior, whose variance `fit` chooses.
+        Those with one label from 0 up share a prior about 0, whose variance `fit` chooses. The
+        label -1 is for a shape: it has a weak prior about its start, so that it cannot run away.
         """
         inner = self._inner_models().items()
         return {at + path: x for at, model in inner for path, x in model._fit_priors().items()}

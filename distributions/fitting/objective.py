@@ -36,7 +36,7 @@ class Objective:
             parameter back to those.
         penalty_weight: One over the number of observations, as the loss is their mean.
         loss: `loss(model, data, condition, key)`, with one value for each weight.
-        precisions: For some raw parameters, those of normal priors about 0.
+        priors: For some raw parameters, the means and the precisions of normal priors.
         intervals: Whether censored rows may have two finite bounds.
     """
 
@@ -44,7 +44,7 @@ class Objective:
     unfolded: dict[str, tuple[np.ndarray, np.ndarray]]
     penalty_weight: np.ndarray
     loss: RowLoss = field(metadata={"static": True})
-    precisions: dict[str, np.ndarray] = field(default_factory=dict)
+    priors: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     intervals: bool = field(default=False, metadata={"static": True})
 
     def losses(self, standard: Trainable, rows: Any, key: Array) -> Array:
@@ -64,7 +64,7 @@ def weighted_loss(raw: Raw, objective: Objective, rows: Any, key: Array) -> tupl
     model = objective.build(raw)
     losses = objective.losses(model, rows, key)
     loss = jnp.sum(rows.weights * jnp.where(rows.weights != 0, losses, 0))
-    squares = sum(jnp.sum(p * raw[path] ** 2) for path, p in objective.precisions.items())
+    squares = sum(jnp.sum(p * (raw[path] - m) ** 2) for path, (m, p) in objective.priors.items())
     penalty = model._fit_penalty() + squares / 2
     return loss + (objective.penalty_weight * penalty).astype(loss.dtype), loss
 

@@ -122,7 +122,12 @@ class Problem:
         penalty_weight = np.asarray(1 / observations, dtype)
         self.priors = {path: x for path, x in model._fit_priors().items() if path in free}
         self.freedom: dict[str, float] = {}
-        weak = {path: np.ones(labels.shape, dtype) for path, labels in self.priors.items()}
+        if all((labels < 0).all() for labels in self.priors.values()):
+            self.priors = {}
+        # Beside a network these stay, and early stopping does the rest.
+        weak = {
+            p: (np.zeros(x.shape, dtype), (x >= 0).astype(dtype)) for p, x in self.priors.items()
+        }
         build, intervals = builder(self._standard), has_intervals(source, devices)
         self.objective = Objective(build, unfolded, penalty_weight, loss, weak, intervals)
 
@@ -168,7 +173,7 @@ class Problem:
         """Minimise the loss from `start`, and give the objective the priors that this chooses."""
         smoother = Smoother(surface, self.priors, start)
         trained, objective, self.freedom = smoother.run(self.units.paths, steps, checkpoint)
-        self.objective = replace(self.objective, precisions=objective.precisions)
+        self.objective = replace(self.objective, priors=to_host(objective.priors))
         return trained
 
     def refuse_impossible_rows(self, raw: Raw) -> None:

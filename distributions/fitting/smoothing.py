@@ -4,10 +4,14 @@ Optimising the parameters alternates with the update of Wood and Fasiolo (2017),
 Fellner-Schall method for smoothing parameter optimization", which climbs the marginal likelihood.
 The information is the sum of the squares of the rows' gradients. That is never indefinite, holds
 at a kink, and also gives L-BFGS coordinates in which it needs only a few steps.
+
+A curve that follows few rows leaves residuals that are too small and too even, and a scale or a
+tail would fit those. So with few rows the loss is averaged over the curves' uncertainty, which for
+normal errors gives the restricted maximum likelihood.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,37 +23,47 @@ from distributions.training.checkpoint import Checkpoint
 from distributions.training.devices import to_host
 from distributions.training.loop import Trained, warn_interrupted
 
-_MOST_ROUNDS = 40
-_STEPS_PER_ROUND = 12
+_MOST_ROUNDS = 30
+_STEPS_PER_ROUND = 8
 _UPDATES_PER_ROUND = 3
 _LARGEST_CHANGE = 30.0  # Of a precision in one round, as the information is only local.
-_SETTLED = 0.02  # A change in a prior's degrees of freedom that does not matter.
+_SETTLED = 0.03  # A change in a prior's degrees of freedom that does not matter.
+_MANY_ROWS = 100  # For each degree of freedom. With more, the curves' uncertainty is left out.
+_PAIRS = 4  # Of opposite draws from that uncertainty.
+_WEAK_PRECISION = 4.0
 
 
 class Smoothed(NamedTuple):
-    """The end of a fit, the objective with the chosen priors, and each parameter's freedom."""
+    """The end of a fit, the objective with the chosen priors, and each curve's freedom."""
 
     trained: Trained
     objective: Objective
     freedom: dict[str, float]
 
 
+@dataclass
 class _Whitened:
-    """A surface in coordinates in which the curvature at `origin` is about the identity."""
+    """The mean of a surface over some offsets, in coordinates where its curvature is about 1."""
 
-    def __init__(self, surface: Surface, origin: np.ndarray, axes: np.ndarray) -> None:
-        self.devices, self.dtype = surface.devices, surface.dtype
-        self._surface, self._origin, self._axes = surface, origin, axes
+    surface: Surface
+    origin: np.ndarray
+    axes: np.ndarray
+    offsets: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.devices, self.dtype = self.surface.devices, self.surface.dtype
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self._surface(self.outer(point))
-        return value, gradient @ self._axes
+        points = self.origin + self.axes @ point + self.offsets
+        values, gradients = zip(*map(self.surface, points), strict=True)
+        return float(np.mean(values)), np.mean(gradients, 0) @ self.axes
 
     def step_lengths(self, point: np.ndarray) -> np.ndarray:
         return np.ones_like(point)
 
-    def outer(self, point: np.ndarray) -> np.ndarray:
-        return self._origin + self._axes @ point
+
+class _Interrupted(KeyboardInterrupt):
+    """An interrupt that L-BFGS has caught, and told the user of."""
 
 
 class Smoother:
@@ -57,22 +71,27 @@ class Smoother:
 
     Args:
         surface: The loss, whose objective is given the priors as they are chosen.
-        priors: For some paths, a label for each number. Those with one label share a prior.
+        priors: As from `Trainable._fit_priors`.
         start: Where the search begins.
     """
 
     def __init__(
         self, surface: Surface, priors: Mapping[str, np.ndarray], start: np.ndarray
     ) -> None:
-        self._surface, self._objective, self._point = surface, surface.objective, start
+        self._surface, self._point = surface, start
         self._rows = 1 / float(to_host(surface.objective.penalty_weight))
-        self._indices = surface.unflatten(np.arange(len(start)))
-        self._paths, self._labels = list(priors), np.full(len(start), -1)
+        self._indices, self._paths = surface.unflatten(np.arange(len(start))), list(priors)
+        self._labels, self._weak = np.full(len(start), -1), np.zeros(len(start), bool)
         for path, labels in priors.items():
-            self._labels[self._indices[path]] = labels + self._labels.max() + 1
-        self._shrunk = self._labels >= 0
+            index, first = self._indices[path], self._labels.max() + 1
+            self._weak[index], self._labels[index] = (
+                labels < 0,
+                np.where(labels < 0, -1, labels + first),
+            )
+        self._shrunk, self._centers = self._labels >= 0, np.where(self._weak, start, 0.0)
         self._precisions = np.ones(self._labels.max() + 1)
         self._information = np.zeros((len(start),) * 2)
+        self._offsets = np.zeros((1, len(start)))
         self._losses: list[float] = []
 
     def run(self, first: Collection[str], steps: int, checkpoint: Checkpoint | None) -> Smoothed:
@@ -82,48 +101,52 @@ class Smoother:
             early[self._indices[path]] = True
         try:
             if early[self._shrunk].any() and not early.all():
-                self._settle(early, early, steps, 10 * _SETTLED)
+                self._settle(early, early, steps, 5 * _SETTLED)
             else:
                 early[:] = False
             self._settle(everything, ~early, steps, _SETTLED)
             trained = self._descend(everything, steps - len(self._losses), checkpoint)
         except KeyboardInterrupt as stop:
-            if not isinstance(stop, _Warned):
+            if not isinstance(stop, _Interrupted):
                 warn_interrupted("fit", len(self._losses))
-            trained = Trained(
-                self._point, np.zeros(0), np.zeros(0), np.zeros(0, int), False, 0, True
-            )
-        shares = self._shares(everything)
-        freedom = {path: float(shares[index].sum()) for path, index in self._indices.items()}
+            none = np.zeros(0)
+            trained = Trained(self._point, none, none, none.astype(int), False, 0, True)
+        shares, curves = self._shares(everything), self._indices.items()
+        freedom = {path: float(shares[i].sum()) for path, i in curves if self._shrunk[i].any()}
         trained = trained._replace(params=self._point, losses=np.array(self._losses))
-        return Smoothed(trained, self._with_priors(), {p: freedom[p] for p in self._paths})
+        return Smoothed(trained, self._with_priors(), freedom)
 
     def _settle(self, free: np.ndarray, new: np.ndarray, steps: int, tolerance: float) -> None:
         """Alternate until the degrees of freedom stop changing. The `new` priors start strong."""
-        self._information = self._surface.information(self._point)
-        fresh = self._by_prior(new) > 0
-        self._precisions[fresh] = self._by_prior(np.diag(self._information))[fresh] * self._rows
-        self._precisions[self._precisions == 0] = 1.0
+        self._measure()
+        size = self._by_prior(np.diag(self._information)) * self._rows
+        self._precisions = np.where((self._by_prior(new) > 0) & (size > 0), size, self._precisions)
         before = np.inf
         for _ in range(_MOST_ROUNDS):
             if (left := steps - 1 - len(self._losses)) <= 0:
                 return
             self._descend(free, min(_STEPS_PER_ROUND, left))
-            self._information = self._surface.information(self._point)
+            self._measure()
             freedom = self._update(free)
+            if len(self._offsets) > 1 or freedom.sum() * _MANY_ROWS > self._rows:
+                self._blur(free & self._shrunk)
             if (np.abs(freedom - before) < tolerance * (1 + freedom / 2)).all():
                 return
             before = freedom
 
     def _descend(self, free: np.ndarray, steps: int, store: Checkpoint | None = None) -> Trained:
         self._surface.objective = self._surface.devices.replicate(self._with_priors())
-        whitened = _Whitened(self._surface, self._point, self._root(free))
+        whitened = _Whitened(self._surface, self._point, self._root(free), self._offsets)
         trained = lbfgs.minimise(whitened, np.zeros(free.sum()), steps, checkpoint=store)
-        self._point = whitened.outer(trained.params)
+        self._point = self._point + whitened.axes @ trained.params
         self._losses += trained.losses.tolist()
         if trained.interrupted:
-            raise _Warned
+            raise _Interrupted
         return trained
+
+    def _measure(self) -> None:
+        each = [self._surface.information(point) for point in self._point + self._offsets]
+        self._information = np.mean(each, 0)
 
     def _update(self, free: np.ndarray) -> np.ndarray:
         """Move each precision to freedom / Σ weight², and return the degrees of freedom."""
@@ -131,18 +154,30 @@ class Smoother:
         active = (self._by_prior(free) > 0) & (size > 0)
         low = np.maximum(self._precisions / _LARGEST_CHANGE, 1e-12 * size)
         high = np.minimum(self._precisions * _LARGEST_CHANGE, 1e3 * size)
-        pull = self._diagonal() * self._point  # The data's, which the priors balance here.
+        before = self._diagonal()
         for _ in range(_UPDATES_PER_ROUND):
             root, diagonal = self._root(free), self._diagonal()
-            point = self._point + root @ (root.T @ (pull - diagonal * self._point))
+            point = self._point + root @ (root.T @ ((before - diagonal) * self._point))
             freedom = self._by_prior(free * (1 - diagonal * (root**2).sum(1)))
             wanted = freedom / np.maximum(self._by_prior(point**2), np.finfo(float).tiny ** 0.5)
             self._precisions = np.where(active, np.clip(wanted, low, high), self._precisions)
         return self._by_prior(self._shares(free))
 
+    def _blur(self, varied: np.ndarray) -> None:
+        """Draw offsets from the normal approximation, as wide as it is seen to hold."""
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PAIRS, len(varied)))[:, varied]
+        offsets = np.concatenate([signs, -signs]) @ self._root(varied).T / np.sqrt(self._rows)
+        ceiling = self._surface.unpenalised(self._point) + self._shares(varied).sum() / self._rows
+        for _ in range(8):
+            self._offsets = offsets
+            if np.mean([*map(self._surface.unpenalised, self._point + offsets)]) <= ceiling:
+                return
+            offsets = 0.7 * offsets
+        self._offsets = 0 * offsets
+
     def _shares(self, free: np.ndarray) -> np.ndarray:
         """How much of each number the data decides, and not its prior."""
-        return free * (1 - self._diagonal() * (self._root(free) ** 2).sum(1))
+        return free * (1 - self._diagonal() * (self._root(free) ** 2).sum(1)).clip(0)
 
     def _root(self, free: np.ndarray) -> np.ndarray:
         """`R` for which `R Rᵀ` inverts the curvature of the mean loss in the free coordinates."""
@@ -150,20 +185,22 @@ class Smoother:
         sizes = np.sqrt(np.where(np.diag(curvature) > 0, np.diag(curvature), 1.0))
         values, vectors = np.linalg.eigh(curvature / np.outer(sizes, sizes))
         root = np.zeros((len(free), len(sizes)))
-        root[free] = vectors / sizes[:, None] / np.sqrt(np.maximum(values, 1e-5))
+        # The symmetric root changes little from round to round, and so do the offsets.
+        root[free] = (vectors / sizes[:, None] / np.sqrt(np.maximum(values, 1e-5))) @ vectors.T
         return root
 
     def _diagonal(self) -> np.ndarray:
         """The curvature that the priors add to the mean loss."""
-        return np.where(self._shrunk, self._precisions[self._labels], 0.0) / self._rows
+        chosen = np.append(self._precisions, 0.0)[self._labels]
+        return (chosen + _WEAK_PRECISION * self._weak) / self._rows
 
     def _by_prior(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._labels[self._shrunk], values[self._shrunk], len(self._precisions))
 
     def _with_priors(self) -> Objective:
-        each = self._surface.unflatten((self._diagonal() * self._rows).astype(self._surface.dtype))
-        return replace(self._objective, precisions={path: each[path] for path in self._paths})
-
-
-class _Warned(KeyboardInterrupt):
-    """An interrupt that L-BFGS has caught, and told the user of."""
+        parts = (self._centers, self._diagonal() * self._rows)
+        centers, precisions = (
+            self._surface.unflatten(x.astype(self._surface.dtype)) for x in parts
+        )
+        priors = {path: (centers[path], precisions[path]) for path in self._paths}
+        return replace(self._surface.objective, priors=priors)

@@ -40,6 +40,8 @@ class Surface:
         self.like, self.objective = devices.replicate((like, objective))
         size = int(max(devices.gather(rows.size)))
         length = 2 ** int(math.log2(max(rows.rows_in(_VALUES_IN_A_CHUNK), min(size, 64))))
+        if objective.priors:  # Choosing these takes so many evaluations that padding would show.
+            length = min(length, 2 ** math.ceil(math.log2(max(size, 256))))
         while size > _MOST_CHUNKS * length:
             length *= _MOST_CHUNKS // 2
         length = devices.rounded(size) if devices.mesh else length

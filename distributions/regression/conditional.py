@@ -24,12 +24,14 @@ from distributions.composite.stages import final_location_scales, with_start_of
 from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.regression.bases import Bases
+from distributions.regression.splines import LINES
 from distributions.regression.terms import (
     Term,
     is_multiplied,
     kinds_by_path,
     layout_of,
     link,
+    link_shape,
     moved,
     with_leaves,
 )
@@ -94,7 +96,7 @@ class Conditional(Distribution):
         if knots < 2:
             raise ValueError("Conditional: knots must be at least 2, which makes a line.")
         kinds = kinds_by_path(template, terms)
-        self.bases = Bases.standard(key, {*kinds.values()}, condition_features, knots - 1)
+        self.bases = Bases.standard(key, {*kinds.values()}, condition_features, knots)
         self.terms, shapes = {}, self.bases.shapes()
         for path, kind in kinds.items():
             shape, axes = layout_of(template, path)
@@ -277,16 +279,24 @@ class Conditional(Distribution):
         return self.template._fit_penalty()
 
     def _fit_priors(self) -> dict[str, np.ndarray]:
-        """Each feature's line has a prior, and its curves share one, for each number of a link."""
+        """For each feature and each number of a link, one for each line and one for the curves."""
         priors = {}
         for path, term in self.terms.items():
             if term.kind == "spline":
                 size, *shape = term.weights.shape
                 feature, order = np.divmod(np.arange(size), size // self.condition_features)
-                first = (2 * feature + (order > 0)) * math.prod(shape)
+                first = ((LINES + 1) * feature + order.clip(max=LINES)) * math.prod(shape)
                 entries = np.arange(math.prod(shape)).reshape(shape)
                 priors[f"terms.{path}.weights"] = np.add.outer(first, entries)
-        return priors
+        if priors and (pairs := final_location_scales(self.template)):
+            placing, values = (
+                {path for pair in pairs for path in pair[:2]},
+                values_of(self.template),
+            )
+            for path in {*free_paths(self.template)} - placing:
+                shape = link_shape(values[path], self._specs[path])
+                priors[f"template.{path}"] = np.full(shape, -1)
+        return dict(sorted(priors.items()))
 
     def _fit_estimates(self, values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
         found, specs = {}, self._specs

@@ -1,7 +1,8 @@
-"""Natural cubic splines of each covariate, in a basis whose roughness is a sum of squares."""
+"""Cubic splines of each covariate, in a basis whose roughness is a sum of squares."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,9 +11,11 @@ from bijectors import constraints
 from bijectors.core import Module, Param, param, require
 from bijectors.neural.conditions import ConditionUnits
 
+LINES = 2  # One in the feature, and one in its warped form, which is 0 unless it has a long tail.
+
 
 class SplineBasis(Module):
-    """For each feature, a straight line and then ever rougher curves, all with mean 0.
+    """For each feature, straight lines and then ever rougher curves, all with mean 0.
 
     Each is a sum of cubics in the share `t` of each piece that lies below the feature. That needs
     no search for the piece, and is constant beyond the outermost ones.
@@ -35,8 +38,13 @@ class SplineBasis(Module):
         cls, units: ConditionUnits, columns: np.ndarray, weights: np.ndarray, size: int
     ) -> "SplineBasis":
         """`size` functions of each of the columns, which are in these units."""
-        parts = zip(*(_pieces(column, weights, size) for column in columns.T), strict=True)
-        return cls(units, *map(np.stack, parts))
+        host, parts = jax.device_get(units), []
+        for i, column in enumerate(columns.T):
+            warped = host.warp is not None and host.warp.active[i] > 0
+            parts.append(
+                _pieces(column, weights, size, (host.center[i], host.scale[i]) if warped else None)
+            )
+        return cls(units, *map(np.stack, zip(*parts, strict=True)))
 
     def __call__(self, condition: Array) -> Array:
         t = jnp.clip((self.units(condition)[..., None] - self.starts) / self.widths, 0, 1)
@@ -60,23 +68,28 @@ class _Pieces(NamedTuple):
     lowest: np.ndarray
 
 
-def _pieces(column: np.ndarray, weights: np.ndarray, size: int) -> _Pieces:
+def _pieces(
+    column: np.ndarray, weights: np.ndarray, size: int, warp: tuple[Array, Array] | None
+) -> _Pieces:
     """One feature's basis. With too few different values, the last functions and pieces are 0."""
-    count = size + 2
+    count = size + 3
     found = _Pieces(np.zeros(count), np.ones(count), np.zeros((3, count, size)), np.zeros(size))
     levels, index = np.unique(column.astype(np.float32), return_inverse=True)
     if len(levels) < 2:
         return found
     levels, shares = levels.astype(np.float64), np.bincount(index, weights) / weights.sum()
-    knots = _knots(levels, shares, size + 1)
-    edges = np.pad(knots, 1, mode="reflect", reflect_type="odd")
+    knots = _knots(levels, shares, size)
+    before, after = np.diff(knots)[[0, -1], None] * [1, 2]
+    edges = np.concatenate([knots[0] - before[::-1], knots, knots[-1] + after])
     cubics, roughness = _cardinal_splines(knots)
 
     t = np.clip((levels[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
     values = sum(t ** (power + 1) @ cubics[power] for power in range(3))
     mean = shares @ values
     covariance = (values - mean).T @ (shares[:, None] * (values - mean))
-    mixing = _line_and_curves(knots, covariance, roughness)
+    lines = [knots, 0 * knots] if warp is None else [np.sinh(warp[0] + warp[1] * knots), knots]
+    lines = [line / (np.sqrt(line @ covariance @ line) or 1.0) for line in lines]
+    mixing = np.column_stack([*lines, _curves(knots, covariance, roughness)])
 
     used, functions = len(edges) - 1, mixing.shape[1]
     found.starts[:used], found.widths[:used] = edges[:-1], np.diff(edges)
@@ -103,24 +116,26 @@ def _cardinal_splines(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     band = np.diag(2 * (widths[1:] + widths[:-1])[:, 0])
     band[:-1, 1:] += np.diag(inner)
     band[1:, :-1] += np.diag(inner)
-    bends = np.pad(np.linalg.solve(band, 6 * np.diff(steps / widths, axis=0)), [(1, 1), (0, 0)])
+    band[:1, :1] += widths[0]  # The pieces at the ends are parabolas.
+    band[-1:, -1:] += widths[-1]
+    bends = np.linalg.solve(band, 6 * np.diff(steps / widths, axis=0))
+    bends = np.pad(bends, [(1, 1), (0, 0)], "edge" if len(bends) else "constant")
     left, right = bends[:-1] * widths**2, bends[1:] * widths**2
     cubics = np.stack([steps - (2 * left + right) / 6, left / 2, (right - left) / 6])
     roughness = ((left + right).T @ (left + right) + left.T @ left + right.T @ right) / 6
 
-    # In one more piece beyond each end, a parabola takes the slope down to 0.
+    # Beyond each end, one piece goes straight on, and in the next a parabola levels off.
     first, last = cubics[0, 0], np.array([1, 2, 3]) @ cubics[:, -1]
-    before, after = np.outer([0, 0.5, 0], first), np.outer([1, -0.5, 0], last)
-    return np.concatenate([before[:, None], cubics, after[:, None]], 1), roughness
+    before = np.multiply.outer([[0, 1], [0.5, 0], [0, 0]], first)
+    after = np.multiply.outer([[1, 1], [0, -0.5], [0, 0]], last)
+    return np.concatenate([before, cubics, after], 1), roughness
 
 
-def _line_and_curves(
-    knots: np.ndarray, covariance: np.ndarray, roughness: np.ndarray
-) -> np.ndarray:
-    """Columns of values at the knots: a line, and uncorrelated curves of equal roughness."""
+def _curves(knots: np.ndarray, covariance: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """Columns of values at the knots: curves of equal roughness, uncorrelated and with no trend."""
     line = knots[:, None] / np.sqrt(knots @ covariance @ knots)
     sizes, axes = np.linalg.eigh(roughness)
     curves = axes[:, 2:] / np.sqrt(np.maximum(sizes[2:], 1e-12 * sizes[-1]))
     curves -= line @ (line.T @ covariance @ curves)
     variances, turn = np.linalg.eigh(curves.T @ covariance @ curves)
-    return np.hstack([line, curves @ turn[:, ::-1] / np.sqrt(variances.max(initial=1e-30))])
+    return curves @ turn[:, ::-1] / np.sqrt(variances.max(initial=1e-30))

@@ -57,6 +57,13 @@ def kinds_by_path(template: Distribution, terms: Any) -> dict[str, str]:
     return {path: kind for path, kind in chosen.items() if kind != "constant"}
 
 
+def link_shape(value: Any, spec: ParamSpec) -> Shape:
+    """The shape of a parameter once it is unconstrained."""
+    if not spec.constraint.event_ndims:
+        return value.shape
+    return jax.eval_shape(lambda x: to_raw(x, spec.constraint), value).shape
+
+
 def layout_of(template: Distribution, path: str) -> tuple[Shape, int]:
     """The shape of a parameter's link, and the `axes` of its term.
 
@@ -65,9 +72,7 @@ def layout_of(template: Distribution, path: str) -> tuple[Shape, int]:
     """
     leaves = {name: (value, spec) for name, value, spec in parameters(template)}
     value, spec = leaves[path]
-    shape = value.shape
-    if spec.constraint.event_ndims:
-        shape = jax.eval_shape(lambda x: to_raw(x, spec.constraint), value).shape
+    shape = link_shape(value, spec)
     wanted = (2 + max(math.prod(x.shape) for x, _ in leaves.values()), *template.batch_shape)
     for padding in range(_MOST_PADDING + len(wanted)):
         wide = np.broadcast_to(np.float32(1), (wanted[0], *[1] * padding, *value.shape))
