@@ -136,13 +136,16 @@ def _from_series(series: nw.Series) -> Cells:
     declared = getattr(dtype, "categories", ())
     if name == "category":
         declared = native.cat.categories
+    ordered = dtype == nw.Enum
+    if series.implementation.is_pyarrow():
+        declared, ordered = native.combine_chunks().dictionary.to_pylist(), native.type.ordered
     levels = tuple(as_label(plain(level)) for level in declared)
-    storage = Storage("object", categories=levels, ordered=dtype == nw.Enum)
+    storage = Storage("object", categories=levels, ordered=ordered)
     return Cells(labels, "categories", nulls, storage)
 
 
 def _native_name(series: nw.Series) -> str:
-    if series.dtype in (nw.Categorical, nw.Enum):
+    if series.dtype in (nw.Categorical, nw.Enum) and not series.implementation.is_pyarrow():
         return "category"
     native = series.to_native()
     zoned = getattr(series.dtype, "time_zone", None)

@@ -92,8 +92,14 @@ class Storage:
         arrow = nw.dependencies.get_pyarrow()
         if digits := re.fullmatch(r"decimal128\((\d+), (\d+)\)", self.native):
             return series.cast(arrow.decimal128(*map(int, digits.groups())))
-        if self.native == "category":
-            return series.dictionary_encode()
+        if types := re.fullmatch(r"dictionary<values=(\w+), indices=(\w+), .*", self.native):
+            labels = series.to_pylist()
+            places = {label: i for i, label in enumerate(self._levels(labels))}
+            indices = arrow.array([places[label] for label in labels], types[2])
+            levels = arrow.array(list(places), types[1])
+            return arrow.chunked_array(
+                [arrow.DictionaryArray.from_arrays(indices, levels, ordered=self.ordered)]
+            )
         return series.cast(arrow.type_for_alias(self.native))
 
     def _levels(self, present: Any) -> list[Any]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from bijectors.core.arguments import check_size
 from distributions.table.clusters import fit_gaussians
+from distributions.table.gaps import gaps_are_selective
 from distributions.table.gaussians import Gaussians
-from distributions.table.layout import FAR, Encoded
+from distributions.table.layout import FAR, Encoded, encode
 from distributions.table.model import Member, TableModel
 from distributions.table.questions import Loss, ask, single
 from distributions.table.start import random_weights, resting_weights
@@ -76,25 +77,31 @@ def _recipe(rows: int, modelled: int, steps: int) -> _Recipe:
 
 
 def fit_ensemble(
-    rng: np.random.Generator, model: TableModel, table: Encoded, options: Options
+    rng: np.random.Generator, model: TableModel, values: np.ndarray, options: Options
 ) -> tuple[TableModel, list[Trained]]:
     """Give a model its members. The losses are in the table's own units."""
-    rows = table.value.shape[1]
+    table, rows = encode(model.columns, values), values.shape[1]
     recipe = _recipe(rows, len(model.modelled), options.steps)
     shuffle = rng.permutation(rows)
     held_out = int(np.clip(rows // (5 if rows < 500 else 10), 1, _VALIDATION_ROWS))
+    # Selective gaps call for stochastic EM: a first network only draws them for the next one.
+    first = -1 if gaps_are_selective(model.layout, table) else 0
     members: list[Member] = []
     runs: list[Trained] = []
-    for i in range(options.members):
+    for i in range(first, options.members):
         # In a large table, each network goes on from the last one, with the same held-out rows.
-        if fresh := not members or rows < _LARGE:
-            validation, training = np.split(np.roll(shuffle, -i * held_out), [held_out])
+        fresh = not members or rows < _LARGE
+        if fresh or i == 0:
+            if members and first:
+                table = _completed(rng, replace(model, members=(members[-1],)), values)
+            roll = i * held_out * (rows < _LARGE)
+            validation, training = np.split(np.roll(shuffle, -roll), [held_out])
             some = table.take(training[:_GAUSSIAN_ROWS])
-            gaussians = fit_gaussians(rng, model.layout, some, table.take(validation))
-            resting = resting_weights(model, gaussians, some)
+            if fresh:
+                gaussians = fit_gaussians(rng, model.layout, some, table.take(validation))
+                resting = resting_weights(model, gaussians, some)
             checks = table.take(np.resize(validation, recipe.questions))
             validate = _validator(rng, model, gaussians, checks, resting)
-        label = f"network {i + 1}/{options.members}"
         start = random_weights(rng, model) if fresh else np.asarray(runs[-1].params)
         run = train(
             jax.random.key(0),  # The loss draws nothing.
@@ -105,7 +112,7 @@ def fit_ensemble(
             batches=_batches(rng, model, gaussians, table, training, recipe.settings.batch_size),
             validate=validate,
             progress=options.progress,
-            label=label,
+            label=f"network {i + 1 - first}/{options.members - first}",
             offset=_units(model, some),
             validation_offset=_units(model, checks),
         )
@@ -114,7 +121,14 @@ def fit_ensemble(
         runs.append(run)
         if run.interrupted:
             break
-    return replace(model, members=tuple(members)), runs
+    kept = slice(1 if first and len(members) > 1 else 0, None)
+    return replace(model, members=tuple(members[kept])), runs[kept]
+
+
+def _completed(rng: np.random.Generator, model: TableModel, values: np.ndarray) -> Encoded:
+    values = values.copy()
+    model.fill(rng, values)
+    return encode(model.columns, values)
 
 
 def _loss(model: TableModel) -> Loss:

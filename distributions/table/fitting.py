@@ -20,7 +20,7 @@ from distributions.table.density import TableDensity
 from distributions.table.distribution import as_distribution
 from distributions.table.ensemble import Options, fit_ensemble
 from distributions.table.labels import require_labels
-from distributions.table.layout import arranged, choose_indicators, encode
+from distributions.table.layout import arranged, choose_indicators
 from distributions.table.model import TableModel
 from distributions.table.prediction import generator
 from distributions.table.recognition import recognise_category, recognise_number
@@ -141,8 +141,8 @@ def fit_table(
     indicated = choose_indicators(ordered, rows)
     gaps = missing == "keep" and bool(given)
     model = TableModel(modelled, conditions, indicated, options.widths(rows), gaps)
-    encoded = encode(ordered, np.array([column.read(cells[column.name]) for column in ordered]))
-    model, runs = fit_ensemble(generator(key), model, encoded, options)
+    values = np.array([column.read(cells[column.name]) for column in ordered])
+    model, runs = fit_ensemble(generator(key), model, values, options)
     return TableDensity(_result(model, runs, options.steps), model, tuple(raw), frame.kind)
 
 

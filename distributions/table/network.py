@@ -99,9 +99,10 @@ def make_context(
     joint = beliefs.evidence[which] + xp.log(shares)[:, None]
     joint = xp.maximum(joint - joint.max(0), -25.0)
     posterior = joint - xp.log(xp.exp(joint).sum(0))
-    # The unwarped Gaussians take over where they are far sharper, as in an exact relation.
+    # The Gaussians of either space take over where they are far sharper, as in an exact relation.
     relative = log_scale.max(0) - xp.log(spread[: layout.smooth][part.smooth, None])
-    sharper = xp.clip(3 * (0.5 * xp.log(variance[0]) - relative - 0.5), 0.0, 12.0)
+    lead = 0.5 * xp.log(variance[0]) - relative
+    sharper = xp.clip(3 * (lead - xp.clip(lead, -0.5, 0.5)), -12.0, 12.0)
     return Context(
         xp.clip(xp.concatenate(inputs), -_LARGEST_INPUT, _LARGEST_INPUT),
         xp.where(known, rows.atom, -1),

@@ -35,7 +35,7 @@ def recognise_number(
     name: Name, cells: Cells, bounds: tuple[float, float], *, discrete: bool
 ) -> Number:
     """Describe a column of numbers or times. Without `discrete`, it is taken as continuous."""
-    x = snapped(cells.values[~cells.missing], *bounds)
+    x = snapped(cells.values[~cells.missing], *bounds) + 0.0  # No negative zero.
     center, scale = center_and_scale(x)
     column = Number(
         name, cells.storage, center, scale, Warp(), seen=(float(x.min()), float(x.max()))

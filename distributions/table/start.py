@@ -1,11 +1,13 @@
 """A network's first weights, with which it predicts what the Gaussians do."""
 
 import numpy as np
+from scipy.special import logsumexp
 
 from distributions.table.gaussians import Gaussians
-from distributions.table.layout import Encoded
+from distributions.table.layout import Encoded, Layout
 from distributions.table.mixtures import WARPED
 from distributions.table.model import TableModel
+from distributions.table.warp import Warp
 
 # Equal mixtures of 1, 2 and 4 logistics that are close to a standard normal: locations and scales.
 _NORMALS = {
@@ -31,7 +33,7 @@ def resting_weights(model: TableModel, gaussians: Gaussians, rows: Encoded) -> n
     arrays["atom_trust"] += 1
     arrays["smooth_trust"] += 1
     logit, shift, stretch = arrays["smooth_bias"]
-    logit[:WARPED] = -np.log(WARPED)
+    logit[:WARPED] = -np.log(WARPED) - _lead_of_clusters(model.layout, gaussians, rows)
     followed = np.r_[np.zeros(WARPED), gaussians.slots[0]]
     for gaussian in np.unique(followed):
         own = followed == gaussian
@@ -47,6 +49,18 @@ def resting_weights(model: TableModel, gaussians: Gaussians, rows: Encoded) -> n
         rest = max(rest, 1) if column.smooth else counts[own].sum()
         arrays["atom_bias"][own, 0] = np.log(2 * counts[own] / rest)
     return _joined(arrays)
+
+
+def _lead_of_clusters(layout: Layout, gaussians: Gaussians, rows: Encoded) -> float:
+    """The log-odds by which distinct clusters start ahead: a few rows could not teach them."""
+    if len(gaussians.mean) == 2:
+        return 0.0
+    rows = rows.take(np.arange(min(rows.known.shape[1], 1000)))
+    (x, z), known = layout.features(rows, np), rows.known[layout.feature_column]
+    evidence = gaussians.given(x, z, known).evidence
+    warped = evidence[0] + (known * np.log(Warp(*layout.warp).slope(x))).sum(0)
+    gain = np.median(logsumexp(evidence[1:], 0, gaussians.shares[1:, None]) - warped) / len(x)
+    return float(np.clip(12 * (gain - 0.15), 0, 3))
 
 
 def _joined(arrays: dict[str, np.ndarray]) -> np.ndarray:

@@ -1,0 +1,77 @@
+"""Samples and imputed cells come back in the types that the table had, after a reload too."""
+
+import jax
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from distributions import fit_density, load, save
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The density was still")]
+KEY = jax.random.key(0)
+
+
+def orders(rows=300):
+    rng = np.random.default_rng(0)
+    days = rng.integers(0, 700, rows)
+    sizes = pd.CategoricalDtype(["S", "M", "L", "never"], ordered=True)
+    return pd.DataFrame(
+        {
+            "day": pd.Timestamp("2023-01-01") + pd.to_timedelta(days, "D"),
+            "paid": pd.Timestamp("2023-01-01", tz="Europe/Oslo")
+            + pd.to_timedelta(86_400 * days + rng.integers(0, 10**6, rows), "s"),
+            "wait": pd.to_timedelta(rng.poisson(40, rows), "min"),
+            "size": pd.Series(rng.choice(["S", "M", "L"], rows)).astype(sizes),
+            "town": rng.choice(["Bodø", "Oslo", "Å"], rows),
+            "code": rng.choice([301, 1804, 5001], rows),
+            "gift": rng.random(rows) < 0.2,
+            "items": pd.array(rng.poisson(2, rows), "UInt8"),
+            "weight": rng.gamma(3, size=rows).astype(np.float32),
+            "version": 2,
+        }
+    )
+
+
+@pytest.fixture(scope="module", params=[pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def fitted(request):
+    table = request.param(orders())
+    options = {"members": 1, "steps": 100, "categorical": "code", "progress": False}
+    return table, fit_density(KEY, table, **options)
+
+
+def types(table):
+    return list(table.schema.types if isinstance(table, pa.Table) else table.dtypes)
+
+
+def test_samples_keep_their_types_and_grids(fitted, tmp_path):
+    table, density = fitted
+    save(tmp_path / "orders.safetensors", density)
+    draws = load(tmp_path / "orders.safetensors").sample(KEY, 2000)
+    assert type(draws) is type(table)
+    assert types(draws) == types(table)
+    assert draws.equals(density.sample(KEY, 2000))
+    assert np.isfinite(density.log_prob(draws)).all()
+    draws = draws if isinstance(draws, pd.DataFrame) else draws.to_pandas()
+    assert (draws["day"] == draws["day"].dt.normalize()).all()
+    assert (draws["wait"].dt.seconds % 60 == 0).all()
+    assert (set(draws["code"]), set(draws["version"])) == ({301, 1804, 5001}, {2})
+    late = (draws["paid"].dt.tz_localize(None) - draws["day"]).dt.total_seconds()
+    assert late.between(-1e5, 1.1e6).mean() > 0.9
+
+
+def test_every_kind_of_gap_is_filled_in_its_own_type(fitted):
+    table = orders(50).astype({"gift": "boolean", "code": "Int64", "version": "Int64"})
+    gaps = table.mask(np.random.default_rng(0).random(table.shape) < 0.3)
+    filled = fitted[1].impute(KEY, gaps)
+    assert not filled.isna().any(axis=None)
+    pd.testing.assert_frame_equal(filled.mask(gaps.isna()), gaps)
+
+
+def test_times_are_predicted_as_times(fitted):
+    table = orders(50)
+    error = fitted[1].predict(table, "day").quantile(0.5) - table["day"]
+    assert error.abs().max() < pd.Timedelta(days=10)
+    wait = fitted[1].predict(table, "wait")
+    assert wait.cdf(pd.Timedelta(minutes=40)).mean() == pytest.approx(0.54, abs=0.1)

@@ -1,0 +1,188 @@
+"""Marginals, conditionals, imputation and prediction from a table with gaps, against its law."""
+
+import jax
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import special, stats
+
+from distributions import fit_density, plot
+
+KEY = jax.random.key(0)
+
+
+def birds(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    large = rng.random(rows) < 0.4
+    wing = rng.normal(2.0 * large)
+    return pd.DataFrame(
+        {
+            "kind": np.where(large, "large", "small"),
+            "wing": wing,
+            "mass": rng.normal(10 + 2 * wing),
+            "eggs": rng.poisson(np.where(large, 1, 4)),
+        }
+    )
+
+
+def with_gaps(table, share=0.25):
+    return table.mask(np.random.default_rng(5).random(table.shape) < share)
+
+
+@pytest.fixture(scope="module")
+def density():
+    table = with_gaps(birds(3000))
+    table.loc[table["wing"] > 2.5, "mass"] = np.nan  # Dropping these rows would bias the wings.
+    return fit_density(KEY, table, missing="keep", members=2, progress=False)
+
+
+def test_a_marginal_score_is_that_of_the_known_cells(density):
+    wing = np.linspace(-1.5, 3.5, 11)
+    truth = np.log(0.6 * stats.norm.pdf(wing) + 0.4 * stats.norm.pdf(wing, 2))
+    scores = density.log_prob({"wing": wing}, missing="marginalize")
+    np.testing.assert_allclose(scores, truth, atol=0.2)
+    gaps = birds(11).assign(wing=wing, kind=None, mass=np.nan, eggs=pd.NA)
+    np.testing.assert_array_equal(density.log_prob(gaps, missing="marginalize"), scores)
+    assert density.log_prob({"wing": [np.nan]}, missing="marginalize") == pytest.approx(0)
+
+
+def test_a_marginal_score_is_near_the_sum_over_the_missing_cell(density):
+    table = birds(300, seed=1)
+    summed = np.logaddexp(*(density.log_prob(table.assign(kind=k)) for k in ("small", "large")))
+    marginal = density.log_prob(table.drop(columns="kind"), missing="marginalize")
+    assert np.abs(summed - marginal).mean() < 0.06
+
+
+def test_samples_follow_any_columns_that_are_named(density):
+    draws = density.sample(KEY, 5000, given={"kind": "large", "mass": 12.0})
+    assert list(draws) == list(birds(1))
+    assert (set(draws["kind"]), set(draws["mass"])) == ({"large"}, {12.0})
+    assert draws["wing"].mean() == pytest.approx(1.2, abs=0.08)
+    assert draws["wing"].std() == pytest.approx(0.2**0.5, rel=0.15)
+    assert draws["eggs"].mean() == pytest.approx(1, abs=0.25)
+
+
+def test_a_prediction_follows_the_law_and_ignores_the_answer(density):
+    table = birds(400, seed=1).query("wing < 2.5")
+    prediction, truth = density.predict(table, "mass"), stats.norm(10 + 2 * table["wing"])
+    assert np.abs(prediction.mean() - truth.mean()).mean() < 0.1
+    assert np.abs(prediction.quantile(0.9) - truth.ppf(0.9)).mean() < 0.15
+    assert np.mean(truth.logpdf(table["mass"]) - prediction.log_prob(table["mass"])) < 0.03
+    blind = density.predict(table.drop(columns="mass"), "mass")
+    np.testing.assert_array_equal(blind.mean(), prediction.mean())
+
+
+def test_a_predictions_methods_agree_with_quadrature_of_its_density(density):
+    x = np.linspace(-8, 10, 3601)
+    along = density.predict({"eggs": np.full(len(x), 2)}, "wing")
+    one, prob = density.predict({"eggs": [2]}, "wing"), np.exp(along.log_prob(x))
+    area = np.r_[0, np.cumsum(prob[1:] + prob[:-1]) * 0.0025]
+    np.testing.assert_allclose(along.cdf(x), area, atol=3e-4)
+    assert one.mean() == pytest.approx(np.trapezoid(x * prob, x), abs=2e-3)
+    levels = [1e-6, 0.05, 0.5, 0.999]
+    np.testing.assert_allclose([one.cdf(q)[0] for q in one.quantile(levels)[0]], levels, rtol=1e-6)
+    assert stats.kstest(np.interp(one.sample(KEY, 5000)[0], x, area), "uniform").pvalue > 1e-3
+
+
+def test_a_prediction_of_counts_is_a_step_function(density):
+    prediction = density.predict(pd.DataFrame({"kind": ["small", "large"]}, [7, 9]), "eggs")
+    table = prediction.probabilities()
+    assert table.index.tolist() == [7, 9]
+    counts = table.columns.to_numpy(float)
+    assert stats.entropy(stats.poisson.pmf(counts, [[4], [1]]), table, axis=1).max() < 0.02
+    np.testing.assert_allclose(prediction.cdf(2.5), table.loc[:, :2].sum(axis=1))
+    np.testing.assert_allclose(np.exp(prediction.log_prob(3)), table[3], rtol=1e-3)
+    np.testing.assert_allclose(prediction.mean(), table @ counts, atol=0.03)
+    assert prediction.quantile([0.3, 0.55]).tolist() == [[3, 4], [0, 1]]
+
+
+def test_a_prediction_of_labels_follows_bayes_rule(density):
+    wing = np.linspace(-1, 3, 9)
+    prediction = density.predict({"wing": wing}, "kind")
+    truth = special.expit(np.log(0.4 / 0.6) + 2 * wing - 2)
+    np.testing.assert_allclose(prediction.probabilities()["large"], truth, atol=0.05)
+    np.testing.assert_allclose((prediction.sample(KEY, 4000) == "large").mean(1), truth, atol=0.07)
+    with pytest.raises(TypeError, match="'kind' holds labels, which have no mean"):
+        prediction.mean()
+
+
+@pytest.mark.parametrize("method", ["mean", "sample"])
+def test_imputing_fills_the_gaps_and_touches_nothing_else(density, method):
+    table = with_gaps(birds(200, seed=1)).assign(note=None).iloc[::-1, ::-1]
+    before, filled = table.copy(), density.impute(KEY, table, method=method)
+    assert not filled.drop(columns="note").isna().any(axis=None)
+    pd.testing.assert_frame_equal(
+        filled.mask(table.isna()).drop(columns="note"), before.iloc[:, 1:]
+    )
+    pd.testing.assert_frame_equal(table, before)
+    for other in (pl.from_pandas(table), pa.Table.from_pandas(table, preserve_index=False)):
+        result = density.impute(KEY, other, method=method)
+        assert type(result) is type(other)
+        np.testing.assert_array_equal(result["mass"], filled["mass"])
+
+
+def test_imputed_values_follow_the_law(density):
+    table = birds(3000, seed=1).assign(wing=np.nan, mass=np.nan)
+    drawn, means = (density.impute(KEY, table, method=method) for method in ("sample", "mean"))
+    assert np.abs(means["wing"] - 2 * (table["kind"] == "large")).mean() < 0.1
+    assert (drawn["mass"] - 2 * drawn["wing"]).std() == pytest.approx(1, rel=0.12)
+    kinds = density.impute(KEY, {"wing": [-1.0, 3.0]}, method="mean")["kind"]
+    assert kinds.tolist() == ["small", "large"]
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda d: d.predict(birds(3), "beak"), "'beak' was not fitted"),
+        (lambda d: d.predict({"kind": ["huge"]}, "wing"), "'huge'.*never saw"),
+        (lambda d: d.predict({"mass": ["12"]}, "wing"), "'mass' holds digits kept as text"),
+        (lambda d: d.predict({"mass": [np.inf]}, "wing"), "1 infinite value"),
+        (lambda d: d.predict(birds(3), "wing").quantile(90), "from 0 to 1"),
+        (lambda d: d.predict(birds(3), "wing").cdf([1, 2]), "one for each of 3 rows"),
+        (lambda d: d.predict(birds(3), "wing").probabilities(), "Use cdf or quantile"),
+        (lambda d: d.impute(KEY, {"beak": [1.0]}), "has none of the columns"),
+        (lambda d: d.impute(KEY, birds(3), method="median"), "method must be"),
+        (lambda d: d.sample(KEY, given={"Kind": "large"}), "given names 'Kind'"),
+        (lambda d: d.sample(KEY, given=birds(3)), "pass a table to impute"),
+    ],
+)
+def test_a_bad_question_is_explained(density, ask, message):
+    with pytest.raises(ValueError, match=message):
+        ask(density)
+
+
+def test_a_misspelt_column_is_not_silently_unknown(density):
+    with pytest.warns(UserWarning, match="'Wing ' is ignored, and 'wing' taken as unknown"):
+        density.predict({"Wing ": [1.0], "eggs": [2]}, "mass")
+
+
+@pytest.fixture
+def ax():
+    plt.switch_backend("agg")
+    yield plt.subplots()[1]
+    plt.close("all")
+
+
+def test_labels_are_drawn_level_by_level(density, ax):
+    table = with_gaps(birds(500))
+    plot.density(density, table, columns="kind", ax=ax)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["large", "small"]
+    data, model = ([bar.get_height() for bar in bars] for bars in ax.containers)
+    np.testing.assert_allclose(data, table["kind"].value_counts(normalize=True).sort_index())
+    np.testing.assert_allclose(model, [0.4, 0.6], atol=0.03)
+    steps = plot.corner(density, table)[0, 0].patches[1].get_data()
+    np.testing.assert_allclose(steps.values, [0.4, 0.6], atol=0.03)
+
+
+def test_bands_follow_the_predicted_quantiles(density, ax):
+    table = birds(300).query("-1.5 < wing < 2.5")
+    plot.bands(density, table, column="mass", against="wing", levels=[0.8], ax=ax)
+    x, median = ax.lines[0].get_data()
+    np.testing.assert_allclose(median, 10 + 2 * x, atol=0.3)
+    x, edge = ax.collections[1].get_paths()[0].vertices.T
+    assert np.abs(edge - 10 - 2 * x).mean() == pytest.approx(stats.norm.ppf(0.9), rel=0.1)
+    ax = plot.bands(density, table, column="wing", against="kind")
+    np.testing.assert_allclose(ax.lines[0].get_ydata()[::3], [2, 0], atol=0.15)
