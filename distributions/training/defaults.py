@@ -1,5 +1,6 @@
 """The settings of minibatch training, for models that do not bring their own."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +41,9 @@ def for_networks(shape: tuple[int, ...], *, conditional: bool) -> Settings:
         return brief
     # A conditional density can be far sharper than the data, and many rows show fine detail.
     # Both are learned slowly, with long stretches in which the held-out loss only wanders.
-    return replace(brief, patience=12, cuts=2, average=min(1 - 0.4 / steps_per_round, 0.995))
+    # An easy fit has ended before it counts as slow.
+    patience = max(12, math.ceil(750 / steps_per_round))
+    return replace(brief, slow_after=1000, slow_patience=patience, average=0.995)
 
 
 def for_flow_matching(shape: tuple[int, ...]) -> Settings:

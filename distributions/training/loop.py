@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -62,6 +62,8 @@ class Settings:
         patience: Rounds without improvement that make a plateau; None takes all the steps.
         tolerance: The least fall in the loss that counts as improvement.
         cuts: Plateaus that shorten the steps. The next one ends the training.
+        slow_after: Steps after which a run counts as slow, and gets twice the cuts.
+        slow_patience: The patience of a slow run.
         stop_early: If false, that last plateau only marks the run as converged.
         average: Decay of the moving average of the weights that is validated and returned.
         batch_size: Rows in a step, for callers that draw batches.
@@ -79,6 +81,13 @@ class Settings:
     batch_size: int = 256
     validation_fraction: float = 0.1
     capacity: int = 0
+    slow_after: float = math.inf
+    slow_patience: int | None = None
+
+    def at(self, step: int) -> "Settings":
+        """The settings that hold after this many steps."""
+        slow = step > self.slow_after
+        return replace(self, patience=self.slow_patience, cuts=2 * self.cuts) if slow else self
 
 
 class Trained(NamedTuple):
@@ -119,15 +128,20 @@ class _Position:
         self.stale_rounds += 1
         if loss < self.to_beat:
             self.to_beat, self.stale_rounds = loss - settings.tolerance, 0
-        elif self.stale_rounds == settings.patience:
+        elif self.stale_rounds == settings.at(len(self.losses)).patience:
             self.plateaus, self.stale_rounds = self.plateaus + 1, 0
         improved, self.lowest = loss < self.lowest, min(loss, self.lowest)
         return improved
 
+    def settled(self, settings: Settings) -> bool:
+        """Whether the last plateau has been reached."""
+        return self.plateaus > settings.at(len(self.losses)).cuts
+
     def finished(self, settings: Settings) -> bool:
-        """Whether the last step or the last plateau has been reached."""
-        settled = settings.stop_early and self.plateaus > settings.cuts
-        return settled or len(self.losses) >= settings.steps
+        """Whether the run ends here."""
+        return (settings.stop_early and self.settled(settings)) or len(
+            self.losses
+        ) >= settings.steps
 
     def validated(self, loss: float) -> float:
         """Record a validation loss at the present step, and return it."""
@@ -189,7 +203,8 @@ def train(
     bar = progress_bar(label, settings.steps, len(position.losses), progress and devices.rank == 0)
     try:
         while not position.finished(settings):
-            step, rate = len(position.losses), _CUT ** min(position.plateaus, settings.cuts)
+            step = len(position.losses)
+            rate = _CUT ** min(position.plateaus, settings.at(step).cuts)
             count, stack = min(settings.steps_per_round, settings.steps - step), None
             if batches:
                 if (stack := batches(step, count)) is None:
@@ -229,7 +244,7 @@ def train(
         losses=np.array(position.losses) + offset,
         validation_losses=np.array(position.validation_losses) + validation_offset,
         validation_steps=np.array(position.validation_steps, int),
-        converged=position.plateaus > settings.cuts and healthy,
+        converged=position.settled(settings) and healthy,
         skipped_steps=position.skipped_steps,
         interrupted=interrupted,
     )

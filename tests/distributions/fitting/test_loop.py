@@ -66,6 +66,14 @@ def test_stops_early_with_the_best_parameters():
     assert run(np.ones(100), settings, validate=float).params == START
 
 
+@pytest.mark.parametrize(("improving_rounds", "steps"), [(1, 30), (5, 140)])
+def test_only_a_slow_run_gets_more_patience_and_cuts(improving_rounds, steps):
+    settings = replace(SETTINGS, steps=200, patience=1, cuts=1, slow_after=40, slow_patience=3)
+    scores = iter(np.maximum(improving_rounds - np.arange(30), 0))
+    trained = run(np.ones(200), settings, validate=lambda _: next(scores))
+    assert (len(trained.losses), trained.converged) == (steps, True)
+
+
 def test_a_plateau_shortens_the_steps():
     settings = replace(SETTINGS, steps=100, patience=1, cuts=1)
     losses = run(np.ones(100), settings, validate=lambda w: 1.0).losses
