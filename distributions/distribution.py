@@ -94,7 +94,7 @@ class Distribution(Trainable):
     ) -> Array:
         """Draw samples. Each member of the batch, and each condition, gets its own noise."""
         check_key("sample", key)
-        return _draw(self, key, as_condition(condition), as_shape(sample_shape), False)
+        return _draw(self, key, self._read_condition(condition), as_shape(sample_shape), False)
 
     def sample_and_log_prob(
         self,
@@ -105,11 +105,11 @@ class Distribution(Trainable):
     ) -> tuple[Array, Array]:
         """The draws of `sample` and their log-densities, without inverting any bijector."""
         check_key("sample_and_log_prob", key)
-        return _draw(self, key, as_condition(condition), as_shape(sample_shape), True)
+        return _draw(self, key, self._read_condition(condition), as_shape(sample_shape), True)
 
     def log_prob(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """The log-density: `-inf`, with zero gradients, outside the support, and NaN at NaN."""
-        return _score(self, as_float(value), as_condition(condition))
+        return _score(self, as_float(value), self._read_condition(condition))
 
     def prob(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """The density."""
@@ -121,43 +121,47 @@ class Distribution(Trainable):
 
         If the event has axes, such as `(1,)`, `value` may have them or not, and the result has not.
         """
-        return _probability(self, as_float(value), as_condition(condition), False, False)
+        return _probability(self, as_float(value), self._read_condition(condition), False, False)
 
     def sf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """`P(X > value)`, which keeps its digits where `1 - cdf` is 0."""
-        return _probability(self, as_float(value), as_condition(condition), True, False)
+        return _probability(self, as_float(value), self._read_condition(condition), True, False)
 
     def log_cdf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """`log P(X <= value)`, which stays finite where `cdf` underflows."""
-        return _probability(self, as_float(value), as_condition(condition), False, True)
+        return _probability(self, as_float(value), self._read_condition(condition), False, True)
 
     def log_sf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """`log P(X > value)`."""
-        return _probability(self, as_float(value), as_condition(condition), True, True)
+        return _probability(self, as_float(value), self._read_condition(condition), True, True)
 
     def quantile(self, p: Numbers, *, condition: Numbers | None = None) -> Array:
         """The inverse of `cdf`: the support's bounds at 0 and 1, and NaN beyond them."""
-        return _invert(self, as_float(p, "p"), as_condition(condition))
+        return _invert(self, as_float(p, "p"), self._read_condition(condition))
 
     def mean(self, *, condition: Numbers | None = None) -> Array:
         """The mean, with shape `batch_shape + event_shape`: inf or NaN if it does not exist."""
-        return _summarise(self, as_condition(condition), "mean")
+        return _summarise(self, self._read_condition(condition), "mean")
 
     def variance(self, *, condition: Numbers | None = None) -> Array:
         """The variance of each coordinate: inf or NaN if it does not exist."""
-        return _summarise(self, as_condition(condition), "variance")
+        return _summarise(self, self._read_condition(condition), "variance")
 
     def stddev(self, *, condition: Numbers | None = None) -> Array:
         """The standard deviation of each coordinate."""
-        return _summarise(self, as_condition(condition), "stddev")
+        return _summarise(self, self._read_condition(condition), "stddev")
 
     def entropy(self, *, condition: Numbers | None = None) -> Array:
         """The differential entropy in nats, with shape `batch_shape`."""
-        return _summarise(self, as_condition(condition), "entropy")
+        return _summarise(self, self._read_condition(condition), "entropy")
 
     def mode(self, *, condition: Numbers | None = None) -> Array:
         """The point where the density is highest, which may be a bound of the support."""
-        return _summarise(self, as_condition(condition), "mode")
+        return _summarise(self, self._read_condition(condition), "mode")
+
+    def _read_condition(self, condition: Any) -> Array | None:
+        """The user's condition as an array."""
+        return as_condition(condition)
 
     # In the hooks, parameters and arguments share one dtype, float32 or float64.
 

@@ -29,12 +29,14 @@ class Source:
         labels: What errors call its columns.
         stream: The stream, if it goes on after `rows`.
         batch_size: The size of the user's own batches, if the data came in batches.
+        features: The names of the condition's columns, if it has any.
     """
 
     rows: Rows
     labels: Labels
     stream: "Stream | None" = None
     batch_size: int | None = None
+    features: list[Any] | None = None
 
     @property
     def fits_in_memory(self) -> bool:
@@ -47,7 +49,8 @@ def read(expected: Expected, data: Any, condition: Any, weights: Any) -> Source:
     """Read and check what `fit` was given."""
     if not _holds_batches(expected, data):
         labels = Labels("data", column_names(data))
-        return Source(_checked(expected, Rows(data, condition, weights), "", empty=False), labels)
+        rows = _checked(expected, Rows(data, condition, weights), "", empty=False)
+        return Source(rows, labels, features=column_names(condition))
     if condition is not None or weights is not None:
         raise ValueError(
             "fit: when data is an iterable of batches, each batch brings its own condition and "

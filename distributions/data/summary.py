@@ -1,7 +1,7 @@
 """A bounded part of the data, and the statistics that starts and units are taken from."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class DataSummary:
         rule: Where a location goes: to the median, to the mean, or nowhere.
         shrink: Whether correlations are shrunk as far as suits new rows, and not those given.
         frozen: The paths, in the model that is being started, of parameters that stay as they are.
+        features: The names of the condition's columns, if it has any.
     """
 
     data: np.ndarray
@@ -37,6 +38,7 @@ class DataSummary:
     rule: Rule = "mean"
     shrink: bool = False
     frozen: frozenset[str] = frozenset()
+    features: list[Any] | None = None
 
     @classmethod
     def of(cls, rows: Rows, devices: Devices, *, for_covariance: bool = True) -> "DataSummary":

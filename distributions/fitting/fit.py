@@ -12,7 +12,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from bijectors.parameters import free_paths
-from distributions.data.arrays import column_names, warn_of_unlike_indexes
+from distributions.data.arrays import warn_of_unlike_indexes
 from distributions.data.censored import indexed
 from distributions.data.checks import Expected
 from distributions.data.source import read
@@ -139,8 +139,7 @@ def fit(
         warnings.warn(f"fit: {complaint}", ConvergenceWarning, stacklevel=2)
     information = None
     if fitted is not None and problem.by_likelihood and problem.in_memory and not problem.neural:
-        features = column_names(condition)
-        information = Information.of(problem, fitted, trained.params, call.names, features)
+        information = Information.of(problem, fitted, trained.params, call.names)
     return FitResult(
         model if fitted is None else call.restore(fitted),
         trained.losses,

@@ -19,7 +19,7 @@ def minimise(
     surface = Surface(problem.objective, problem.raw({}), encoded, encoder.devices, seed)
     start = surface.flatten(problem.best_start(lambda raw: surface(surface.flatten(raw))[0]))
     if problem.priors:
-        trained = problem.smooth(surface, start, steps, checkpoint)
+        trained = problem.smooth(surface, start, steps, progress=progress, checkpoint=checkpoint)
         indices = surface.unflatten(np.arange(len(start)))
         for path in problem.priors:  # However far these went, their priors hold them.
             start[indices[path]] = trained.params[indices[path]]

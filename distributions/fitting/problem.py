@@ -25,7 +25,6 @@ from distributions.fitting.smoothing import Smoother
 from distributions.fitting.surface import Surface
 from distributions.fitting.units import Units
 from distributions.trainable import Trainable
-from distributions.training.checkpoint import Checkpoint
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 from distributions.training.loop import Trained
@@ -82,7 +81,8 @@ class Problem:
 
         self.summary = DataSummary.of(rows, devices, for_covariance=version > 1)
         frozen = frozenset(path for path, _, _ in parameters(model)) - {*free}
-        self._prepared = model._fit_prepared(replace(self.summary, frozen=frozen))
+        named = replace(self.summary, frozen=frozen, features=source.features)
+        self._prepared = model._fit_prepared(named)
         if self.neural:
             self._prepared = self._with_condition_units(self._prepared, loss)
         if model._fit_by_step:
@@ -167,12 +167,10 @@ class Problem:
             raise ValueError("fit: the loss overflows at the start. Rescale the data.")
         return candidates[np.argmin(losses)]
 
-    def smooth(
-        self, surface: Surface, start: np.ndarray, steps: int, checkpoint: Checkpoint | None = None
-    ) -> Trained:
+    def smooth(self, surface: Surface, start: np.ndarray, steps: int, **options: Any) -> Trained:
         """Minimise the loss from `start`, and give the objective the priors that this chooses."""
-        smoother = Smoother(surface, self.priors, start)
-        trained, objective, self.freedom = smoother.run(self.units.paths, steps, checkpoint)
+        smoother = Smoother(surface, self.priors, start, steps, **options)
+        trained, objective, self.freedom = smoother.run(self.units.paths)
         self.objective = replace(self.objective, priors=to_host(objective.priors))
         return trained
 

@@ -21,7 +21,7 @@ from distributions.fitting.surface import Surface
 from distributions.training import lbfgs
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.devices import to_host
-from distributions.training.loop import Trained, warn_interrupted
+from distributions.training.loop import Trained, progress_bar, warn_interrupted
 
 _MOST_ROUNDS = 30
 _STEPS_PER_ROUND = 8
@@ -31,6 +31,8 @@ _SETTLED = 0.03  # A change in a prior's degrees of freedom that does not matter
 _MANY_ROWS = 100  # For each degree of freedom. With more, the curves' uncertainty is left out.
 _PAIRS = 4  # Of opposite draws from that uncertainty.
 _WEAK_PRECISION = 4.0
+_FINISHING, _CONVERGED = 2, 3  # The stages after the two in which priors are chosen.
+_STATE = ("stage", "point", "precisions", "information", "offsets", "losses")
 
 
 class Smoothed(NamedTuple):
@@ -73,11 +75,23 @@ class Smoother:
         surface: The loss, whose objective is given the priors as they are chosen.
         priors: As from `Trainable._fit_priors`.
         start: Where the search begins.
+        steps: The most steps of L-BFGS in all.
+        progress: Whether to show a progress bar.
+        checkpoint: Keeps the state of the search.
     """
 
     def __init__(
-        self, surface: Surface, priors: Mapping[str, np.ndarray], start: np.ndarray
+        self,
+        surface: Surface,
+        priors: Mapping[str, np.ndarray],
+        start: np.ndarray,
+        steps: int,
+        *,
+        progress: bool = False,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
+        self._steps, self._checkpoint, self._stage = steps, checkpoint, -1
+        self._bar = progress_bar("fit", steps, 0, progress and surface.devices.rank == 0, delay=5.0)
         self._surface, self._point = surface, start
         self._rows = 1 / float(to_host(surface.objective.penalty_weight))
         self._indices, self._paths = surface.unflatten(np.arange(len(start))), list(priors)
@@ -94,55 +108,99 @@ class Smoother:
         self._offsets = np.zeros((1, len(start)))
         self._losses: list[float] = []
 
-    def run(self, first: Collection[str], steps: int, checkpoint: Checkpoint | None) -> Smoothed:
+    def run(self, first: Collection[str]) -> Smoothed:
         """Fit the paths in `first`, lest a shape stand in for a trend, and then all of them."""
         everything, early = np.ones(len(self._point), bool), np.zeros(len(self._point), bool)
         for path in {*first}.intersection(self._indices):
             early[self._indices[path]] = True
+        if early.all() or not early[self._shrunk].any():
+            early[:] = False
+        self._resume()
+        interrupted = False
         try:
-            if early[self._shrunk].any() and not early.all():
-                self._settle(early, early, steps, 5 * _SETTLED)
-            else:
-                early[:] = False
-            self._settle(everything, ~early, steps, _SETTLED)
-            trained = self._descend(everything, steps - len(self._losses), checkpoint)
+            if early.any():
+                self._settle(0, early, early, 5 * _SETTLED)
+            self._settle(1, everything, ~early, _SETTLED)
+            self._finish(everything)
+            self._save()
+            self._bar.total = self._bar.n
         except KeyboardInterrupt as stop:
+            interrupted = True
             if not isinstance(stop, _Interrupted):
                 warn_interrupted("fit", len(self._losses))
-            none = np.zeros(0)
-            trained = Trained(self._point, none, none, none.astype(int), False, 0, True)
+        finally:
+            self._bar.close()
         shares, curves = self._shares(everything), self._indices.items()
         freedom = {path: float(shares[i].sum()) for path, i in curves if self._shrunk[i].any()}
-        trained = trained._replace(params=self._point, losses=np.array(self._losses))
+        history = np.array(self._losses), np.zeros(0), np.zeros(0, int)
+        trained = Trained(self._point, *history, self._stage == _CONVERGED, 0, interrupted)
         return Smoothed(trained, self._with_priors(), freedom)
 
-    def _settle(self, free: np.ndarray, new: np.ndarray, steps: int, tolerance: float) -> None:
+    def _settle(self, stage: int, free: np.ndarray, new: np.ndarray, tolerance: float) -> None:
         """Alternate until the degrees of freedom stop changing. The `new` priors start strong."""
-        self._measure()
-        size = self._by_prior(np.diag(self._information)) * self._rows
-        self._precisions = np.where((self._by_prior(new) > 0) & (size > 0), size, self._precisions)
+        if self._stage > stage or not self._steps_left:
+            return
+        if self._stage < stage:
+            self._measure()
+            size = self._by_prior(np.diag(self._information)) * self._rows
+            fresh = (self._by_prior(new) > 0) & (size > 0)
+            self._stage, self._precisions = stage, np.where(fresh, size, self._precisions)
         before = np.inf
         for _ in range(_MOST_ROUNDS):
-            if (left := steps - 1 - len(self._losses)) <= 0:
-                return
-            self._descend(free, min(_STEPS_PER_ROUND, left))
+            self._descend(free, _STEPS_PER_ROUND)
             self._measure()
             freedom = self._update(free)
             if len(self._offsets) > 1 or freedom.sum() * _MANY_ROWS > self._rows:
                 self._blur(free & self._shrunk)
-            if (np.abs(freedom - before) < tolerance * (1 + freedom / 2)).all():
+            settled = (np.abs(freedom - before) < tolerance * (1 + freedom / 2)).all()
+            if settled or not self._steps_left:
                 return
             before = freedom
 
-    def _descend(self, free: np.ndarray, steps: int, store: Checkpoint | None = None) -> Trained:
+    def _finish(self, free: np.ndarray) -> None:
+        """Minimise under the chosen priors, until what is left is a sliver of a standard error.
+
+        At the kinks of a density such as Laplace's, the gradient never vanishes.
+        """
+        for _ in range(_MOST_ROUNDS):
+            if self._stage == _CONVERGED or not self._steps_left:
+                return
+            self._stage = _FINISHING
+            converged, gain, slopes = self._descend(free, 2 * _STEPS_PER_ROUND)
+            if converged or (gain * self._rows < 0.01 and slopes @ slopes * self._rows < 4):
+                self._stage = _CONVERGED
+            else:
+                self._measure()
+
+    def _descend(self, free: np.ndarray, steps: int) -> tuple[bool, float, np.ndarray]:
+        """Take some steps. Returns whether they converged, the loss's fall and its last slopes."""
+        if self._checkpoint and self._checkpoint.due:
+            self._save()
         self._surface.objective = self._surface.devices.replicate(self._with_priors())
         whitened = _Whitened(self._surface, self._point, self._root(free), self._offsets)
-        trained = lbfgs.minimise(whitened, np.zeros(free.sum()), steps, checkpoint=store)
+        origin = np.zeros(free.sum())
+        trained = lbfgs.minimise(whitened, origin, min(steps, self._steps_left))
         self._point = self._point + whitened.axes @ trained.params
         self._losses += trained.losses.tolist()
+        self._bar.update(len(trained.losses))
         if trained.interrupted:
             raise _Interrupted
-        return trained
+        lowest, slopes = whitened(trained.params)
+        return trained.converged, whitened(origin)[0] - lowest, slopes
+
+    @property
+    def _steps_left(self) -> int:
+        return max(self._steps - len(self._losses), 0)
+
+    def _save(self) -> None:
+        if self._checkpoint:
+            self._checkpoint.save((), {name: getattr(self, f"_{name}") for name in _STATE})
+
+    def _resume(self) -> None:
+        if self._checkpoint and (saved := self._checkpoint.load(())):
+            vars(self).update({f"_{name}": saved[1][name] for name in _STATE})
+            self._stage, self._losses = int(self._stage), list(self._losses)
+            self._bar.update(len(self._losses))
 
     def _measure(self) -> None:
         each = [self._surface.information(point) for point in self._point + self._offsets]

@@ -40,6 +40,9 @@ class _Observed(NamedTuple):
             )
         if condition is None:
             raise ValueError(f"{owner} needs condition=, with one for each row.")
+        if (known := getattr(model, "columns", None)) and column_names(condition):
+            rows = np.asarray(model._read_condition(condition))
+            condition = dict(zip(known, rows.T, strict=True))
         values, rows = read_array(data, "data"), read_array(condition, "condition")
         rows = rows[:, None] if rows.ndim == 1 else rows
         if values.shape[1:] not in [(), (1,)] or rows.shape != values.shape[:1] + shape:

@@ -1,6 +1,7 @@
 """The functions of the condition that each kind of term is a weighted sum of."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,13 @@ import numpy as np
 from jax import Array
 
 from bijectors import internal
+from bijectors.arrays import compute_dtype
 from bijectors.core import Module, Param, param, require
 from bijectors.networks import MLP
 from bijectors.networks.layers import tempered
 from bijectors.neural.conditions import ConditionUnits
-from bijectors.parameters import with_values
+from bijectors.parameters import values_of, with_values
+from distributions.data.summary import DataSummary
 from distributions.regression.splines import SplineBasis
 
 _HIDDEN = 64
@@ -25,7 +28,9 @@ class LinearBasis(Module):
     whitening: Param = param(trainable=False)
 
     @classmethod
-    def of(cls, columns: np.ndarray, weights: np.ndarray, dtype: np.dtype) -> "LinearBasis":
+    def of(
+        cls, columns: np.ndarray, weights: np.ndarray, dtype: np.dtype, names: Sequence[Any]
+    ) -> "LinearBasis":
         """The basis for these rows, or an error if their coefficients are not determined."""
         shares = weights / weights.sum()
         steps = columns - columns[0]  # Exactly 0 in a constant column.
@@ -36,13 +41,21 @@ class LinearBasis(Module):
         for column in np.flatnonzero(np.abs(np.diag(triangle)) < 100 * np.finfo(dtype).eps):
             what = "a linear function of those before it" if spread[column] else "constant"
             raise ValueError(
-                f"fit: column {column} of the condition is {what}, so a linear term cannot tell "
-                "its effect. Leave it out: Conditional has intercepts of its own."
+                f"fit: column {names[column]!r} of the condition is {what}, so a linear term "
+                "cannot tell its effect. Leave it out: Conditional has intercepts of its own."
             )
         return cls(columns[0] + shares @ steps, np.linalg.inv(triangle) / spread[:, None])
 
     def __call__(self, condition: Array) -> Array:
         return jnp.matmul(condition - self.center, self.whitening, precision="highest")
+
+    def least_squares(self, summary: DataSummary) -> tuple[np.ndarray, np.ndarray]:
+        """The weights that best predict the data which the basis was laid over, and the rest."""
+        basis, shares = values_of(self), summary.weights / summary.weights.sum()
+        functions = (summary.condition - basis["center"]) @ basis["whitening"]
+        centred = summary.data - np.tensordot(shares, summary.data, 1)
+        weights = np.tensordot(functions.T * shares, centred, 1)
+        return weights, summary.data - np.tensordot(functions, weights, 1)
 
     def _validate(self) -> None:
         if self.center.ndim != 1 or self.whitening.shape != self.center.shape * 2:
@@ -102,13 +115,15 @@ class Bases(Module):
             shapes["network"] = self.network.network.in_features, self.network.network.out_features
         return shapes
 
-    def placed(self, kinds: set[str], columns: np.ndarray, weights: np.ndarray) -> Self:
+    def placed(self, kinds: set[str], summary: DataSummary) -> Self:
         """The bases, with those of these kinds laid over the float64 conditions of the data."""
-        columns, weights = columns[weights > 0], weights[weights > 0]
-        dtype, new = jax.tree.leaves(self)[0].dtype, {}
-        _check_digits(columns, np.promote_types(dtype, np.float32))
+        assert summary.condition is not None
+        columns, weights = (x[summary.weights > 0] for x in (summary.condition, summary.weights))
+        dtype, names = jax.tree.leaves(self)[0].dtype, summary.features or range(columns.shape[1])
+        _check_digits(columns, compute_dtype(dtype), names)
+        new: dict[str, Module] = {}
         if "linear" in kinds:
-            new["linear"] = LinearBasis.of(columns, weights, np.promote_types(dtype, np.float32))
+            new["linear"] = LinearBasis.of(columns, weights, compute_dtype(dtype), names)
         if kinds - {"linear"}:
             units = ConditionUnits.of(columns, weights)
             columns = _in_units(units, columns)
@@ -136,11 +151,11 @@ def _in_units(units: ConditionUnits, columns: np.ndarray) -> np.ndarray:
     return (columns - units.center) / units.scale
 
 
-def _check_digits(columns: np.ndarray, dtype: np.dtype) -> None:
+def _check_digits(columns: np.ndarray, dtype: np.dtype, names: Sequence[Any]) -> None:
     with np.errstate(over="ignore"):
         lost = np.abs(columns.astype(dtype) - columns).max(0)
     for column in np.flatnonzero((lost > 0.01 * columns.std(0)) & (np.ptp(columns, axis=0) > 0)):
         raise ValueError(
-            f"fit: column {column} of the condition is so far from zero that {dtype} rounds it by "
-            "over 1% of its spread. Subtract its mean, or use float64 (jax_enable_x64)."
+            f"fit: column {names[column]!r} of the condition is so far from zero that {dtype} "
+            "rounds it by over 1% of its spread. Subtract its mean, or enable float64."
         )

@@ -12,25 +12,25 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from bijectors import internal
-from bijectors.arrays import Numbers, Shape, as_float, cast, compute_dtype
+from bijectors.arrays import Shape, cast, compute_dtype
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import is_real
 from bijectors.core import require, static
 from bijectors.core.arguments import check_key, check_size
 from bijectors.core.conditions import checked_condition
 from bijectors.core.fields import ParamSpec
-from bijectors.parameters import free_paths, parameters, values_of, with_values
+from bijectors.parameters import parameters, values_of, with_values
 from distributions.composite.stages import final_location_scales, with_start_of
 from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.regression.bases import Bases
-from distributions.regression.splines import LINES
+from distributions.regression.columns import as_features, storable
 from distributions.regression.terms import (
     Term,
+    estimates_of,
     is_multiplied,
     kinds_by_path,
     layout_of,
-    link,
     link_shape,
     moved,
     with_leaves,
@@ -64,6 +64,8 @@ class Conditional(Distribution):
 
     Attributes:
         template: The parameters where `f` is 0, which for lines and curves is their average.
+        columns: If it was fitted to a table of conditions, their names. Another table, or a dict,
+            is then read by these names, in any order and among any others.
 
     Examples:
         >>> from distributions import Normal, fit
@@ -77,6 +79,7 @@ class Conditional(Distribution):
     terms: dict[str, Term]
     bases: Bases
     condition_features: int = static()
+    columns: tuple[str, ...] | None = static()
 
     def __init__(
         self,
@@ -88,7 +91,7 @@ class Conditional(Distribution):
         knots: int | None = None,
     ) -> None:
         check_key("Conditional", key)
-        self.template, self.condition_features = template, condition_features
+        self.template, self.condition_features, self.columns = template, condition_features, None
         self._check_template()
         if knots is None:
             knots = 1 + min(max(80 // condition_features, 4), 20)
@@ -102,9 +105,9 @@ class Conditional(Distribution):
             shape, axes = layout_of(template, path)
             self.terms[path] = Term(np.zeros((shapes[kind][1], *shape)), kind, axes)
 
-    def at(self, condition: Numbers) -> Any:
+    def at(self, condition: Any) -> Any:
         """The template with the parameters that it has at each condition, as a batch."""
-        return _at(self, as_float(condition, "condition"))
+        return _at(self, self._read_condition(condition))
 
     def coefficients(self) -> dict[str, np.ndarray]:
         """The parameters in float64, under the names that `FitResult.standard_errors` uses.
@@ -156,6 +159,11 @@ class Conditional(Distribution):
     def _specs(self) -> dict[str, ParamSpec]:
         return {path: spec for path, _, spec in parameters(self.template)}
 
+    def _read_condition(self, condition: Any) -> Any:
+        if condition is None:
+            return None
+        return as_features(condition, self.columns, self.condition_features)
+
     def _check_template(self) -> None:
         require(self, "template", self.template, Distribution)
         check_size("Conditional", "condition_features", self.condition_features)
@@ -166,6 +174,11 @@ class Conditional(Distribution):
         self._check_template()
         require(self, "bases", self.bases, Bases)
         require(self, "terms", self.terms, dict)
+        if (
+            self.columns is not None
+            and len(storable(self.columns) or ()) != self.condition_features
+        ):
+            raise ValueError("Conditional: columns must be None, or a name for each feature.")
         shapes = self.bases.shapes()
         for path, term in self.terms.items():
             require(self, f"terms[{path!r}]", term, Term)
@@ -178,11 +191,14 @@ class Conditional(Distribution):
 
     def _at(self, condition: Array) -> Distribution:
         functions = {kind: getattr(self.bases, kind)(condition) for kind in self.bases.shapes()}
-        new = {
-            path: moved(value, spec, term(functions[term.kind]))
-            for path, value, spec in parameters(self.template)
-            if (term := self.terms.get(path)) is not None
-        }
+        new, locations = {}, {pair.location for pair in final_location_scales(self.template)}
+        for path, value, spec in parameters(self.template):
+            if (term := self.terms.get(path)) is None:
+                continue
+            own = functions[term.kind]
+            if term.kind == "spline" and path not in locations and self.bases.spline:
+                own = self.bases.spline.without_long_lines(own)
+            new[path] = moved(value, spec, term(own))
         return with_leaves(self.template, new)
 
     def _log_prob(self, value: Array, condition: Array) -> Array:
@@ -227,18 +243,20 @@ class Conditional(Distribution):
 
     def _fit_prepared(self, summary: DataSummary) -> Self:
         """New bases and weights of 0, but for what a network has learned or the user has frozen."""
-        assert summary.condition is not None
         terms = {f"terms.{path}.weights": term for path, term in self.terms.items()}
         kinds = {*self.bases.shapes()} - {
             term.kind
             for path, term in terms.items()
             if (term.kind == "network" or path in summary.frozen) and np.asarray(term.weights).any()
         }
-        if not kinds:
-            return self
-        bases = self.bases.placed(kinds, summary.condition, summary.weights)
+        columns = storable(summary.features)
+        if kinds != {*self.bases.shapes()} and self.columns:
+            if columns not in (None, self.columns):
+                raise ValueError(f"fit: this model has learned from {self.columns}, got {columns}.")
+            columns = self.columns
+        bases = self.bases.placed(kinds, summary) if kinds else self.bases
         model = with_values(self, {path: 0.0 for path, term in terms.items() if term.kind in kinds})
-        return internal.replace_unchecked(model, bases=bases)
+        return internal.replace_unchecked(model, bases=bases, columns=columns)
 
     def _location_scales(self) -> list[LocationScale]:
         """The template's, and the weights of a location's term, which change as a scale does."""
@@ -256,18 +274,12 @@ class Conditional(Distribution):
     def _fit_start(self, summary: DataSummary) -> Self:
         """The template's own start, from what least squares leaves if the location is linear."""
         model, pairs = self, final_location_scales(self.template)
-        location = pairs[0].location if len(pairs) == 1 else None
+        location = pairs[0].location if len(pairs) == 1 and is_real(self.template.support) else None
         path, term = f"terms.{location}.weights", self.terms.get(location or "")
         linear = term and term.kind == "linear" and term.weights.shape[1:] == summary.data.shape[1:]
-        if linear and summary.rule == "mean" and path not in summary.frozen:
-            basis = values_of(self.bases.linear)
-            functions = (summary.condition - basis["center"]) @ basis["whitening"]
-            shares = summary.weights / summary.weights.sum()
-            centred = summary.data - np.tensordot(shares, summary.data, 1)
-            weights = np.tensordot(functions.T * shares, centred, 1)
-            if is_real(self.template.support):
-                model = with_values(self, {path: weights})
-                summary = replace(summary, data=summary.data - np.tensordot(functions, weights, 1))
+        if linear and self.bases.linear and summary.rule == "mean" and path not in summary.frozen:
+            weights, residuals = self.bases.linear.least_squares(summary)
+            model, summary = with_values(self, {path: weights}), replace(summary, data=residuals)
         return with_start_of(model, "template.", self.template, replace(summary, condition=None))
 
     def _support_parameters(self) -> list[str]:
@@ -279,48 +291,30 @@ class Conditional(Distribution):
         return self.template._fit_penalty()
 
     def _fit_priors(self) -> dict[str, np.ndarray]:
-        """For each feature and each number of a link, one for each line and one for the curves."""
-        priors = {}
-        for path, term in self.terms.items():
-            if term.kind == "spline":
-                size, *shape = term.weights.shape
-                feature, order = np.divmod(np.arange(size), size // self.condition_features)
-                first = ((LINES + 1) * feature + order.clip(max=LINES)) * math.prod(shape)
-                entries = np.arange(math.prod(shape)).reshape(shape)
-                priors[f"terms.{path}.weights"] = np.add.outer(first, entries)
-        if priors and (pairs := final_location_scales(self.template)):
-            placing, values = (
-                {path for pair in pairs for path in pair[:2]},
-                values_of(self.template),
-            )
-            for path in {*free_paths(self.template)} - placing:
-                shape = link_shape(values[path], self._specs[path])
-                priors[f"template.{path}"] = np.full(shape, -1)
-        return dict(sorted(priors.items()))
+        """Those of the splines and, with them, of the shapes beside a location and a scale."""
+        priors = {
+            f"terms.{path}.weights": self.bases.spline.prior_labels(term.weights.shape[1:])
+            for path, term in self.terms.items()
+            if self.bases.spline and term.kind == "spline"
+        }
+        placing = {path for pair in final_location_scales(self.template) for path in pair[:2]}
+        if priors and placing:
+            for path, value, spec in parameters(self.template):
+                if path not in placing:
+                    priors[f"template.{path}"] = np.full(link_shape(value, spec), -1)
+        return priors
 
     def _fit_estimates(self, values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
-        found, specs = {}, self._specs
-        for path in free_paths(self.template):
-            value, spec, term = values[f"template.{path}"], specs[path], self.terms.get(path)
-            if term is None:
-                found[path] = Estimate(value, spec.constraint)
-                continue
-            intercept = link(value, spec, term.weights.shape[1:])
-            logged = is_multiplied(spec) and not spec.constraint.event_ndims
-            scale = "" if is_real(spec.constraint) else "log" if logged else "unconstrained"
-            found[f"{path}.intercept"] = Estimate(intercept, real, scale)
-            if term.kind == "linear":
-                weights = values[f"terms.{path}.weights"]
-                slope = np.tensordot(values["bases.linear.whitening"], weights, 1)
-                intercept = intercept - np.tensordot(values["bases.linear.center"], slope, 1)
-                found[f"{path}.intercept"] = Estimate(intercept, real, scale)
-                found[f"{path}.slope"] = Estimate(slope, real, scale, by_feature=True)
+        found: dict[str, Estimate] = {}
+        for path, spec in self._specs.items():
+            if spec.trainable:
+                found |= estimates_of(path, spec, self.terms.get(path), values)
         return found
 
 
 @functools.partial(jax.jit, inline=True)
 @jax.numpy_rank_promotion("allow")
-def _at(model: Conditional, condition: Array) -> Distribution:
-    dtype = compute_dtype(condition.dtype)
+def _at(model: Conditional, condition: Array | None) -> Distribution:
+    dtype = compute_dtype(model.dtype if condition is None else condition.dtype)
     checked: Any = checked_condition(model, condition, dtype)
     return cast(model, dtype)._at(checked)

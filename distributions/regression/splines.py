@@ -1,5 +1,6 @@
 """Cubic splines of each covariate, in a basis whose roughness is a sum of squares."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -8,10 +9,11 @@ import numpy as np
 from jax import Array
 
 from bijectors import constraints
+from bijectors.arrays import Shape
 from bijectors.core import Module, Param, param, require
 from bijectors.neural.conditions import ConditionUnits
 
-LINES = 2  # One in the feature, and one in its warped form, which is 0 unless it has a long tail.
+_LINES = 2  # The second is 0, unless a long tail is warped: then it is straight before the warp.
 
 
 class SplineBasis(Module):
@@ -52,6 +54,17 @@ class SplineBasis(Module):
         values = jnp.einsum("...fdp,fdpk->...fk", powers, self.cubics, precision="highest")
         return (values + self.lowest).reshape(*condition.shape[:-1], self.lowest.size)
 
+    def without_long_lines(self, functions: Array) -> Array:
+        """The functions with 0 for each second line, which under a log link would explode."""
+        features, size = self.lowest.shape
+        return functions * np.tile(np.arange(size) != 1, features)
+
+    def prior_labels(self, shape: Shape) -> np.ndarray:
+        """For each feature and each number in `shape`: a label a line, and one for its curves."""
+        feature, order = np.indices(self.lowest.shape).reshape(2, -1)
+        groups = (_LINES + 1) * feature + order.clip(max=_LINES)
+        return np.add.outer(groups * math.prod(shape), np.arange(math.prod(shape)).reshape(shape))
+
     def _validate(self) -> None:
         require(self, "units", self.units, ConditionUnits)
         features, pieces, size = self.units.center.size, self.starts.shape[-1:], self.lowest.shape
@@ -87,7 +100,7 @@ def _pieces(
     values = sum(t ** (power + 1) @ cubics[power] for power in range(3))
     mean = shares @ values
     covariance = (values - mean).T @ (shares[:, None] * (values - mean))
-    lines = [knots, 0 * knots] if warp is None else [np.sinh(warp[0] + warp[1] * knots), knots]
+    lines = [knots, 0 * knots] if warp is None else [knots, np.sinh(warp[0] + warp[1] * knots)]
     lines = [line / (np.sqrt(line @ covariance @ line) or 1.0) for line in lines]
     mixing = np.column_stack([*lines, _curves(knots, covariance, roughness)])
 

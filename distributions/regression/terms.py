@@ -10,12 +10,13 @@ import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape
-from bijectors.constraints import nonzero, positive
+from bijectors.constraints import nonzero, positive, real
 from bijectors.constraints.base import is_real
 from bijectors.core import Module, Param, param, static
 from bijectors.core.fields import ParamSpec
 from bijectors.parameters import free_paths, from_raw, parameters, to_raw
 from distributions.distribution import Distribution
+from distributions.trainable import Estimate
 
 KINDS = ("constant", "linear", "spline", "network")
 _MOST_PADDING = 4
@@ -110,7 +111,24 @@ def moved(value: Array, spec: ParamSpec, change: Array) -> Array:
     return value * jnp.exp(change)
 
 
-def link(value: np.ndarray, spec: ParamSpec, shape: Shape) -> np.ndarray:
+def estimates_of(
+    path: str, spec: ParamSpec, term: Term | None, values: Mapping[str, np.ndarray]
+) -> dict[str, Estimate]:
+    """What to report of one parameter of the template, given all those of the `Conditional`."""
+    value = values[f"template.{path}"]
+    if term is None:
+        return {path: Estimate(value, spec.constraint)}
+    intercept, slopes = _link(value, spec, term.weights.shape[1:]), {}
+    logged = is_multiplied(spec) and not spec.constraint.event_ndims
+    scale = "" if is_real(spec.constraint) else "log" if logged else "unconstrained"
+    if term.kind == "linear":
+        slope = np.tensordot(values["bases.linear.whitening"], values[f"terms.{path}.weights"], 1)
+        intercept = intercept - np.tensordot(values["bases.linear.center"], slope, 1)
+        slopes[f"{path}.slope"] = Estimate(slope, real, scale, by_feature=True)
+    return {f"{path}.intercept": Estimate(intercept, real, scale)} | slopes
+
+
+def _link(value: np.ndarray, spec: ParamSpec, shape: Shape) -> np.ndarray:
     """In float64, the number that a term's sum is added to."""
     if is_real(spec.constraint):
         return value
