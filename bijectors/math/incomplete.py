@@ -24,7 +24,8 @@ def log_gamma_tail(a: Array, z: Array, log_z: Array, upper: Any) -> Array:
     """The log-mass of a gamma distribution of rate 1 above `z` where `upper`, or else below it."""
     z = saturate(z)
     log_height = gamma.log_density(a, z - a, log_z) + log_z
-    low, above = z <= 1, (z > 1) & (z >= a)
+    low = z <= jnp.clip(a, 1, 2)
+    above = ~low & (z >= a)
 
     small, little = jnp.where(low, z, 1), jnp.where(a < 1, a, 1)
     lead = little * log_z - gamma.log_factorial(little)
@@ -47,7 +48,7 @@ def log_beta_tail(a: Array, b: Array, x: Array, upper: Any) -> Array:
     log_height = gamma.beta_log_density(a, b, x) + jnp.log(x) + log1p(-x)
     mirror = x > 0.5
     a, b, x = jnp.where(mirror, b, a), jnp.where(mirror, a, b), jnp.where(mirror, 1 - x, x)
-    low = b * x <= 1
+    low = b * x <= jnp.clip(a, 1, 2)
     above = ~low & (b * x >= a * (1 - x))
 
     small, little = jnp.where(low, x, 1 / (b + 2)), jnp.where(a < 1, a, 1)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from distributions import Distribution
+from distributions.testing import check_distribution
 from tests.contract.catalog import over
 
 distributions = over(lambda cls: issubclass(cls, Distribution))
@@ -78,3 +79,9 @@ def test_outside_the_support_is_minus_infinity_with_zero_gradients(case):
     with_nan = np.asarray(run(model, x, False)[1][0])
     assert np.isnan(with_nan[0]).all()
     assert np.array_equal(with_nan[1:], log_prob[1:])
+
+
+@distributions
+@pytest.mark.slow
+def test_density_draws_tails_and_moments_agree(case):
+    check_distribution(case.model, condition=case.condition)

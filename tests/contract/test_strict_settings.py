@@ -1,13 +1,18 @@
 """Valid calls pass under the settings that users turn on to find their own mistakes."""
 
+import contextlib
+import math
+
 import jax
 import numpy as np
 import pytest
 
 import bijectors as b
+import distributions as d
 from tests.contract.catalog import evaluate, over, total
 
 bijectors = over(lambda cls: issubclass(cls, b.Bijector))
+distributions = over(lambda cls: issubclass(cls, d.Distribution))
 
 
 @bijectors
@@ -67,3 +72,51 @@ def check_special_points(model, shape, condition):
             if np.all(region.contains(x)):
                 with jax.debug_nans(True), jax.disable_jit():
                     assert not np.isnan(method(x, condition=condition)).any()
+
+
+def every_method(model, x, condition):
+    """All that a distribution answers at the points `x`, by name."""
+    key = jax.random.key(0)
+    found = {
+        "log_prob": model.log_prob(x, condition=condition),
+        "sample": model.sample(key, 2, condition=condition),
+        "sample_and_log_prob": model.sample_and_log_prob(key, 2, condition=condition),
+    }
+    if math.prod(model.event_shape) == 1:
+        with contextlib.suppress(NotImplementedError):
+            for name in ("cdf", "log_sf"):
+                found[name] = getattr(model, name)(x, condition=condition)
+            found["quantile"] = model.quantile(0.3, condition=condition)
+    for name in ("mean", "variance", "entropy", "mode"):
+        with contextlib.suppress(NotImplementedError):
+            found[name] = getattr(model, name)(condition=condition)
+    return found
+
+
+@distributions
+@pytest.mark.slow
+def test_no_rank_is_promoted_by_a_distribution(case):
+    def run(model, x):
+        def everything(model):
+            leaves = jax.tree.leaves(every_method(model, x, case.condition))
+            return sum(leaf.sum() for leaf in leaves)
+
+        return jax.grad(everything)(model), model.support.contains(x)
+
+    with jax.numpy_rank_promotion("raise"):
+        inside = jax.eval_shape(run, case.model, case.x[None])[1]
+    assert inside.shape == (1, *case.batch)
+
+
+@distributions
+@pytest.mark.slow
+def test_no_step_of_a_distribution_makes_a_nan(case):
+    model, x, condition, key = case.model, case.x, case.condition, jax.random.key(0)
+    with jax.debug_nans(True), jax.disable_jit():
+        results = [model.log_prob(x, condition=condition)]
+        results += model.sample_and_log_prob(key, 4, condition=condition)
+        if not model.event_shape:
+            levels = model.cdf(x, condition=condition)
+            results += [levels, model.log_sf(x, condition=condition)]
+            results += [model.quantile(levels, condition=condition)]
+    assert not any(np.isnan(result).any() for result in results)

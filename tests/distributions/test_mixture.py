@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from bijectors import Affine, Exp, Sequential, constraints
+from bijectors import Affine, Exp, Sequential, Tanh, constraints
 from distributions import (
     Exponential,
     Independent,
@@ -133,3 +133,13 @@ def test_fit_separates_identical_components_in_any_units():
 def test_inconsistent_arguments(weights, components, message):
     with pytest.raises(ValueError, match=message):
         Mixture(weights, components)
+
+
+def test_draws_that_round_onto_a_bound_keep_their_scores():
+    latent, key = Normal([10.0, -10.0]), jax.random.key(0)
+    model = Mixture([0.5, 0.5], Transformed(latent, Tanh()))
+    y, log_prob = model.sample_and_log_prob(key, 1000)
+    z = np.asarray(Mixture([0.5, 0.5], latent).sample(key, 1000), float)
+    expected = np.log(stats.norm.pdf(z[:, None], [10, -10]).mean(1) * np.cosh(z) ** 2)
+    assert (np.abs(y) == 1).mean() > 0.5
+    np.testing.assert_allclose(log_prob, expected, rtol=1e-5)

@@ -7,8 +7,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from bijectors import Affine, Exp, Inverse, Power, Sequential, Softplus, Tanh
-from distributions import Exponential, Independent, Normal, StandardNormal, Transformed, Uniform
+from bijectors import Affine, Exp, Inverse, Power, Reshape, Sequential, Softplus, Tanh
+from distributions import (
+    Exponential,
+    Independent,
+    Normal,
+    StandardNormal,
+    Transformed,
+    Uniform,
+    autoregressive_flow,
+)
 from tests.bijectors.composite.test_composition import RunningSum, ShiftByCondition
 
 KEY = jax.random.key(0)
@@ -129,3 +137,13 @@ def test_independent_moments():
     d = Independent(Normal([[0.0], [1.0]], [1.0, 2.0]))
     assert_allclose([d.mean(), d.variance()], [[[0, 0], [1, 1]], [[1, 4], [1, 4]]])
     assert_allclose(d.entropy(), [stats.norm(0, [1, 2]).entropy().sum()] * 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("reshape", [True, False])
+def test_an_event_of_one_number_has_a_cdf_and_a_quantile(reshape):
+    flow = autoregressive_flow(KEY, 1, layers=1, hidden=(4,))
+    model = Transformed(flow, Reshape((1,), ())) if reshape else flow
+    assert_allclose(model.cdf(0.0), 0.5, rtol=1e-6)
+    x = model.quantile([0.1, 0.7])
+    assert x.shape == (2, *model.event_shape)
+    assert_allclose(x.ravel(), stats.norm.ppf([0.1, 0.7]), rtol=1e-5)

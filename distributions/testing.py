@@ -1,3 +1,0 @@
-"""Checks for distributions of your own."""
-
-__all__: list[str] = []

@@ -1,0 +1,5 @@
+"""Checks for distributions of your own."""
+
+from distributions.testing.check import check_distribution
+
+__all__ = ["check_distribution"]
