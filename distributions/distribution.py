@@ -199,6 +199,11 @@ class Distribution(Trainable):
 
         return solve(log_tail, jnp.log(p), bounds.low, bounds.high, start, ~upper, clamp=True)
 
+    def _scored_quantile(self, p: Array, upper: Any, condition: Any) -> tuple[Array, Array]:
+        """`_quantile` and its log-density. Write it if the point can round or underflow."""
+        x = self._quantile(p, upper, condition)
+        return x, self._guarded_log_prob(self._as_events(x), condition)
+
     def _line(self, shape: Shape, dtype: DTypeLike, condition: Any) -> Line:
         """The distribution as quadrature sees it, for the full batch `shape`."""
         return Line(

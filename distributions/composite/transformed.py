@@ -230,6 +230,14 @@ class Transformed(Distribution):
         x = source._quantile(p, side, self._for_base(condition))
         return self._as_numbers(self._push(source._as_events(x), condition).value)
 
+    def _scored_quantile(
+        self, p: Array, upper: Any, condition: Array | None
+    ) -> tuple[Array, Array]:
+        source, side = self._source, self._base_side(upper, p, condition)
+        x, log_prob = source._scored_quantile(p, side, self._for_base(condition))
+        mapped = self._push(source._as_events(x), condition)
+        return self._as_numbers(mapped.value), log_prob - mapped.log_det
+
     # Fitting. A base that is a series, or has a loss of its own, is asked about its own data.
 
     def _stages(self) -> list[tuple[str, Module]]:

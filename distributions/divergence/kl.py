@@ -93,23 +93,22 @@ def _by_quadrature(
     p: Distribution, q: Distribution, for_p: Any, for_q: Any, shape: Shape, dtype: Any
 ) -> Array:
     def problem(arguments: Any) -> Any:
-        p, q, for_p, for_q = arguments
+        p, q, for_p, for_q, span = arguments
 
-        def integrand(point: Point) -> list[tuple[Array, Array]]:
+        def integrand(point: Point) -> list[tuple[Array, Any]]:
+            # Quadrature skips other points where log q is -inf, as rounding alone can do that.
             log_q = q._guarded_log_prob(q._as_events(point.y), for_q)
-            ratio = point.log_prob - log_q
+            gap = (log_q == -jnp.inf) & (point.y > span[0]) & (point.y < span[1])
+            ratio = jnp.where(gap, 0, point.log_prob - log_q)
             size = jax.lax.stop_gradient(jnp.maximum(jnp.abs(ratio), 1))
-            return [(ratio / size, jnp.log(size))]
+            return [(ratio / size, jnp.log(size)), (gap.astype(dtype), 0.0)]
 
         return p._line(shape, dtype, for_p), integrand
 
-    value, log, _ = expectations(problem, (p, q, for_p, for_q))
-    # Quadrature skips points where log q is -inf, as rounding alone can put them there.
-    p, q, for_p, for_q = jax.lax.stop_gradient((p, q, for_p, for_q))
-    line, outer = p._line(shape, dtype, for_p), q._bounds
-    y = line.push(line.landmarks()[:3])[0]
-    gap = (q._guarded_log_prob(q._as_events(y), for_q) == -jnp.inf) & (y > outer.low)
-    uncovered = (gap & (y < outer.high)).any(0)
+    span = _span_of_peaks(*jax.lax.stop_gradient((q, for_q)), shape, dtype)
+    value, log, _ = expectations(problem, (p, q, for_p, for_q, span))
+    p, q, for_p = jax.lax.stop_gradient((p, q, for_p))
+    outer, uncovered = q._bounds, value[1] > 0
     for side, bound in ((False, outer.low), (True, outer.high)):
         bound = jnp.zeros(shape, dtype) + bound
         try:
@@ -117,3 +116,13 @@ def _by_quadrature(
         except NotImplementedError:
             uncovered |= p._bounds.high > bound if side else p._bounds.low < bound
     return jnp.where(uncovered, jnp.inf, jnp.maximum(scaled(value[0], log[0]), 0))
+
+
+def _span_of_peaks(q: Distribution, condition: Any, shape: Shape, dtype: Any) -> Array:
+    """The ends of the range in which `q` may have gaps, which is empty if it has one peak."""
+    line = q._line(shape, dtype, condition)
+    peaks = line.landmarks()[3:]
+    if not len(peaks):
+        return jnp.zeros(2, dtype)
+    y = line.push(jnp.clip(peaks, line.low, line.high))[0]
+    return jnp.stack([y.min(0), y.max(0)])

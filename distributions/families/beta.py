@@ -16,7 +16,7 @@ from bijectors.parameters import with_values
 from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.families.dirichlet import Dirichlet
-from distributions.families.finite_bounds import with_limit_at
+from distributions.families.finite_bounds import scored_near_zero, with_limit_at
 
 
 class Beta(Distribution):
@@ -61,6 +61,17 @@ class Beta(Distribution):
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
         return log_beta_tail(self.alpha, self.beta, value, upper)
+
+    def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
+        # The distance from the nearer end has the digits.
+        mirror = (jnp.log(p) > self._log_tail(jnp.full_like(p, 0.5), upper, None)) != upper
+        a, b = jnp.where(mirror, self.beta, self.alpha), jnp.where(mirror, self.alpha, self.beta)
+        near, side = internal.replace_unchecked(self, alpha=a, beta=b), mirror != upper
+        x, log_prob = scored_near_zero(
+            lambda p: Distribution._scored_quantile(near, p, side, None),
+            *(p, side, a, gamma.log_factorial(a) - gamma.log_rising(b, a, 1.0)),
+        )
+        return jnp.where(mirror, 1 - x, x), log_prob
 
     def _mean(self) -> Array:
         return self.alpha / (self.alpha + self.beta)

@@ -51,6 +51,10 @@ class Exponential(Distribution):
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
         return -select(upper, jnp.log(p), jnp.log1p(-p)) / self.rate
 
+    def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
+        log_sf = select(upper, jnp.log(p), jnp.log1p(-p))
+        return self._quantile(p, upper, None), log_sf + jnp.log(self.rate)
+
     def _mean(self) -> Array:
         return 1 / self.rate
 

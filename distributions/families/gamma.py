@@ -7,16 +7,16 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import constraints
+from bijectors import constraints, internal
 from bijectors.arrays import Shape
 from bijectors.core import Param, param
 from bijectors.math import gamma
-from bijectors.math.elementary import scaled_exp
+from bijectors.math.elementary import divide, scaled_exp
 from bijectors.math.incomplete import log_gamma_tail
 from bijectors.parameters import values_of, with_values
 from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
-from distributions.families.finite_bounds import with_limit_at
+from distributions.families.finite_bounds import scored_near_zero, with_limit_at
 from distributions.families.gamma_draws import log_relative_draws
 
 
@@ -59,6 +59,15 @@ class Gamma(Distribution):
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
         log_z = jnp.log(value) + jnp.log(self.rate)
         return log_gamma_tail(self.concentration, self.rate * value, log_z, upper)
+
+    def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
+        a = self.concentration
+        unit = internal.replace_unchecked(self, rate=jnp.ones((), p.dtype))
+        z, log_prob = scored_near_zero(
+            lambda p: Distribution._scored_quantile(unit, p, upper, None),
+            *(p, upper, a, gamma.log_factorial(a)),
+        )
+        return divide(z, self.rate), log_prob + jnp.log(self.rate)
 
     def _typical(self, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return jnp.zeros(shape, dtype) + self._mean()

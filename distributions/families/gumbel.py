@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param
-from bijectors.math.elementary import divide, expm1, log1p
+from bijectors.math.elementary import divide, expm1, log1p, scaled_exp
 from bijectors.math.logistic import log1mexp
 from distributions.distribution import Distribution
 
@@ -34,7 +34,8 @@ class Gumbel(Distribution):
         return divide(value - self.loc, self.scale)
 
     def _standard_log_prob(self, z: Array) -> Array:
-        return -jnp.maximum(z, -1e4) - jnp.exp(-z) - jnp.log(self.scale)  # Never inf - inf.
+        z = jnp.maximum(z, -1e4)  # Never inf - inf.
+        return -z - scaled_exp(-z, 1.0, 1.0) - jnp.log(self.scale)
 
     def _log_prob(self, value: Array, condition: None) -> Array:
         return self._standard_log_prob(self._standardise(value))
@@ -60,7 +61,12 @@ class Gumbel(Distribution):
         return select(upper, log_sf, -jnp.exp(-select(upper, 0.0, z)))
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
-        return self.loc - self.scale * jnp.log(-select(upper, log1p(-p), jnp.log(p)))
+        return self._scored_quantile(p, upper, condition)[0]
+
+    def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
+        log_cdf = select(upper, log1p(-p), jnp.log(p))
+        z = -jnp.log(-log_cdf)
+        return self.loc + self.scale * z, log_cdf - z - jnp.log(self.scale)
 
     def _mean(self) -> Array:
         return self.loc + np.euler_gamma * self.scale

@@ -3,6 +3,7 @@
 import abc
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
@@ -44,12 +45,16 @@ class Symmetric(Distribution):
     @abc.abstractmethod
     def _standard_entropy(self) -> Any: ...
 
-    def _standardise(self, value: Array, upper: Any = False) -> Array:
-        z = (value - self.loc) / self.scale
+    def _standardise(self, value: Array, upper: Any) -> Array:
+        # Where the quotient overflows, a flat tail's derivative would be 0 * inf.
+        distance = value - self.loc
+        rough = jax.lax.stop_gradient(distance / self.scale)
+        z = jnp.where(jnp.isinf(rough), 0, distance) / self.scale
+        z = jnp.where(jnp.isinf(rough), rough, z)
         return select(upper, -z, z)
 
     def _log_prob(self, value: Array, condition: None) -> Array:
-        return self._standard_log_prob(self._standardise(value)) - jnp.log(self.scale)
+        return self._standard_log_prob((value - self.loc) / self.scale) - jnp.log(self.scale)
 
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return self.loc + self.scale * self._standard_sample(key, shape, dtype)
@@ -68,8 +73,12 @@ class Symmetric(Distribution):
         return reflected_log_cdf(self._left_cdf, self._left_log_cdf, z)
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
+        return self._scored_quantile(p, upper, condition)[0]
+
+    def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
         z = reflected_quantile(self._left_quantile, p)
-        return self.loc + self.scale * select(upper, -z, z)
+        log_prob = self._standard_log_prob(z) - jnp.log(self.scale)
+        return self.loc + self.scale * select(upper, -z, z), log_prob
 
     def _mean(self) -> Array:
         return self.loc

@@ -8,8 +8,8 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from bijectors.arrays import Shape
+from bijectors.math import hyperbolic
 from distributions.families.location_scale import Symmetric
-from distributions.families.reflection import fold_left
 
 
 class Logistic(Symmetric):
@@ -21,8 +21,7 @@ class Logistic(Symmetric):
     """
 
     def _standard_log_prob(self, z: Array) -> Array:
-        left = fold_left(z)
-        return left - 2 * jnp.log1p(jnp.exp(left))
+        return -2 * hyperbolic.log_cosh(z / 2) - math.log(4)
 
     def _standard_sample(self, key: Array, shape: Shape, dtype: DTypeLike) -> Array:
         # `jax.random.logistic` turns the one uniform draw in 2²³ that is 0 into an outlier of -87.

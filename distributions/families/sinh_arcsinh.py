@@ -97,8 +97,12 @@ class SinhArcsinhNormal(Distribution):
         return normal_log_cdf(select(upper, -z, z))
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
+        return self._scored_quantile(p, upper, condition)[0]
+
+    def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
         z = gaussian.quantile(p)
-        return self._from_normal(select(upper, -z, z))[0]
+        value, log_det = self._from_normal(select(upper, -z, z))
+        return value, gaussian.log_density(z) - log_det
 
     def _line(self, shape: Shape, dtype: DTypeLike, condition: None) -> Line:
         return StandardNormal()._line(shape, dtype, None)._replace(push=self._from_normal)

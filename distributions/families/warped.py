@@ -58,7 +58,12 @@ class Warped(Distribution):
         return self._warped_tail(value, upper, True)
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
-        return self._warp(self._standard_in(p.dtype)._quantile(p, upper == self._rising, None))[0]
+        return self._scored_quantile(p, upper, condition)[0]
+
+    def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
+        z, log_prob = self._standard_in(p.dtype)._scored_quantile(p, upper == self._rising, None)
+        x, log_det = self._warp(z)
+        return x, log_prob - log_det
 
     def _line(self, shape: Shape, dtype: DTypeLike, condition: None) -> Line:
         return self._standard_in(dtype)._line(shape, dtype, None)._replace(push=self._warp)

@@ -37,7 +37,8 @@ def scaled(value: Array, log: Array) -> Array:
     """`value * exp(log)`, where `value` may be 0 or infinite."""
     ordinary = jnp.isfinite(value) & (log < 2 * math.log(jnp.finfo(log.dtype).max))
     product = scaled_exp(jnp.where(ordinary, log, 0), jnp.where(ordinary, value, 1), 1.0)
-    return jnp.where(ordinary, product, jnp.where(jnp.abs(value) > 0, value * jnp.inf, value))
+    infinite = jnp.where(value > 0, jnp.inf, jnp.where(value < 0, -jnp.inf, value))
+    return jnp.where(ordinary, product, infinite)
 
 
 def _deviation(point: Point) -> tuple[Array, Array]:

@@ -4,11 +4,13 @@ import jax
 import numpy as np
 import pytest
 from mpmath import mp
+from numpy.testing import assert_allclose
 
 import distributions as d
 from tests.accuracy import formulas, jets, measure
 from tests.accuracy.formulas import POSITIVE, REAL, UNIT, Family
 from tests.accuracy.jets import exp, log
+from tests.distributions.families import truth
 
 
 def placed(cls, forward, inverse):
@@ -80,5 +82,35 @@ def test_accuracy(name, direction, dtype, monkeypatch):
     with jax.enable_x64(dtype is np.float64):
         found = measure.checks(measure.methods(FAMILIES[name].build, direction), sampled, modes)
     assert len(found) > 100
-    failures = measure.failures(found, 8)
+    # Where the result underflows, so do its derivatives by the parameters.
+    values = (check for check in found if check.quantity == (0, ()))
+    lost = {(c.x, c.parameters) for c in values if 0 <= c.true < 2 * np.finfo(dtype).tiny}
+    failures = [
+        check
+        for check in measure.failures(found, 8)
+        if check.quantity[0] or not any(check.quantity[1]) or check[3:5] not in lost
+    ]
     assert not failures, "\n".join(map(str, failures))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "formula", "point"),
+    [
+        (lambda: d.Gamma(2**-6, 4.0), lambda x: truth.gamma(x, mp.mpf(2) ** -6, 4), mp.exp),
+        (
+            lambda: d.Beta(2.0, 2**-6),
+            lambda x: truth.beta(x, mp.mpf(2), mp.mpf(2) ** -6),
+            lambda t: -mp.expm1(-mp.exp(-t)),
+        ),
+    ],
+    ids=["Gamma", "Beta"],
+)
+def test_the_log_det_outlives_a_quantile_that_rounds_onto_a_bound(model, formula, point):
+    logs = [-300, -60, -5, -2] if point is mp.exp else [-5, -4, -1, 3]
+    with mp.workdps(200):
+        x = [point(t) for t in logs]
+        log_prob, p, _ = np.array([formula(value) for value in x], float).T
+    got, log_det = d.CDF(model()).inverse_and_log_det(p)
+    assert_allclose(got, np.array(x, float), rtol=1e-4, atol=1e-38)
+    assert_allclose(log_det, -log_prob, rtol=1e-4)

@@ -38,7 +38,7 @@ FAMILIES = {
 
 @pytest.mark.parametrize(("ours", "theirs"), FAMILIES.values(), ids=FAMILIES)
 def test_formulas(ours, theirs):
-    got = d.kl_divergence(ours(0.75, 1.5), ours([2.0, 0.75], [2.5, 1.5]))
+    got = d.kl_divergence(ours(0.75, 1.5), ours(*np.array([[2, 0.75], [2.5, 1.5]])))
     assert_allclose(got, [integrated(theirs(0.75, 1.5), theirs(2, 2.5)), 0], rtol=2e-5, atol=1e-6)
 
 
@@ -65,12 +65,13 @@ def test_quadrature_and_its_gradient():
         return d.kl_divergence(d.StudentT(df, 1.0, 2.0), d.Normal())
 
     df = np.array([1.0, 2.0, 6.0], "f4")
-    value, slope = jax.jit(lambda df: jax.jvp(ours, (df,), (np.ones_like(df),)))(df)
+    value, slope = jax.jit(lambda df: jax.jvp(ours, (df,), (np.ones(3, "f4"),)))(df)
     assert_allclose(value, [np.inf, np.inf, truth(6)], rtol=1e-5)
     assert_allclose(slope[2], (truth(6.001) - truth(5.999)) / 0.002, rtol=1e-3)
 
 
 @pytest.mark.slow
 def test_mass_where_q_has_none_is_infinite():
-    got = d.kl_divergence(d.Uniform([0.5, -1e-6], 2.0), d.Exponential())
-    assert_allclose(got, [integrated(stats.uniform(0.5, 1.5), stats.expon()), np.inf], rtol=1e-5)
+    q = d.Mixture([0.5, 0.5], d.Uniform([0.0, 2.0], [1.0, 3.0]))
+    p = d.Uniform([0.5, -1e-6, 0.0, 0.0], [1.0, 1.0, 1.005, 3.0])
+    assert_allclose(d.kl_divergence(p, q), [np.log(4), np.inf, np.inf, np.inf], rtol=1e-5)

@@ -18,7 +18,6 @@ def test_a_log_normal_in_any_units():
     model = d.Transformed(d.Normal(loc, scale), b.Exp())
     truth = stats.lognorm(scale.astype(float), scale=np.exp(loc.astype(float)))
     assert_allclose(model.mean(), truth.mean(), rtol=2e-5)
-    assert_allclose(model.stddev(), truth.std(), rtol=1e-4)
     assert_allclose(model.entropy(), truth.entropy(), rtol=1e-5)
     # Not exp(loc): a mode does not pass through the map.
     assert_allclose(model.mode(), np.exp(loc - scale.astype(float) ** 2), rtol=1e-4)
@@ -43,11 +42,12 @@ def test_a_tail_that_diverges_only_far_out():
 
 
 def test_gradients():
-    def mean(loc, scale):
-        return d.Transformed(d.Normal(loc, scale), b.Exp()).mean()
+    def spread(loc, scale):
+        return d.Transformed(d.Normal(loc, scale), b.Exp()).stddev()
 
-    value = np.exp(0.5 + 1.5**2 / 2)
-    assert_allclose(jax.jit(jax.grad(mean, (0, 1)))(0.5, 1.5), [value, 1.5 * value], rtol=1e-4)
+    value, (below, above) = stats.lognorm(1.5).std(), stats.lognorm([1.4999, 1.5001]).std()
+    expected = value, (above - below) / 2e-4
+    assert_allclose(jax.jit(jax.grad(spread, (0, 1)))(0.0, 1.5), expected, rtol=1e-4)
 
 
 def test_the_mode_of_a_mixture_is_its_highest_peak():

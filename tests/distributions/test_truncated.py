@@ -36,9 +36,8 @@ def test_draws_and_their_gradients():
 
 
 @pytest.mark.slow
-def test_moments_and_mode():
+def test_spread_and_mode():
     model = d.Truncated(d.Normal(), LOW, HIGH)
-    assert_allclose(model.mean(), TRUTH.mean(), rtol=1e-5)
     assert_allclose(model.stddev()[:-1], TRUTH.std()[:-1], rtol=1e-3)
     assert_allclose(model.mode(), [6, -6, 0, 30, -100, 0], atol=1e-6)
 

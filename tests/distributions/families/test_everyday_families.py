@@ -69,11 +69,13 @@ def test_draws_and_their_gradients_at_any_shape(make, truth):
     a = SHAPES.astype(float)
     levels = truth(a).cdf(x)
     assert stats.kstest(levels, "uniform").pvalue.min() > 1e-3
-    middle = (np.abs(levels - 0.5) < 0.45)[:50]
-    x, slope, h = x[:50], slope[:50], 1e-5
+    middle, h = np.abs(levels - 0.5) < 0.45, 1e-5
     expected = (truth(a * (1 - h)).cdf(x) - truth(a * (1 + h)).cdf(x)) / (2 * h * truth(a).pdf(x))
+    error, expected = np.where(middle, slope - expected, 0), np.where(middle, expected, 0)
     slack = 2e-3 * (np.abs(expected) + np.median(np.abs(expected), 0))
-    assert (np.abs(slope - expected) < slack)[middle].all()
+    if isinstance(make(1.0), d.Beta):  # It has two sources of noise, so this holds on average.
+        error, slack = (error * levels).mean(0), slack.mean(0) + 4 * stats.sem(error * levels)
+    assert (np.abs(error) < slack).all()
 
 
 # The class, SciPy's family and what its fit holds fixed, and several distributions of the data.
