@@ -134,25 +134,21 @@ def rational_quadratic(
 
 
 def _bin_tangents(number: Array, d_sizes: Array) -> _Bin:
-    """The tangent of `_find_bin`, as sums whose transpose is one pass over the whole array."""
-    bins, rows = (len(d_sizes) + 1) // 3, np.arange(len(d_sizes))
+    """The tangent of `_find_bin`, as sums whose transpose is one pass over each kind of size."""
+    bins = (len(d_sizes) + 1) // 3
+    d_widths, d_heights, d_slopes = jnp.split(d_sizes, [bins, 2 * bins])
+    rows = np.arange(bins, dtype=number.dtype).reshape(-1, *(1,) * (d_sizes.ndim - 1))
+    offset = rows - number[None]
 
-    def column(values: np.ndarray) -> Array:
-        return jnp.asarray(values, number.dtype).reshape(-1, *(1,) * (d_sizes.ndim - 1))
+    def pick(chosen: Array, options: Array) -> Array:
+        return jnp.where(chosen, options, 0).sum(0)
 
-    number = number[None]
-    offset = column(rows) - number
+    def side(parts: Array) -> _Side:
+        total = parts.sum(0)
+        return _Side(pick(offset < 0, parts) - total / 2, pick(offset == 0, parts), total)
 
-    def pick(chosen: Array) -> Array:
-        return jnp.where(chosen, d_sizes, 0).sum(0)
-
-    def side(first: int) -> _Side:
-        own = column((first <= rows) & (rows < first + bins))
-        start = (jnp.where(offset < first, own / 2, -own / 2) * d_sizes).sum(0)
-        return _Side(start, pick(offset == first), (own * d_sizes).sum(0))
-
-    left_slope = pick((offset == 2 * bins - 1) & (number > 0))
-    return _Bin(number[0], side(0), side(bins), left_slope, pick(offset == 2 * bins))
+    slopes = (pick(offset[:-1] == knot, d_slopes) for knot in (-1, 0))
+    return _Bin(number, side(d_widths), side(d_heights), *slopes)
 
 
 # Checkpointed, so that a backward pass stores the point and none of the terms made from it.
