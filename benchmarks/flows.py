@@ -4,7 +4,8 @@ python -m benchmarks.flows                       # everything
 python -m benchmarks.flows speed --rows 1 2      # one table, for two workloads
 python -m benchmarks.flows speed --peers         # no peers
 
-On an accelerator, `speed` adds a batch of 65,536, and `speed` and `fits` add TensorFloat-32.
+On an accelerator, `speed` adds a batch of 65,536, and `speed`, `fits` and `round_trip` add
+TensorFloat-32.
 """
 
 import argparse
@@ -248,8 +249,23 @@ def error(workloads, options):
     print_table(["layers", "noise on the weights", "store", "reversible"], rows)
 
 
+def round_trip(workloads, options):
+    """The median and the worst error of `inverse(forward(z))`, at each precision."""
+    # A CPU ignores a request for TensorFloat-32, but can round a product's inputs to bfloat16.
+    precisions, rows = [*options.precisions, "BF16_BF16_F32"], []
+    for work in workloads:
+        bijector, z = our_flow(work).bijector, work.data()
+        rows.append([work])
+        for precision in precisions:
+            with jax.default_matmul_precision(precision):
+                errors = np.abs(bijector.inverse(bijector.forward(z)) - z).max(-1)
+            rows[-1].append(f"{np.median(errors):.0e} / {errors.max():.0e}")
+    print_table(["workload", *precisions], rows)
+
+
 def main():
-    tables = {f.__name__: f for f in (speed, compilation, fits, depth, batch, memory, error)}
+    functions = speed, compilation, fits, depth, batch, memory, error, round_trip
+    tables = {f.__name__: f for f in functions}
     batches, precisions = [1024], ["highest"]
     if jax.default_backend() != "cpu":
         batches, precisions = [1024, 65_536], list(PRECISIONS)

@@ -1,19 +1,20 @@
 """Checks for bijectors of your own."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Numbers, as_float, cast, compute_dtype, split_shape
+from bijectors.arrays import Numbers, as_float, broadcast_batches, compute_dtype, split_shape
 from bijectors.composite import Inverse
 from bijectors.constraints import Constraint
 from bijectors.constraints.derived import Blocks
 from bijectors.core import Bijector
-from bijectors.core.conditions import as_condition
+from bijectors.core.conditions import as_condition, condition_batch_shape
 from bijectors.elementwise import Identity
 from bijectors.parameters import unconstrain
 from bijectors.supports import biject_to
@@ -22,6 +23,8 @@ __all__ = ["check_bijector"]
 
 _RTOL = 1e-6
 _STEP = 1e-6
+_INPUT = "the input"
+_MIXTURE = -1  # In place of the number of a coordinate.
 
 
 def check_bijector(bijector: Bijector, x: Numbers, *, condition: Numbers | None = None) -> None:
@@ -45,21 +48,32 @@ def check_bijector(bijector: Bijector, x: Numbers, *, condition: Numbers | None 
     # Points on a manifold are widened in free coordinates, or they would be off it in float64.
     free = _chart(bijector.domain).inverse(x)
     raw, build = unconstrain(bijector)
+    batch = broadcast_batches(
+        bijector,
+        split_shape(x.shape, bijector.event_ndims_in)[0],
+        bijector.batch_shape,
+        condition_batch_shape(bijector, as_condition(condition)),
+    )
     with jax.enable_x64(True):
         wide = (free, raw, build, as_condition(condition))
         free, raw, build, given = jax.tree.map(lambda a: np.asarray(a, np.float64), wide)
-        found = jax.device_get(_measure(build, raw, free, given))
-        _check(bijector, "forward(x) is not in the codomain", found["in_codomain"], True)
-        _check(bijector, "inverse(forward(x)) is not x", found["back"], found["x"])
-        _check(bijector, "the log-det is not the Jacobian's", found["log_det"], found["dense"])
-        _check(
-            bijector,
-            "the inverse log-det is not minus the forward one",
-            found["inverse_log_det"],
-            -found["log_det"],
-        )
-        for inverse, point in ((False, free), (True, found["free_y"])):
-            _check_gradients(bijector, build, {"the input": point, **raw}, given, inverse)
+        event = split_shape(free.shape, free.ndim - x.ndim + bijector.event_ndims_in)[1]
+        inputs = {_INPUT: np.broadcast_to(free, batch + event), **raw}
+
+        def measure(inverse: bool, inputs: dict[str, Any], row: int = _MIXTURE) -> _Measured:
+            return jax.device_get(_measure(build, inputs, given, row, inverse))
+
+        there = measure(False, inputs)
+        _check(bijector, "forward(x) is not in the codomain", there.inside, True)
+        outputs = inputs | {_INPUT: there.free_result}
+        back = measure(True, outputs)
+        _check(bijector, "inverse(forward(x)) is not x", back.result, there.point)
+        _check_gradients(bijector, "forward", functools.partial(measure, False), inputs)
+        dense = _dense_log_det(functools.partial(measure, False, inputs), there)
+        _check(bijector, "the log-det is not the Jacobian's", there.log_det, dense)
+        problem = "the inverse log-det is not minus the forward one"
+        _check(bijector, problem, back.log_det, -there.log_det)
+        _check_gradients(bijector, "inverse", functools.partial(measure, True), outputs)
 
 
 def _check(bijector: Bijector, problem: str, got: Any, expected: Any) -> None:
@@ -95,92 +109,88 @@ def _free_coordinates(region: Constraint, x: Array) -> tuple[Array, Any]:
     return x.ravel(), 0.0
 
 
-def _log_volume(
-    function: Callable[[Array], Array], region: Constraint, free: Array, batch: tuple[int, ...]
-) -> Array:
-    """`log |det|` of the dense Jacobian of `function` for each event, into `region`."""
-    count = int(np.prod(batch))
+class _Measured(NamedTuple):
+    """One direction of a bijector at a batch of points."""
 
-    def coordinates(flat: Array) -> tuple[Array, Any]:
-        value = function(flat.reshape(free.shape))
-        events = value.reshape(count, *value.shape[len(batch) :])
-        return jax.vmap(lambda event: _free_coordinates(region, event))(events)
+    point: Any
+    result: Any
+    log_det: Any
+    inside: Any  # Whether the result is in the set that the bijector declares.
+    free_result: Any
+    coordinates: Any  # For each event, those of the point and then those of the result.
+    log_volume_ratio: Any  # Per unit of those coordinates, at the result over at the point.
+    mixture: Any  # A fixed random mixture of the result and the log-det.
+    size: Any  # Of the mixture's terms.
+    gradients: Any = None
 
-    value, pull_back, volume = jax.vjp(coordinates, free.reshape(count, -1), has_aux=True)
-    rows = jax.vmap(lambda unit: pull_back(jnp.broadcast_to(unit, value.shape))[0], out_axes=1)
-    jacobian = rows(jnp.eye(value.shape[1]))
-    if jacobian.shape[1] != jacobian.shape[2]:
-        raise ValueError(
-            f"check_bijector: {jacobian.shape[2]} free coordinates are mapped to "
-            f"{jacobian.shape[1]}. Declare the constraint that the output meets as `codomain`."
+
+@functools.partial(jax.jit, static_argnums=4)
+def _measure(
+    build: Any, inputs: dict[str, Any], condition: Array | None, row: int, inverse: bool
+) -> _Measured:
+    """With the gradients of the mixture, or of one coordinate. So each direction compiles once."""
+
+    def run(inputs: dict[str, Any]) -> tuple[Array, _Measured]:
+        bijector = build({path: raw for path, raw in inputs.items() if path != _INPUT})
+        bijector = Inverse(bijector) if inverse else bijector
+        source, target = bijector.domain, bijector.codomain
+        x = _chart(source).forward(inputs[_INPUT])
+        y, log_det = bijector.forward_and_log_det(x, condition=condition)
+        terms = jnp.concatenate([y.ravel(), log_det.ravel()])
+        terms *= np.random.default_rng(0).uniform(0.5, 1.5, terms.shape)
+        mixture = terms.sum()
+        found = _Measured(x, y, log_det, *[None] * 4, mixture, jnp.abs(terms).sum())
+        if inverse:
+            return mixture, found
+
+        def by_event(region: Constraint, value: Array) -> tuple[Array, Array]:
+            events = value.reshape(log_det.size, *value.shape[log_det.ndim :])
+            return jax.vmap(lambda event: _free_coordinates(region, event))(events)
+
+        (before, volume_before), (after, volume_after) = by_event(source, x), by_event(target, y)
+        coordinates = jnp.concatenate([before, after], 1)
+        return jnp.where(row == _MIXTURE, mixture, coordinates[:, row].sum()), found._replace(
+            inside=target._admits(y),
+            free_result=_chart(target).inverse(jax.lax.stop_gradient(y)),
+            coordinates=coordinates,
+            log_volume_ratio=volume_after - volume_before,
         )
-    return (jnp.linalg.slogdet(jacobian)[1] + volume).reshape(batch)
+
+    gradients, found = jax.grad(run, has_aux=True)(inputs)
+    return found._replace(gradients=gradients)
 
 
-@jax.jit
-def _measure(build: Any, raw: Any, free: Array, condition: Array | None) -> dict[str, Array]:
-    bijector = build(raw)
-    chart = _chart(bijector.domain)
-    x = chart.forward(free)
-    y, log_det = bijector.forward_and_log_det(x, condition=condition)
-    back, inverse_log_det = bijector.inverse_and_log_det(y, condition=condition)
-    batch = log_det.shape
-    event = split_shape(free.shape, free.ndim - x.ndim + bijector.event_ndims_in)[1]
-    free = jnp.broadcast_to(free, batch + event)
-    dense = _log_volume(
-        lambda free: bijector.forward(chart.forward(free), condition=condition),
-        bijector.codomain,
-        free,
-        batch,
-    ) - _log_volume(chart.forward, bijector.domain, free, batch)
-    return {
-        "x": x,
-        "back": back,
-        "log_det": log_det,
-        "inverse_log_det": inverse_log_det,
-        "dense": dense,
-        "in_codomain": bijector.codomain._admits(y),
-        "free_y": _chart(bijector.codomain).inverse(y),
-    }
-
-
-def _summary(
-    build: Any, inputs: Any, condition: Array | None, inverse: bool
-) -> tuple[Array, Array]:
-    """A fixed random mixture of the outputs, and the size of its terms."""
-    bijector = build({path: raw for path, raw in inputs.items() if path != "the input"})
-    bijector = Inverse(bijector) if inverse else bijector
-    x = _chart(bijector.domain).forward(inputs["the input"])
-    outputs = bijector.forward_and_log_det(x, condition=condition)
-    terms = jnp.concatenate([output.ravel() for output in outputs])
-    terms *= np.random.default_rng(0).uniform(0.5, 1.5, terms.shape)
-    return terms.sum(), jnp.abs(terms).sum()
-
-
-_summary_and_gradient = jax.jit(
-    jax.value_and_grad(_summary, argnums=1, has_aux=True), static_argnums=3
-)
+def _dense_log_det(measure_row: Callable[[int], _Measured], found: _Measured) -> np.ndarray:
+    """`log |det|` of the dense Jacobian of each event, from free coordinates on both sides."""
+    events, rows = found.coordinates.shape
+    size = found.gradients[_INPUT].size // events
+    if rows != 2 * size:
+        raise ValueError(
+            f"check_bijector: {size} free coordinates are mapped to {rows - size}. Declare the "
+            "constraint that the output meets as `codomain`."
+        )
+    gradients = [measure_row(row).gradients[_INPUT].reshape(events, size) for row in range(rows)]
+    before, after = (np.linalg.slogdet(part)[1] for part in np.split(np.stack(gradients, 1), 2, 1))
+    return (after - before + found.log_volume_ratio).reshape(found.log_det.shape)
 
 
 def _check_gradients(
-    bijector: Bijector, build: Any, inputs: dict[str, Any], condition: Any, inverse: bool
+    bijector: Bijector, direction: str, measure: Callable[..., _Measured], inputs: dict[str, Any]
 ) -> None:
-    def evaluate(changes: dict[str, Any]) -> Any:
-        changed = cast(inputs | changes, np.float64)
-        return jax.device_get(_summary_and_gradient(build, changed, condition, inverse))
-
-    (middle, size), gradients = evaluate({})
-    random = np.random.default_rng(1)
+    middle, random = measure(inputs), np.random.default_rng(1)
     for name, value in inputs.items():
-        direction = random.uniform(0.5, 1.5, value.shape) * (np.abs(value) + 0.01)
-        terms = gradients[name] * direction
-        ahead, behind = (evaluate({name: value + h * direction})[0][0] for h in (_STEP, -_STEP))
+        step = random.uniform(0.5, 1.5, value.shape) * (np.abs(value) + 0.01)
+        terms = middle.gradients[name] * step
+        moved = {h: np.asarray(value + h * step) for h in (_STEP, -_STEP)}
         # At a kink the two sides differ, and the gradient may be either.
-        sides = sorted([(ahead - middle) / _STEP, (middle - behind) / _STEP])
-        margin = 1e-4 * np.abs(terms).sum() + 1e-8 * size
+        sides = sorted(
+            (measure(inputs | {name: there}).mixture - middle.mixture) / h
+            for h, there in moved.items()
+        )
+        margin = 1e-4 * np.abs(terms).sum() + 1e-8 * middle.size
         if not sides[0] - margin <= terms.sum() <= sides[1] + margin:
             raise AssertionError(
-                f"{type(bijector).__name__}: the gradient of "
-                f"{'inverse' if inverse else 'forward'}_and_log_det by {name} is {terms.sum():.9g} "
-                f"along a test direction, but finite differences give {np.mean(sides):.9g}."
+                f"{type(bijector).__name__}: the gradient of {direction}_and_log_det by {name} is "
+                f"{terms.sum():.9g} along a test direction, but finite differences give "
+                f"{np.mean(sides):.9g}."
             )
