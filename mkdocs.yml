@@ -36,6 +36,7 @@ nav:
       - speed/index.md
       - speed/sinh-arcsinh.md
       - speed/flows.md
+      - speed/gpu.md
   - API:
       - api/bijectors.md
       - api/constraints.md

@@ -4,15 +4,16 @@ python -m benchmarks.flows                       # everything
 python -m benchmarks.flows speed --rows 1 2      # one table, for two workloads
 python -m benchmarks.flows speed --peers         # no peers
 
-On an accelerator, `speed` adds a batch of 65,536, and `speed`, `fits` and `round_trip` add
-TensorFloat-32.
+On an accelerator, `speed` adds a batch of 65,536, and `speed` and `fits` add TensorFloat-32.
 """
 
 import argparse
+import contextlib
 import itertools
 import time
 import warnings
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +33,7 @@ from benchmarks.flow_peers import (
     moved,
 )
 from benchmarks.harness import best_times, first_calls, print_machine, print_table
+from bijectors.kernels import products
 
 JOBS = ("log_prob", "gradient", "sample")
 
@@ -250,17 +252,30 @@ def error(workloads, options):
 
 
 def round_trip(workloads, options):
-    """The median and the worst error of `inverse(forward(z))`, at each precision."""
-    # A CPU ignores a request for TensorFloat-32, but can round a product's inputs to bfloat16.
-    precisions, rows = [*options.precisions, "BF16_BF16_F32"], []
+    """The median and worst errors of a round trip, and of `log_prob` against full precision's."""
+    rows = []
     for work in workloads:
-        bijector, z = our_flow(work).bijector, work.data()
-        rows.append([work])
-        for precision in precisions:
-            with jax.default_matmul_precision(precision):
-                errors = np.abs(bijector.inverse(bijector.forward(z)) - z).max(-1)
-            rows[-1].append(f"{np.median(errors):.0e} / {errors.max():.0e}")
-    print_table(["workload", *precisions], rows)
+        flow, z = our_flow(work), work.data()
+        exact = flow.log_prob(z)
+        for precision in PRECISIONS:
+            with on_any_device(precision):
+                back, log_prob = flow.bijector.inverse(flow.bijector(z)), flow.log_prob(z)
+            errors = np.abs(back - z).max(-1), np.abs(log_prob - exact)
+            rows.append([work, precision, *(f"{np.median(e):.0e} / {e.max():.0e}" for e in errors)])
+    print_table(["workload", "precision", "round trip", "log_prob"], rows)
+
+
+@contextlib.contextmanager
+def on_any_device(precision):
+    """A CPU has no TensorFloat-32, so there the conditioners' factors are rounded as it would."""
+
+    def rounded(*factors):
+        return jnp.tensordot(*(jax.lax.reduce_precision(a, 8, 10) for a in factors), 1)
+
+    with jax.default_matmul_precision(precision), contextlib.ExitStack() as stack:
+        if precision != "highest" and jax.default_backend() == "cpu":
+            stack.enter_context(mock.patch.multiple(products, plain_matmul=rounded, _MOST_UNROLLED=0))
+        yield
 
 
 def main():
