@@ -21,6 +21,10 @@ nav:
       - conventions.md
       - fitting.md
       - flows.md
+      - simulation.md
+      - continuous-flows.md
+      - angles-and-images.md
+      - layers.md
       - tables.md
       - plots.md
       - probabilistic-models.md
