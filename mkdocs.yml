@@ -20,6 +20,7 @@ nav:
   - Using:
       - conventions.md
       - fitting.md
+      - regression.md
       - flows.md
       - simulation.md
       - continuous-flows.md
