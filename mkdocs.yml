@@ -50,4 +50,5 @@ nav:
       - api/distributions.md
       - api/plot.md
       - api/numpyro.md
+      - api/sklearn.md
   - contributing.md

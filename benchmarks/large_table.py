@@ -1,4 +1,7 @@
-"""Time and peak memory of `fit_density` as a 10-column table grows, each size in a new process."""
+"""Time and peak memory of `fit_density` as a table grows, each size in a new process.
+
+`log_prob` and `sample` are timed on a million cells: 100,000 rows of 10 columns.
+"""
 
 import argparse
 import multiprocessing
@@ -14,11 +17,11 @@ from benchmarks.harness import print_machine, print_table
 from distributions import fit_density
 
 
-def simulate(rows, seed):
+def simulate(rows, columns, seed):
     """A chain in which each column sets the next one's mean and spread, and its log-density."""
     rng = np.random.default_rng(seed)
     table, log_prob, previous = {}, 0, np.zeros(rows)
-    for i in range(10):
+    for i in range(columns):
         loc, scale = 2 * np.sin(previous), np.exp(0.5 * np.tanh(previous))
         previous = table[f"x{i}"] = rng.normal(loc, scale)
         log_prob += norm.logpdf(previous, loc, scale)
@@ -30,28 +33,29 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-def measure(rows):
-    table, (test, truth) = simulate(rows, 0)[0], simulate(20_000, 1)
+def measure(size):
+    rows, columns = map(int, size.split("x"))
+    table, (test, truth) = simulate(rows, columns, 0)[0], simulate(10**6 // columns, columns, 1)
     marks = [time.perf_counter()]
     density = fit_density(jax.random.key(0), table, progress=False)
     marks.append(time.perf_counter())
-    density.log_prob(table)
+    scores = density.log_prob(test)
     marks.append(time.perf_counter())
-    density.sample(jax.random.key(1), rows)
+    density.sample(jax.random.key(1), len(truth))
     marks.append(time.perf_counter())
-    gap = np.mean(truth - density.log_prob(test))
+    gap = np.mean(truth - scores)
     times = [f"{seconds:.1f}" for seconds in np.diff(marks)]
-    return [f"{rows:,}", *times, f"{peak_megabytes():.0f}", f"{gap:.3f}"]
+    return [f"{rows:,} × {columns}", *times, f"{peak_megabytes():.0f}", f"{gap:.3f}"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
-    sizes = parser.parse_args().rows
+    parser.add_argument("--sizes", nargs="+", default=["100000x10", "1000000x10", "10000x100"])
+    sizes = parser.parse_args().sizes
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         rows = pool.map(measure, sizes, chunksize=1)
     print_machine()
-    header = ["rows", "fit, s", "log_prob, s", "sample, s", "peak memory, MB", "nats below truth"]
+    header = ["table", "fit, s", "log_prob, s", "sample, s", "peak memory, MB", "nats below truth"]
     print_table(header, rows)
 
 

@@ -103,12 +103,14 @@ def fit_ensemble(
             checks = table.take(np.resize(validation, recipe.questions))
             validate = _validator(rng, model, gaussians, checks, resting)
         start = random_weights(rng, model) if fresh else np.asarray(runs[-1].params)
+        # Full steps would only shake a network that has settled.
+        settled = not fresh and i > 0 and runs[-1].converged
         run = train(
             jax.random.key(0),  # The loss draws nothing.
             _loss(model),
             start,
             (single(model.layout), resting, _dropout(rng, model, recipe)),
-            recipe.settings,
+            replace(recipe.settings, rate=0.15, cuts=0) if settled else recipe.settings,
             batches=_batches(rng, model, gaussians, table, training, recipe.settings.batch_size),
             validate=validate,
             progress=options.progress,

@@ -61,6 +61,7 @@ class Settings:
             rounds differ in length share one program if they have the same capacity.
         patience: Rounds without improvement that make a plateau; None takes all the steps.
         tolerance: The least fall in the loss that counts as improvement.
+        rate: Scales the optimiser's steps, with no need to compile again.
         cuts: Plateaus that shorten the steps. The next one ends the training.
         slow_after: Steps after which a run counts as slow, and gets twice the cuts.
         slow_patience: The patience of a slow run.
@@ -81,6 +82,7 @@ class Settings:
     batch_size: int = 256
     validation_fraction: float = 0.1
     capacity: int = 0
+    rate: float = 1.0
     slow_after: float = math.inf
     slow_patience: int | None = None
 
@@ -204,7 +206,7 @@ def train(
     try:
         while not position.finished(settings):
             step = len(position.losses)
-            rate = _CUT ** min(position.plateaus, settings.at(step).cuts)
+            rate = settings.rate * _CUT ** min(position.plateaus, settings.at(step).cuts)
             count, stack = min(settings.steps_per_round, settings.steps - step), None
             if batches:
                 if (stack := batches(step, count)) is None:
