@@ -21,6 +21,14 @@ def eight_schools(effects, errors):
         numpyro.sample("effect", dist.Normal(theta, errors), obs=effects)
 
 
+def centred_schools(effects, errors):
+    mu = numpyro.sample("mu", dist.Normal(0.0, 5.0))
+    tau = numpyro.sample("tau", dist.HalfCauchy(5.0))
+    with numpyro.plate("schools", len(effects)):
+        theta = numpyro.sample("theta", dist.Normal(mu, tau))
+        numpyro.sample("effect", dist.Normal(theta, errors), obs=effects)
+
+
 def flat(name, support):
     return numpyro.sample(name, dist.ImproperUniform(support, (), ()))
 

@@ -1,104 +1,123 @@
-"""The defaults of `fit_variational` on badly scaled, correlated and hierarchical posteriors.
+"""`fit_posterior` with its defaults: its accuracy, its time beside NUTS, and its warnings.
 
-The data are simulated. Each model is linear and Gaussian given one scale, so its log evidence is
-a one-dimensional integral, and the gap to the ELBO is the exact divergence of the fit.
+`--data` holds the data and the reference moments that `posteriordb_models.load` reads. An error is
+that of the worst parameter: of its mean in reference standard deviations, or of its standard
+deviation as a share.
 """
 
+import argparse
+import collections
+import functools
 import time
 import warnings
+from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.stats import norm
-from scipy import special
+from numpyro.infer import MCMC, NUTS
 
+from benchmarks import posteriordb_models, simulated_posteriors
 from benchmarks.harness import print_machine, print_table
-from distributions import coupling_flow, fit_variational
+from benchmarks.posteriordb_models import errors
+from bijectors import Affine, Sequential, TriangularLinear
+from distributions import (
+    ConvergenceWarning,
+    StandardNormal,
+    Transformed,
+    coupling_flow,
+    fit_variational,
+)
+from distributions.numpyro import fit_posterior
 
-LOG_SCALES = np.linspace(-12, 14, 5201)
-
-
-def log_marginal(y, design, prior_scales, noise):
-    """`log N(y; 0, A Aᵀ + noise² I)` for `A = design * prior_scales`."""
-    basis, singular, _ = np.linalg.svd(design * prior_scales, full_matrices=False)
-    along, variances = basis.T @ y, singular**2 + np.square(noise)[..., None]
-    across, rest = np.sum((y - basis @ along) ** 2), len(y) - len(singular)
-    inside = np.sum(along**2 / variances + np.log(variances), axis=-1)
-    return -(inside + across / noise**2 + 2 * rest * np.log(noise) + len(y) * np.log(2 * np.pi)) / 2
-
-
-def integrate(log_likelihoods):
-    """The log evidence, for a log scale with the prior N(0, 5²)."""
-    log_priors = -0.5 * (LOG_SCALES / 5) ** 2 - np.log(5 * np.sqrt(2 * np.pi))
-    return special.logsumexp(log_likelihoods + log_priors) + np.log(LOG_SCALES[1] - LOG_SCALES[0])
+TOLERANCE, DRAWS = 0.1, 40_000
 
 
-def regression(rng, predictors, coefficients, prior_scales, noise):
-    design = np.column_stack([np.ones(len(predictors)), predictors])
-    y, prior_scales = rng.normal(design @ coefficients, noise), np.array(prior_scales)
-
-    def log_density(x):
-        prior = norm.logpdf(x[0], 0, 5) + norm.logpdf(x[1:], 0, prior_scales).sum()
-        return prior + norm.logpdf(y, design @ x[1:], jnp.exp(x[0])).sum()
-
-    evidence = integrate(log_marginal(y, design, prior_scales, np.exp(LOG_SCALES)))
-    return log_density, 1 + len(coefficients), evidence
+@functools.cache
+def fitted(seed, model, **options):
+    return fit_posterior(jax.random.key(seed), model, progress=False, **options)
 
 
-def hierarchy(rng, groups, spread, *, centred):
-    group = np.repeat(np.arange(groups), rng.integers(2, 12, groups))
-    y = rng.normal(rng.normal(5 * spread, spread, groups)[group], 2 * spread)
-
-    def log_density(x):
-        tau, mu, effects = jnp.exp(x[0]), x[1], x[2:]
-        prior = norm.logpdf(x[0], 0, 5) + norm.logpdf(mu, 0, 30 * spread)
-        prior += (norm.logpdf(effects, mu, tau) if centred else norm.logpdf(effects)).sum()
-        means = effects if centred else mu + tau * effects
-        return prior + norm.logpdf(y, means[group], 2 * spread).sum()
-
-    # The groups' means are sufficient, and are independent given mu.
-    counts, noise = np.bincount(group), 2 * spread
-    means = np.bincount(group, y) / counts
-    within = -np.sum((y - means[group]) ** 2) / (2 * noise**2) - np.log(counts).sum() / 2
-    within -= (len(y) - groups) * np.log(noise * np.sqrt(2 * np.pi))
-    scales = np.sqrt(np.exp(2 * LOG_SCALES)[:, None] + noise**2 / counts)
-    between = [
-        log_marginal(means / s, 1 / s[:, None], 30 * spread, np.float64(1)) - np.log(s).sum()
-        for s in scales
-    ]
-    return log_density, 2 + groups, within + integrate(np.array(between))
+def fit_and_score(seed, model, reference, **options):
+    posterior = fitted(seed, model, **options)
+    return posterior, errors(posterior.sample(jax.random.key(100), DRAWS), reference)
 
 
-def posteriors():
-    rng = np.random.default_rng(0)
-    years, heights = np.arange(3952.0, 4014.0), rng.normal(67, 4, 1200)
-    collinear = rng.normal(size=(500, 1)) + 0.03 * rng.normal(size=(500, 20))
-    units = np.geomspace(0.01, 100, 20)
-    return {
-        "trend on raw years": regression(rng, years, [-70, 0.02], [100, 0.033], 1.1),
-        "earnings on height": regression(rng, heights, [-6e4, 1260], [1e5, 1e4], 19_000),
-        "20 collinear predictors": regression(
-            rng, collinear * units, [3, *1 / units], [10, *10 / units], 1.0
-        ),
-        "40 groups, non-centred": hierarchy(rng, 40, 30.0, centred=False),
-        "40 groups, centred": hierarchy(rng, 40, 0.3, centred=True),
-        "40 groups, centred, in large units": hierarchy(rng, 40, 30.0, centred=True),
-    }
-
-
-def main():
-    warnings.filterwarnings("ignore", "fit_variational: Pareto k")  # It is in the table.
-    print_machine()
+def accuracy(models):
     rows = []
-    for name, (log_density, features, evidence) in posteriors().items():
-        start = time.perf_counter()
+    for name, problem in models.items():
+        fits, found = zip(*(fit_and_score(seed, *problem) for seed in range(5)), strict=True)
+        (mean, sd), elbos = np.max(found, axis=0), [fit.elbo for fit in fits]
+        spread, warned = f"{min(elbos):.3f} to {max(elbos):.3f}", sum(bool(f.warnings) for f in fits)
+        rows.append((name, f"{mean:.3f}", f"{sd:.1%}", spread, warned))
+    print_table(("posterior, five keys", "mean", "sd", "ELBO", "warnings"), rows)
+
+
+def with_flow(model):
+    return fit_posterior(jax.random.key(0), model, progress=False).sample(jax.random.key(1), 4000)
+
+
+def with_nuts(model):
+    mcmc = MCMC(NUTS(model), num_warmup=1000, num_samples=4000, progress_bar=False)
+    mcmc.run(jax.random.key(0))
+    return mcmc.get_samples()
+
+
+def times(models):
+    """From nothing compiled to 4,000 draws."""
+    rows = []
+    for name, (model, reference) in models.items():
+        rows.append([name])
+        for method in (with_flow, with_nuts):
+            jax.clear_caches()
+            start = time.perf_counter()
+            draws = jax.device_get(method(model))
+            seconds, (mean, sd) = time.perf_counter() - start, errors(draws, reference)
+            rows[-1] += f"{seconds:.1f}", f"{mean:.2f}, {sd:.0%}"
+    print_table(("posterior", "`fit_posterior`, s", "errors", "NUTS, s", "errors"), rows)
+
+
+def normal(key, size):
+    layers = [TriangularLinear(np.eye(size)), Affine(np.zeros(size), np.ones(size))]
+    return Transformed(StandardNormal(size), Sequential(layers))
+
+
+def separation(models):
+    """Whether the fits that warn are those that are wrong."""
+    schools, reference = models["eight schools"]
+    centred = functools.partial(posteriordb_models.centred_schools, *schools.args)
+    ways = {"cut short": [{"steps": n} for n in (3, 30, 300)]}
+    ways |= {"a normal for a flow": [{"flow": normal}], "defaults": [{}]}
+    counts = collections.defaultdict(lambda: np.zeros(3, int))
+    for problem in [*models.values(), (centred, reference)]:
+        for way, settings in ways.items():
+            for seed, options in ((seed, options) for seed in range(2) for options in settings):
+                fit, found = fit_and_score(seed, *problem, **options)
+                doubtful = any("doubtful" in text for text in fit.warnings)
+                size = np.digitize(max(found), [TOLERANCE / 2, TOLERANCE])
+                counts[way, size] += 1, bool(fit.warnings), doubtful
+    sizes = ("under 0.05", "0.05 to 0.1", "over 0.1")
+    rows = [(way, sizes[size], *count) for (way, size), count in sorted(counts.items())]
+    print_table(("fit", "worst error", "fits", "with any warning", "called doubtful"), rows)
+
+
+def simulated(models):
+    rows = []
+    for name, (log_density, features, evidence) in simulated_posteriors.posteriors().items():
         flow = coupling_flow(jax.random.key(0), features)
         result = fit_variational(jax.random.key(1), flow, log_density, progress=False)
         figures = f"{evidence - result.elbo:.3f}", f"{result.pareto_k:.2f}", len(result.losses)
-        rows.append((name, features, *figures, f"{time.perf_counter() - start:.0f}"))
-    print_table(("posterior", "parameters", "gap (nats)", "Pareto k", "steps", "seconds"), rows)
+        rows.append((name, features, *figures, len(result.warnings)))
+    print_table(("posterior", "parameters", "gap (nats)", "Pareto k", "steps", "warnings"), rows)
 
 
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (accuracy, times, separation, simulated)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)  # They are counted.
+    print_machine()
+    loaded = posteriordb_models.load(args.data)
+    for name in args.parts:
+        parts[name](loaded)

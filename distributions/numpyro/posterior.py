@@ -13,6 +13,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from bijectors import Affine, RationalQuadraticSpline, Sequential
 from bijectors.constraints.base import is_real
 from bijectors.core.arguments import check_key, check_size
 from distributions.composite.transformed import Transformed
@@ -129,7 +130,7 @@ def fit_posterior(
         *args: The model's arguments.
         model_kwargs: Its keyword arguments.
         flow: `flow(key, features)` makes a `Transformed` from `StandardNormal` onto the reals. The
-            default is `coupling_flow`.
+            default is a `coupling_flow` of four layers, each a spline and then an `Affine`.
         steps: The most steps to take; 10,000 by default.
         restarts: How many points the search for modes starts from; 64 by default.
         progress: Whether to show a progress bar.
@@ -146,7 +147,7 @@ def fit_posterior(
     options = Options("fit_posterior", steps, progress=progress)
     joint = Joint.of(model, args, dict(model_kwargs or {}))
     flow_key, fit_key = jax.random.split(key)
-    guide = make_flow("fit_posterior", flow or coupling_flow, flow_key, joint.layout.size)
+    guide = make_flow("fit_posterior", flow or _default_flow, flow_key, joint.layout.size)
     try:
         result = fit_and_warn(fit_key, guide, joint, options, (), restarts)
     except BadStartError as error:
@@ -157,6 +158,12 @@ def fit_posterior(
             "for values outside a site's support, and that each prior keeps its parameter valid."
         ) from None
     return Posterior(**vars(result))
+
+
+def _default_flow(key: Array, features: int) -> Transformed:
+    # A spline cannot reach past its bounds, and in a hierarchical model one site scales others.
+    transformer = Sequential([RationalQuadraticSpline.identity(), Affine()])
+    return coupling_flow(key, features, layers=4, transformer=transformer)
 
 
 def check_flow_maker(caller: str, flow: Any) -> None:

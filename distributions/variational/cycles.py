@@ -22,7 +22,7 @@ from distributions.variational.objective import Objective, negative_elbo
 from distributions.variational.start import Start
 from distributions.variational.target import Target
 
-_STEPS, _SAMPLES = 10_000, 64
+_STEPS, _SAMPLES, _ROUND = 10_000, 64, 100
 _SMALL_GAP = 0.02  # In nats. No more training could gain more than the gap.
 _LEAST_GAIN, _LEAST_SHARE_OF_GAP = 0.01, 0.1
 
@@ -42,13 +42,15 @@ class Options:
             if getattr(self, name) is not None:
                 check_size(self.label, name, getattr(self, name))
 
-    def settings(self, raw: dict[str, Array]) -> Settings:
+    def settings(self, raw: dict[str, Array], *, first: bool) -> Settings:
         # Adam moves every number about as far, so a network or a large matrix needs shorter steps.
         few, steps = sum(value.size for value in raw.values()) <= 100, int(self.steps or _STEPS)
         return Settings(
             optimizer=adam(2e-2 if few else 3e-3) if self.optimizer is None else self.optimizer,
             steps=steps,
-            steps_per_round=min(100, max(10, steps // 40)),
+            # An easy target is done after a short first run, and a hard one is trained again.
+            steps_per_round=min(_ROUND // 2 if first else _ROUND, max(10, steps // 40)),
+            capacity=_ROUND,
             patience=3,
             tolerance=2e-3,
             cuts=2,
@@ -74,7 +76,7 @@ def train_in_cycles(
         loc, scale, log_det = parts
         samples = int(options.samples or _SAMPLES)
         context = Objective(build, placement, target, loc, scale, log_det, samples)
-        settings = options.settings(raw)
+        settings = options.settings(raw, first=not runs)
         if options.optimizer is not None and not runs:
             check_optimizer(options.label, options.optimizer, raw)
         left = settings.steps - sum(len(run.losses) for run in runs)

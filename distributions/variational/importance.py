@@ -16,6 +16,7 @@ from distributions.structured import Structured
 from distributions.training.loop import ConvergenceWarning, seed_of
 from distributions.variational.diagnosis import weight_complaints
 from distributions.variational.pareto import weigh
+from distributions.variational.tails import Probe, noise_shape, sample_with
 from distributions.variational.target import Target, check_model
 
 _AT_ONCE = 1024  # Draws, which bounds the memory that a log-density over much data needs.
@@ -61,6 +62,8 @@ def importance_sample(
 
     The largest weights are replaced by the quantiles of a Pareto tail fitted to them, as in
     Vehtari, Simpson, Gelman, Yao and Gabry (2024), "Pareto Smoothed Importance Sampling".
+    For a flow of `StandardNormal` noise, 1,024 more draws probe its far tails, and the evidence
+    includes the mass that they find there.
 
     Args:
         key: A random key.
@@ -83,7 +86,9 @@ def importance_sample(
         raise ValueError(f"importance_sample: draws must be at least {_FEWEST}, got {draws}.")
     check_model("importance_sample", model)
     target = Target.trace(log_density, jax.eval_shape(model.sample, key))
-    rounds = [_weighed(model, target, key, i) for i in range(math.ceil(draws / _AT_ONCE))]
+    shape = noise_shape(model)
+    usual = np.zeros((_AT_ONCE, *(shape or ())))
+    rounds = [_weighed(model, target, key, i, usual) for i in range(math.ceil(draws / _AT_ONCE))]
     samples, log_p, log_q = jax.tree.map(lambda *x: np.concatenate(x)[:draws], *rounds)
     log_ratios = log_p.astype(np.float64) - log_q
     undefined = np.isnan(log_ratios)
@@ -94,6 +99,11 @@ def importance_sample(
             f"importance_sample: log_density is {fault}. Give the model the target's support."
         )
     weights = weigh(log_ratios)
+    if shape is not None:
+        probe = Probe.beyond(np.random.default_rng(seed_of(key)), draws, _AT_ONCE, shape)
+        far_p, far_q = jax.device_get(_weighed(model, target, key, len(rounds), probe.far)[1:])
+        with np.errstate(invalid="ignore"):
+            weights = probe.corrected(weights, far_p.astype(np.float64) - far_q)
     complaints = weight_complaints(weights)
     if undefined.any():
         complaints.append(
@@ -105,6 +115,8 @@ def importance_sample(
 
 
 @jax.jit
-def _weighed(model: Any, target: Target, key: Array, index: int) -> tuple[Any, Array, Array]:
-    samples, log_q = model.sample_and_log_prob(jax.random.fold_in(key, index), _AT_ONCE)
+def _weighed(
+    model: Any, target: Target, key: Array, index: int, far: Array
+) -> tuple[Any, Array, Array]:
+    samples, log_q = sample_with(model, jax.random.fold_in(key, index), far)
     return samples, jax.vmap(target.log_density)(samples), log_q

@@ -5,7 +5,8 @@ import pytest
 from jax.scipy.stats import norm
 from scipy import special, stats
 
-from distributions import Normal, importance_sample
+from bijectors import Affine
+from distributions import Normal, StandardNormal, Transformed, importance_sample
 from distributions.variational.pareto import weigh
 
 KEY = jax.random.key(0)
@@ -28,6 +29,18 @@ def test_the_evidence_and_its_error_match_the_closed_form():
     # E[w]² / E[w²] for w = N(2; x, 1) under the prior.
     share = np.exp(2 * EVIDENCE) / (stats.norm(0, 1.5**0.5).pdf(2.0) / (2 * np.pi**0.5))
     assert np.mean([r.ess for r in results]) == pytest.approx(2000 * share, rel=0.02)
+
+
+@pytest.mark.parametrize("hidden", [0.0, 0.03])
+def test_the_evidence_includes_mass_beyond_a_flows_draws(hidden):
+    def log_density(x):
+        far = jnp.log(hidden) + norm.logpdf(x[1], -12.0)
+        return norm.logpdf(x[0]) + jnp.logaddexp(norm.logpdf(x[1], 0.0, 2.0), far)
+
+    flow = Transformed(StandardNormal(2), Affine(np.zeros(2), [1.0, 2.0]))
+    result = importance_sample(KEY, flow, log_density)
+    assert result.log_evidence == pytest.approx(np.log1p(hidden), abs=hidden / 3 + 1e-5)
+    assert hidden / 4 <= result.log_evidence_error < hidden + 1e-5
 
 
 def test_resampled_draws_follow_the_target():
