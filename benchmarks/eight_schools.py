@@ -44,7 +44,9 @@ def main():
     print_table((f"log evidence ({LOG_EVIDENCE})", "its stated error"), rows)
 
     first, draws = posteriors[0], posteriors[0].sample(DRAW_KEY, DRAWS)
-    fits = {"`fit_posterior`": (first.elbo, draws["mu"].mean(), draws["tau"].mean(), first.pareto_k)}
+    fits = {
+        "`fit_posterior`": (first.elbo, draws["mu"].mean(), draws["tau"].mean(), first.pareto_k)
+    }
     fits["`AutoFlow`"] = with_svi(AutoFlow)
     for name in ("AutoNormal", "AutoIAFNormal", "AutoBNAFNormal"):
         fits[f"NumPyro `{name}`"] = with_svi(getattr(autoguide, name))

@@ -274,7 +274,9 @@ def on_any_device(precision):
 
     with jax.default_matmul_precision(precision), contextlib.ExitStack() as stack:
         if precision != "highest" and jax.default_backend() == "cpu":
-            stack.enter_context(mock.patch.multiple(products, plain_matmul=rounded, _MOST_UNROLLED=0))
+            stack.enter_context(
+                mock.patch.multiple(products, plain_matmul=rounded, _MOST_UNROLLED=0)
+            )
         yield
 
 

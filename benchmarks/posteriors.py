@@ -47,7 +47,10 @@ def accuracy(models):
     for name, problem in models.items():
         fits, found = zip(*(fit_and_score(seed, *problem) for seed in range(5)), strict=True)
         (mean, sd), elbos = np.max(found, axis=0), [fit.elbo for fit in fits]
-        spread, warned = f"{min(elbos):.3f} to {max(elbos):.3f}", sum(bool(f.warnings) for f in fits)
+        spread, warned = (
+            f"{min(elbos):.3f} to {max(elbos):.3f}",
+            sum(bool(f.warnings) for f in fits),
+        )
         rows.append((name, f"{mean:.3f}", f"{sd:.1%}", spread, warned))
     print_table(("posterior, five keys", "mean", "sd", "ELBO", "warnings"), rows)
 

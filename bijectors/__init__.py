@@ -1,28 +1,112 @@
 """Invertible maps for JAX that are right over the whole float range."""
 
-# ruff: noqa
 from bijectors import constraints, math, networks, testing
+from bijectors.composite import Blockwise, Inverse, Lambda, Scan, Sequential
+from bijectors.constrained import CorrCholesky, LowerCholesky, Ordered, StickBreaking, ZeroSum
 from bijectors.core import Bijector, Module, param, static
+from bijectors.elementwise import (
+    ELU,
+    SELU,
+    Affine,
+    Asinh,
+    BoxCox,
+    Exp,
+    Identity,
+    LambertW,
+    LeakyReLU,
+    NormalCDF,
+    Power,
+    Sigmoid,
+    Sinh,
+    SinhArcsinh,
+    SoftClip,
+    Softplus,
+    Tanh,
+    YeoJohnson,
+)
+from bijectors.hyperbolic import LorentzExpMap, LorentzToPoincare
+from bijectors.linear import (
+    DCT,
+    Cumsum,
+    Haar,
+    Householder,
+    LowRankLinear,
+    LULinear,
+    Permute,
+    Reshape,
+    Reverse,
+    TriangularLinear,
+)
+from bijectors.neural import (
+    ODE,
+    Bernstein,
+    BlockAutoregressive,
+    CircularShift,
+    CircularSpline,
+    Coupling,
+    EmbedCondition,
+    MaskedAutoregressive,
+    Planar,
+    RationalQuadraticSpline,
+)
 from bijectors.parameters import unconstrain
+from bijectors.recurrent import Recurrent
 from bijectors.supports import biject_to
-from bijectors import composite as _composite
-from bijectors.composite import *
-from bijectors import constrained as _constrained
-from bijectors.constrained import *
-from bijectors import elementwise as _elementwise
-from bijectors.elementwise import *
-from bijectors import hyperbolic as _hyperbolic
-from bijectors.hyperbolic import *
-from bijectors import linear as _linear
-from bijectors.linear import *
-from bijectors import neural as _neural
-from bijectors.neural import *
-from bijectors import recurrent as _recurrent
-from bijectors.recurrent import *
 
 __all__ = [
+    "DCT",
+    "ELU",
+    "ODE",
+    "SELU",
+    "Affine",
+    "Asinh",
+    "Bernstein",
     "Bijector",
+    "BlockAutoregressive",
+    "Blockwise",
+    "BoxCox",
+    "CircularShift",
+    "CircularSpline",
+    "CorrCholesky",
+    "Coupling",
+    "Cumsum",
+    "EmbedCondition",
+    "Exp",
+    "Haar",
+    "Householder",
+    "Identity",
+    "Inverse",
+    "LULinear",
+    "Lambda",
+    "LambertW",
+    "LeakyReLU",
+    "LorentzExpMap",
+    "LorentzToPoincare",
+    "LowRankLinear",
+    "LowerCholesky",
+    "MaskedAutoregressive",
     "Module",
+    "NormalCDF",
+    "Ordered",
+    "Permute",
+    "Planar",
+    "Power",
+    "RationalQuadraticSpline",
+    "Recurrent",
+    "Reshape",
+    "Reverse",
+    "Scan",
+    "Sequential",
+    "Sigmoid",
+    "Sinh",
+    "SinhArcsinh",
+    "SoftClip",
+    "Softplus",
+    "StickBreaking",
+    "Tanh",
+    "TriangularLinear",
+    "YeoJohnson",
+    "ZeroSum",
     "biject_to",
     "constraints",
     "math",
@@ -32,10 +116,3 @@ __all__ = [
     "testing",
     "unconstrain",
 ]
-__all__ += _composite.__all__
-__all__ += _constrained.__all__
-__all__ += _elementwise.__all__
-__all__ += _hyperbolic.__all__
-__all__ += _linear.__all__
-__all__ += _neural.__all__
-__all__ += _recurrent.__all__

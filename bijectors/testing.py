@@ -139,7 +139,7 @@ def _measure(
         terms = jnp.concatenate([y.ravel(), log_det.ravel()])
         terms *= np.random.default_rng(0).uniform(0.5, 1.5, terms.shape)
         mixture = terms.sum()
-        found = _Measured(x, y, log_det, *[None] * 4, mixture, jnp.abs(terms).sum())
+        found = _Measured(x, y, log_det, None, None, None, None, mixture, jnp.abs(terms).sum())
         if inverse:
             return mixture, found
 

@@ -1,39 +1,89 @@
 """Distributions and normalizing flows for JAX, with fitting and saving."""
 
-# ruff: noqa
 import importlib as _importlib
 from types import ModuleType as _ModuleType
-from distributions.distribution import Distribution
-from distributions import families as _families
-from distributions.families import *
-from distributions import composite as _composite
-from distributions.composite import *
-from distributions import divergence as _divergence
-from distributions.divergence import *
-from distributions import flows as _flows
-from distributions.flows import *
-from distributions import regression as _regression
-from distributions.regression import *
-from distributions import fitting as _fitting
-from distributions.fitting import *
-from distributions import variational as _variational
-from distributions.variational import *
-from distributions import table as _table
-from distributions.table import *
-from distributions import saving as _saving
-from distributions.saving import *
 
-__all__ = ["Distribution", "plot", "testing"]
-__all__ += _families.__all__
-__all__ += _composite.__all__
-__all__ += _divergence.__all__
-__all__ += _flows.__all__
-__all__ += _regression.__all__
-__all__ += _fitting.__all__
-__all__ += _variational.__all__
-__all__ += _table.__all__
-__all__ += _saving.__all__
 from distributions import plot, testing
+from distributions.composite import CDF, Independent, Mixture, Transformed, Truncated
+from distributions.distribution import Distribution
+from distributions.divergence import kl_divergence
+from distributions.families import (
+    Beta,
+    Cauchy,
+    Dirichlet,
+    Exponential,
+    Gamma,
+    Gumbel,
+    JohnsonSU,
+    Laplace,
+    Logistic,
+    LogNormal,
+    MultivariateNormal,
+    Normal,
+    SinhArcsinhNormal,
+    StandardNormal,
+    StudentT,
+    Uniform,
+    VonMises,
+    Weibull,
+    WrappedNormal,
+)
+from distributions.fitting import Censored, ConvergenceWarning, FitResult, fit
+from distributions.flows import TimeSeriesFlow, autoregressive_flow, continuous_flow, coupling_flow
+from distributions.regression import Conditional
+from distributions.saving import load, save
+from distributions.structured import Layout, Structured
+from distributions.table import Prediction, TableDensity, fit_density
+from distributions.variational import fit_variational, importance_sample
+
+__all__ = [
+    "CDF",
+    "Beta",
+    "Cauchy",
+    "Censored",
+    "Conditional",
+    "ConvergenceWarning",
+    "Dirichlet",
+    "Distribution",
+    "Exponential",
+    "FitResult",
+    "Gamma",
+    "Gumbel",
+    "Independent",
+    "JohnsonSU",
+    "Laplace",
+    "Layout",
+    "LogNormal",
+    "Logistic",
+    "Mixture",
+    "MultivariateNormal",
+    "Normal",
+    "Prediction",
+    "SinhArcsinhNormal",
+    "StandardNormal",
+    "Structured",
+    "StudentT",
+    "TableDensity",
+    "TimeSeriesFlow",
+    "Transformed",
+    "Truncated",
+    "Uniform",
+    "VonMises",
+    "Weibull",
+    "WrappedNormal",
+    "autoregressive_flow",
+    "continuous_flow",
+    "coupling_flow",
+    "fit",
+    "fit_density",
+    "fit_variational",
+    "importance_sample",
+    "kl_divergence",
+    "load",
+    "plot",
+    "save",
+    "testing",
+]
 
 
 def __getattr__(name: str) -> _ModuleType:

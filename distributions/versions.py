@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from distributions.added import ADDED_FIELDS, RENAMED
-
 
 class Changes(NamedTuple):
     """What one version changed.
@@ -22,4 +20,9 @@ class Changes(NamedTuple):
         return {field: x for name in classes for field, x in self.added.get(name, {}).items()}
 
 
-CHANGES = {2: Changes(RENAMED, ADDED_FIELDS)}
+CHANGES = {
+    2: Changes(
+        renamed={"MLP": "Conditioner"},
+        added={"ConditionUnits": {"warp": None}, "Recurrent": {"linear_path": None}},
+    ),
+}

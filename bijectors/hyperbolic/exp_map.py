@@ -40,13 +40,6 @@ class OntoHyperboloid(Bijector):
         """`space` carried from (1, 0, ..., 0) to the origin, or back if `sign` is -1."""
         return space
 
-    def _fit_start(self, summary: Any) -> Self:
-        """Move an origin that is still at (1, 0, ..., 0) to the data."""
-        if summary.rule == "keep" or np.asarray(self.origin)[..., 1:].any():
-            return self
-        origin = centre_of(summary.data, lambda x: summary.mean(x, self.origin.shape))
-        return with_values(self, {"origin": origin})
-
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         s = squared_norm(x)
         log_det = (x.shape[-1] - 1) * log_sinhc_of_root(s[..., 0])
@@ -86,6 +79,13 @@ class LorentzExpMap(OntoHyperboloid):
 
     def _moved(self, space: Array, sign: int) -> Array:
         return translate(sign * self.origin[..., 1:], space)
+
+    def _fit_start(self, summary: Any) -> Self:
+        """Move an origin that is still at (1, 0, ..., 0) to the data."""
+        if summary.rule == "keep" or np.asarray(self.origin)[..., 1:].any():
+            return self
+        origin = centre_of(summary.data, lambda x: summary.mean(x, self.origin.shape))
+        return with_values(self, {"origin": origin})
 
 
 @register

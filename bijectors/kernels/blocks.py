@@ -51,7 +51,7 @@ def derivatives_in_blocks(
     if _stays_whole(arrays, block):
         return function(shared, arrays)
     leaves, structure = jax.tree.flatten((shared, arrays))
-    whole = jax.custom_jvp(lambda *leaves: function(*structure.unflatten(leaves)))
+    whole = jax.custom_jvp(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
 
     def rule(primals: Any, tangents: Any) -> Any:
         # A zero tangent would be multiplied out, and give NaN where its partial overflows.
@@ -60,7 +60,7 @@ def derivatives_in_blocks(
         def blocked(*values: Array) -> T:
             changed = dict(zip(moving, values, strict=True))
             leaves = [changed.get(i, primal) for i, primal in enumerate(primals)]
-            shared, arrays = structure.unflatten(leaves)
+            shared, arrays = jax.tree.unflatten(structure, leaves)
             return in_blocks(function, shared, arrays, block)
 
         return jax.jvp(blocked, [primals[i] for i in moving], [tangents[i] for i in moving])

@@ -21,7 +21,7 @@ def short_scan(body: Callable[..., Any], start: Any, entries: Any, **options: An
 
     There each turn of a loop launches its kernels again, and none of them fuses with the next.
     """
-    loop = functools.partial(jax.lax.scan, body, **options)
+    loop: Any = functools.partial(jax.lax.scan, body, **options)
     if not 1 < options["length"] <= _LONGEST_UNROLLED:
         return loop(start, entries)
     return by_platform(start, entries, cpu=loop, accelerator=functools.partial(loop, unroll=True))

@@ -3,9 +3,11 @@
 import functools
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bijectors.kernels.platforms import by_platform
@@ -22,12 +24,12 @@ def conditioner_precision() -> str:
     return jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
 
 
-def column(vector: Array, like: Array) -> Array:
+def column(vector: Array | np.ndarray, like: Array) -> Any:
     """`vector` with an axis of length 1 for each batch axis of `like`."""
     return vector.reshape(vector.shape + (1,) * (like.ndim - 1))
 
 
-def row(vector: Array, like: Array) -> Array:
+def row(vector: Array | np.ndarray, like: Array) -> Any:
     """`vector` with leading axes of length 1, up to the rank of `like`."""
     return vector.reshape((1,) * (like.ndim - vector.ndim) + vector.shape)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -39,7 +40,7 @@ class Permute(Rearrangement):
     permutation: Indices = static()
 
     def __init__(self, permutation: Numbers | Indices) -> None:
-        self.permutation = permutation
+        self.permutation = cast(Indices, permutation)  # Converted as it is checked.
 
     @property
     def _event_shape(self) -> Shape:
@@ -94,9 +95,8 @@ class Reshape(Rearrangement):
     out_shape: Shape = static()
 
     def __init__(self, in_shape: int | Sequence[int], out_shape: int | Sequence[int]) -> None:
-        shapes = [(shape,) if np.ndim(shape) == 0 else shape for shape in (in_shape, out_shape)]
-        self.in_shape = shapes[0]
-        self.out_shape = shapes[1]
+        shapes: list[Any] = [(s,) if np.ndim(s) == 0 else s for s in (in_shape, out_shape)]
+        self.in_shape, self.out_shape = shapes
 
     @property
     def event_ndims_in(self) -> int:

@@ -27,7 +27,7 @@ class Conditioner(Module):
         shapes = list(itertools.pairwise([n_in, *hidden, n_out]))
         keys = split_key(key, len(shapes))
         layers = [Dense(keys[i], *shape, zero=i == len(hidden)) for i, shape in enumerate(shapes)]
-        self.layers = layers
+        self.layers = tuple(layers)
         self.activation = activation
 
     def __call__(self, x: Array) -> Array:

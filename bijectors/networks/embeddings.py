@@ -89,8 +89,6 @@ class MLP(Network):
     layers: tuple[Dense, ...]
     activation: str = static()
 
-    _stored_name = "Perceptron"  # In files, "MLP" is the network inside a coupling layer.
-
     def __init__(
         self,
         key: Array,

@@ -1,7 +1,7 @@
 """The coupling layer."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -68,7 +68,7 @@ class Coupling(VectorLayer):
         hidden = self._start(sizes, transformer, hidden, activation, condition_features)
         if mask is None:
             mask = "checkerboard" if len(shape) == 3 else "channels"
-        self.mask = _named_mask(mask, shape) if isinstance(mask, str) else mask
+        self.mask = cast(Indices, _named_mask(mask, shape) if isinstance(mask, str) else mask)
         self._settle_mask()
         convolutional = conditioner is None and len(shape) == 3
         n_in, n_out = self._network_sizes(convolutional)

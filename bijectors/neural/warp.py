@@ -69,7 +69,9 @@ def _origin_and_width(values: np.ndarray, weights: np.ndarray) -> tuple[float, f
     candidates = [
         (origin, width)
         # Rounded as the model will hold them.
-        for origin in np.unique(np.float32([0, *np.interp(_ORIGIN_LEVELS, ranks, levels)])).tolist()
+        for origin in np.unique(
+            np.r_[0, np.interp(_ORIGIN_LEVELS, ranks, levels)].astype("f4")
+        ).tolist()
         for width in _widths(levels, origin)
     ]
     misfits = np.array(

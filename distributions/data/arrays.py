@@ -35,7 +35,7 @@ def warn_of_unlike_indexes(named: dict[str, Any]) -> None:
     A dict of columns counts by its first series. Other values, and objects of unequal length,
     which are an error of their own, are passed over.
     """
-    indexes = {}
+    indexes: dict[str, Any] = {}
     for name, value in named.items():
         columns = value.values() if isinstance(value, Mapping) else [value]
         indexes[name] = next((i for i in map(pandas_index, columns) if i is not None), None)

@@ -13,12 +13,13 @@ def pulled_back(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inverse of each row in float64, and its log-det, not summed over the row's own axes."""
     length = max(_VALUES_IN_A_CALL // max(data[0].size, 1), 1)
-    given = (data, None if bijector.condition_shape is None else condition)
+    condition = None if bijector.condition_shape is None else condition
     parts = []
     with jax.enable_x64(True):
         for first in range(0, len(data), length):
             rows = np.arange(first, first + length).clip(max=len(data) - 1)
-            y, c = (None if x is None else np.asarray(x[rows], np.float64) for x in given)
+            y = np.asarray(data[rows], np.float64)
+            c = None if condition is None else np.asarray(condition[rows], np.float64)
             parts.append(jax.device_get(bijector.inverse_and_log_det(y, condition=c)))
     x, log_det = (np.concatenate(part)[: len(data)] for part in zip(*parts, strict=True))
     return x, log_det

@@ -139,8 +139,9 @@ def _independents(p: Independent, q: Independent) -> Array | None:
 
 def _transformeds(p: Transformed, q: Transformed) -> Array | None:
     """One map applied to both changes nothing. Only without parameters is it known to be one."""
-    (leaves, own), other = jax.tree.flatten(p.bijector), jax.tree.structure(q.bijector)
-    return None if leaves or own != other else closed_form(p._source, q._source)
+    structure: Any = jax.tree.structure(p.bijector)
+    same = not structure.num_leaves and structure == jax.tree.structure(q.bijector)
+    return closed_form(p._source, q._source) if same else None
 
 
 _FORMULAS: dict[tuple[type, type], Callable[[Any, Any], Array | None]] = {

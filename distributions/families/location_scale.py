@@ -80,7 +80,7 @@ class Symmetric(Distribution):
         log_prob = self._standard_log_prob(z) - jnp.log(self.scale)
         return self.loc + self.scale * select(upper, -z, z), log_prob
 
-    def _mean(self) -> Array:
+    def _mean(self) -> Array | float:
         return self.loc
 
     def _mode(self) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -76,7 +76,7 @@ class StandardNormal(Distribution):
     event_shape: Shape = static(default=())
 
     def __init__(self, event_shape: int | Sequence[int] = ()) -> None:
-        self.event_shape = event_shape
+        self.event_shape = cast(Shape, event_shape)  # Converted as it is checked.
 
     def _validate(self) -> None:
         self.event_shape = as_shape(self.event_shape, "StandardNormal: event_shape")

@@ -147,7 +147,7 @@ def fit(
         trained.converged and not complaints,
         trained.validation_steps,
         trained.skipped_steps,
-        information and information.standard_errors,
+        information.standard_errors if information else None,
         information,
     )
 

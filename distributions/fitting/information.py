@@ -64,9 +64,17 @@ class Information:
         """The end of a fit. The rows are copied, as the user may change them."""
         rows, encoder = problem.source.rows, problem.encoder
         return cls(
-            *(problem.objective, to_host(raw), encoder(rows, 1 / problem.weight), problem.weight),
-            *(problem.units, encoder.devices, names, model, problem.loss_offset(rows)),
-            *(problem.freedom, problem.source.features),
+            problem.objective,
+            to_host(raw),
+            encoder(rows, 1 / problem.weight),
+            problem.weight,
+            problem.units,
+            encoder.devices,
+            names,
+            model,
+            problem.loss_offset(rows),
+            problem.freedom,
+            problem.source.features,
         )
 
     @property

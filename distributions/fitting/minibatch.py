@@ -189,7 +189,8 @@ def _validating(
     longest = int(max(devices.gather(rows.size)))
     count = math.ceil(longest / width)
     # Series are validated at other lengths than they are trained at.
-    if np.ndim(rows.weights) == 1 and count <= min(settings.steps_per_round / 5, settings.capacity):
+    are_rows = rows.weights is not None and rows.weights.ndim == 1
+    if are_rows and count <= min(settings.steps_per_round / 5, settings.capacity):
         return {"held_out": in_batches(rows, count, width)}
     length = devices.rounded(min(_ROWS_SCORED_AT_ONCE, 2 ** math.ceil(math.log2(longest))))
     stack = in_batches(rows, count := math.ceil(longest / length), length)

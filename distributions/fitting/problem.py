@@ -200,7 +200,7 @@ class Problem:
             underflowed = spec.constraint in (positive, nonzero) and not stored[path].all()
             if path in exact and (underflowed or not np.isfinite(stored[path]).all()):
                 return None
-        for path in {pair.location for pair in self.units.pairs}.intersection(self.free):
+        for path in {pair.location for pair in self.units.pairs if pair.location} & set(self.free):
             if (np.abs(stored[path] - exact[path]) > 0.01 * self.units.scale).any():
                 warnings.warn(
                     f"fit: the data is so far from zero that rounding {path!r} to the model's "

@@ -12,7 +12,7 @@ normal errors gives the restricted maximum likelihood.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -145,7 +145,7 @@ class Smoother:
             size = self._by_prior(np.diag(self._information)) * self._rows
             fresh = (self._by_prior(new) > 0) & (size > 0)
             self._stage, self._precisions = stage, np.where(fresh, size, self._precisions)
-        before = np.inf
+        before: Any = np.inf
         for _ in range(_MOST_ROUNDS):
             self._descend(free, _STEPS_PER_ROUND)
             self._measure()

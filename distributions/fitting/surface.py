@@ -68,16 +68,20 @@ class Surface:
         """The loss, which is infinite where it is not defined, and its gradient."""
         return self._total(point, self.chunks, self.marks)
 
+    @property
+    def _marks_without_penalty(self) -> list[np.ndarray]:
+        return [mark * np.array([1, 1, 0], np.uint32) for mark in self.marks]
+
     def unpenalised(self, point: np.ndarray) -> float:
         """The loss without its penalty."""
-        return self._total(point, self.chunks, [m * np.uint32([1, 1, 0]) for m in self.marks])[0]
+        return self._total(point, self.chunks, self._marks_without_penalty)[0]
 
     def step_lengths(self, point: np.ndarray) -> np.ndarray:
         """For each coordinate, `1 / √(mean squared gradient of a row)`: its natural unit.
 
         The gradient of a sum over rows with random signs has that mean square as its variance.
         """
-        roots, marks = np.sqrt(self._weights), [mark * np.uint32([1, 1, 0]) for mark in self.marks]
+        roots, marks = np.sqrt(self._weights), self._marks_without_penalty
         rng, squares = np.random.default_rng(self.devices.rank), np.zeros(len(point))
         for _ in range(_PROBES):
             signed = np.where(rng.random(roots.shape) < 0.5, -roots, roots)
@@ -92,13 +96,13 @@ class Surface:
         """The weighted mean of the outer products of the rows' gradients."""
         fixed = point.astype(self.dtype), self.like, self.objective
         parts = [_squares(*fixed, *chunk) for chunk in zip(self.chunks, self.marks, strict=True)]
-        return np.nan_to_num(np.sum(to_host(parts), axis=0, dtype=np.float64), posinf=0, neginf=0)
+        return np.nan_to_num(np.array(to_host(parts), np.float64).sum(0), posinf=0, neginf=0)
 
     def _total(self, point: np.ndarray, chunks: Any, marks: Any) -> tuple[float, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"):
             fixed = point.astype(self.dtype), self.like, self.objective
             results = [_evaluate(*fixed, *chunk) for chunk in zip(chunks, marks, strict=True)]
-            total = np.sum(to_host(results), axis=0, dtype=np.float64)
+            total = np.array(to_host(results), np.float64).sum(0)
         return float(total[0]) if np.isfinite(total[0]) else math.inf, total[1:]
 
 
@@ -114,6 +118,7 @@ def _squares(point: Array, like: Raw, objective: Objective, rows: Rows, mark: Ar
     key = jax.random.wrap_key_data(mark[:2], impl="threefry2x32")
 
     def loss(point: Array, row: Rows) -> Array:
+        assert row.weights is not None
         row = jax.tree.map(lambda array: array[None], row._replace(weights=row.weights**0.5))
         return weighted_loss(ravel_pytree(like)[1](point), objective, row, key)[1]
 

@@ -24,7 +24,7 @@ class _Drift(NamedTuple):
     """One raw coordinate that went far, and two values to try for it."""
 
     distance: float
-    index: int
+    coordinate: int
     further: float
     back: float
     words: str
@@ -51,7 +51,10 @@ def runaway_parameter(
         return lbfgs.minimise(surface, point, _PROBE_STEPS, fixed=fixed).losses[-1] - lowest
 
     for drift in sorted(_drifts(model, surface, start, end), reverse=True)[:_MOST_SUSPECTS]:
-        if rise(drift.index, drift.further) <= noise and rise(drift.index, drift.back) > 10 * noise:
+        if (
+            rise(drift.coordinate, drift.further) <= noise
+            and rise(drift.coordinate, drift.back) > 10 * noise
+        ):
             return drift.words
     return None
 

@@ -1,7 +1,7 @@
 """The continuous flow, and its training by flow matching."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +75,7 @@ class ContinuousFlow(Transformed):
     def ode(self) -> ODE:
         """The layer that holds the velocity."""
         first: Any = self._steps[0]
-        return first.bijector if isinstance(first, EmbedCondition) else first
+        return cast(ODE, first.bijector if isinstance(first, EmbedCondition) else first)
 
     def with_steps(self, steps: int) -> "ContinuousFlow":
         """The same flow, solved in this many steps."""

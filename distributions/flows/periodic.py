@@ -106,12 +106,14 @@ def periodic_steps(
     def layer(key: Array) -> Bijector:
         keys, own = split_key(key, 2), stack.condition_features or 0
         return CylinderLayer(
-            stack.make(keys[0], angles, transformer=circular, condition_features=reals + own),
-            stack.make(
+            of_angles=stack.make(
+                keys[0], angles, transformer=circular, condition_features=reals + own
+            ),
+            of_reals=stack.make(
                 keys[1], reals, transformer=transformer, condition_features=2 * angles + own
             ),
-            ConditionUnits.identity(stack.owner, stack.condition_features),
-            (angles, reals),
+            condition_units=ConditionUnits.identity(stack.owner, stack.condition_features),
+            sizes=(angles, reals),
         )
 
     layers = stack.joined(map(layer, split_key(stack.key, stack.depth)), angles, reals)

@@ -43,7 +43,7 @@ class TimeSeriesFlow(Transformed):
     Standard normal noise goes through `Recurrent`, then through a triangular scale and a shift
     that `fit` sets from the data. The linear path starts from least squares and follows trends,
     random walks and seasons, and the network models what it leaves. A series has shape
-    `(time, features)` and any length, and a condition has one row of covariates for each of its steps.
+    `(time, features)` and any length, and a condition has one row of covariates for each step.
 
     Args:
         key: The random key for the weights.

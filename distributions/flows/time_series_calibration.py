@@ -48,7 +48,7 @@ def _memory_fault(z: np.ndarray, scored: np.ndarray, lags: int, chance: float) -
     if products[0] <= 0:
         return None
     correlations = np.where(pairs > pairs[0] / 2, products / products[0], 0)[1:]
-    limit = stats.norm.isf(chance / 2 / max(np.count_nonzero(correlations), 1)) / np.sqrt(pairs[0])
+    limit = stats.norm.isf(chance / 2 / (np.count_nonzero(correlations) or 1)) / np.sqrt(pairs[0])
     if np.abs(correlations).max(initial=0) <= max(limit, _MOST_CORRELATION):
         return None
     lag = int(np.abs(correlations).argmax()) + 1

@@ -67,7 +67,7 @@ def _terms(line: Line, integrand: Integrand, axis: Axis, median: Array, w: Array
     log_length = -jnp.log(jnp.concatenate([bend[:1], bend]))
     log_length = jax.lax.stop_gradient(jnp.where(jnp.isfinite(log_length), log_length, log_slope))
     point = Point(y, log_det + log_length, log_density - log_det, median)
-    rows = [(1.0, 0.0), *integrand(point)]
+    rows: list[Any] = [(1.0, 0.0), *integrand(point)]
     value, size = (jnp.stack([jnp.zeros_like(x) + row[i] for row in rows]) for i in (0, 1))
     log = size + log_density + log_slope
     valid = (jnp.isfinite(value) & jnp.isfinite(log)).all(0)

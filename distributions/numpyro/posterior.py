@@ -91,7 +91,8 @@ class Posterior(VariationalResult):
             )
         groups = {name: jax.tree.map(np.asarray, group) for name, group in groups.items() if group}
         is_old = arviz.__version__.startswith("0.")
-        return arviz.from_dict(**groups) if is_old else arviz.from_dict(groups)
+        from_dict: Any = arviz.from_dict  # Its arguments changed in ArviZ 1.
+        return from_dict(**groups) if is_old else from_dict(groups)
 
     @property
     def _joint(self) -> Joint:

@@ -19,7 +19,7 @@ _PAIRS = (
     (constraints.lower_cholesky, theirs.lower_cholesky),
     (constraints.corr_cholesky, theirs.corr_cholesky),
 )
-_STRUCTURED = {type(ours): same for ours, same in _PAIRS}
+_STRUCTURED: dict[type, Any] = {type(ours): same for ours, same in _PAIRS}
 _BY_BOUNDS = {(0.0, math.inf): theirs.positive, (0.0, 1.0): theirs.unit_interval}
 
 

@@ -97,7 +97,8 @@ class BijectorTransform(transforms.Transform):
     def eq(self, other: object, static: bool = False) -> Any:
         if not isinstance(other, BijectorTransform):
             return False
-        (ours, structure), (others, other_structure) = map(jax.tree.flatten, (self, other))
+        flattened: Any = map(jax.tree.flatten, (self, other))
+        (ours, structure), (others, other_structure) = flattened
         if structure != other_structure:
             return False
         pairs = zip(ours, others, strict=True)

@@ -59,7 +59,7 @@ def calibration(
     if not isinstance(model, Distribution | TableDensity):
         raise TypeError("calibration takes a Distribution or a TableDensity, and then the data.")
     key = jax.random.key(0) if key is None else key
-    find = _table_ranks if isinstance(model, TableDensity) else _distribution_ranks
+    find: Any = _table_ranks if isinstance(model, TableDensity) else _distribution_ranks
     ranks, joint = find(model, data, condition, columns, draws, key)
     axes = subplots(1, 2, figsize=(8, 3.6)) if axes is None else np.asarray(axes).ravel()
     if len(axes) != 2:
@@ -134,7 +134,11 @@ def _table_ranks(
 
 
 def _with_gaps(cells: Any) -> np.ndarray:
-    return np.where(cells.missing, None, cells.values) if cells.missing.any() else cells.values
+    return (
+        np.where(cells.missing, np.array(None), cells.values)
+        if cells.missing.any()
+        else cells.values
+    )
 
 
 def _chosen(names: list[Name], columns: Any) -> list[Name]:
@@ -181,7 +185,7 @@ def _histograms(ax: Axes, ranks: dict[str, np.ndarray]) -> None:
 def _coverage(ax: Axes, ranks: dict[str, np.ndarray], joint: np.ndarray | None) -> None:
     ax.fill_between(_LEVELS, *_band(ranks, _LEVELS), color="0.9")
     # The smallest region that holds a row has this probability.
-    curves = [(name, np.abs(2 * values - 1), None) for name, values in ranks.items()]
+    curves: list[Any] = [(name, np.abs(2 * values - 1), None) for name, values in ranks.items()]
     curves += [] if joint is None else [("joint", joint, "black")]
     lines = [
         ax.plot(_LEVELS, (needed[:, None] <= _LEVELS).mean(0), color=color, label=name)[0]

@@ -45,7 +45,7 @@ class _Observed(NamedTuple):
             condition = dict(zip(known, rows.T, strict=True))
         values, rows = read_array(data, "data"), read_array(condition, "condition")
         rows = rows[:, None] if rows.ndim == 1 else rows
-        if values.shape[1:] not in [(), (1,)] or rows.shape != values.shape[:1] + shape:
+        if values.shape[1:] not in [(), (1,)] or rows.shape != values.shape[:1] + (shape or ()):
             raise ValueError(
                 f"{owner} needs one value and one condition of shape {shape} for each row, got "
                 f"the shapes {values.shape} and {np.shape(condition)}."
@@ -61,7 +61,7 @@ class _Observed(NamedTuple):
         if feature is None and len(self.features) == 1:
             return 0
         for known in (self.features, [*range(len(self.features))]):
-            if feature in known:
+            if feature is not None and feature in known:
                 return known.index(feature)
         raise ValueError(f"{argument} must be one of {listing(self.features)}, got {feature!r}.")
 

@@ -83,7 +83,8 @@ def bands(
         curves = np.repeat(curves, 3, axis=1)
     # Matplotlib has no axis for durations.
     x, y, grid, curves = (
-        a / np.timedelta64(1, "s") if a.dtype.kind == "m" else a for a in (x, y, grid, curves)
+        np.divide(a, np.timedelta64(1, "s")) if a.dtype.kind == "m" else a
+        for a in (x, y, grid, curves)
     )
 
     ax = subplots() if ax is None else ax

@@ -41,7 +41,7 @@ class LinearBasis(Module):
         for column in np.flatnonzero(np.abs(np.diag(triangle)) < 100 * np.finfo(dtype).eps):
             what = "a linear function of those before it" if spread[column] else "constant"
             raise ValueError(
-                f"fit: column {names[column]!r} of the condition is {what}, so a linear term "
+                f"fit: column {names[int(column)]!r} of the condition is {what}, so a linear term "
                 "cannot tell its effect. Leave it out: Conditional has intercepts of its own."
             )
         return cls(columns[0] + shares @ steps, np.linalg.inv(triangle) / spread[:, None])
@@ -156,6 +156,6 @@ def _check_digits(columns: np.ndarray, dtype: np.dtype, names: Sequence[Any]) ->
         lost = np.abs(columns.astype(dtype) - columns).max(0)
     for column in np.flatnonzero((lost > 0.01 * columns.std(0)) & (np.ptp(columns, axis=0) > 0)):
         raise ValueError(
-            f"fit: column {names[column]!r} of the condition is so far from zero that {dtype} "
+            f"fit: column {names[int(column)]!r} of the condition is so far from zero that {dtype} "
             "rounds it by over 1% of its spread. Subtract its mean, or enable float64."
         )

@@ -139,8 +139,8 @@ def _cardinal_splines(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     # Beyond each end, one piece goes straight on, and in the next a parabola levels off.
     first, last = cubics[0, 0], np.array([1, 2, 3]) @ cubics[:, -1]
-    before = np.multiply.outer([[0, 1], [0.5, 0], [0, 0]], first)
-    after = np.multiply.outer([[1, 1], [0, -0.5], [0, 0]], last)
+    before = np.multiply.outer(np.array([[0, 1], [0.5, 0], [0, 0]]), first)
+    after = np.multiply.outer(np.array([[1, 1], [0, -0.5], [0, 0]]), last)
     return np.concatenate([before, cubics, after], 1), roughness
 
 

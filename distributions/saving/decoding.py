@@ -11,13 +11,8 @@ from bijectors import Scan, internal
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
 from bijectors.core.module import members
-from distributions.saving.schema import (
-    MAX_DEPTH,
-    MAX_EMPTY_EXTENT,
-    MAX_MODULES,
-    library_classes,
-    named_constraints,
-)
+from distributions.saving.names import CLASSES
+from distributions.saving.schema import MAX_DEPTH, MAX_EMPTY_EXTENT, MAX_MODULES, named_constraints
 from distributions.table import TableDensity
 
 
@@ -26,7 +21,6 @@ class Decoder:
 
     def __init__(self, tensors: Mapping[str, np.ndarray], classes: Mapping[str, type]) -> None:
         self._unused, self._user_classes = dict(tensors), classes
-        self._library_classes = library_classes()
         self.narrowed = False  # Whether float64 parameters were rounded because x64 is off.
 
     def model(self, architecture: Any) -> Any:
@@ -51,9 +45,9 @@ class Decoder:
             case {"dict": dict(entries)}:
                 return self._entries(entries, depth)
             case {"class": str(name), "fields": dict(fields)}:
-                if name not in self._library_classes:
+                if name not in CLASSES:
                     raise ValueError(f"this release has no class named {name!r}")
-                return self._module(self._library_classes[name], fields, depth)
+                return self._module(CLASSES[name], fields, depth)
             case {"user_class": str(name), "fields": dict(fields)}:
                 if name not in self._user_classes:
                     raise ValueError(f"it needs the class {name!r}; pass it in classes=")

@@ -11,7 +11,8 @@ from bijectors import internal
 from bijectors.arrays import is_traced
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
-from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints, stored_name
+from distributions.saving.names import NAMES
+from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
 from distributions.table import TableDensity
 
 
@@ -64,7 +65,7 @@ class Encoder:
 
     def _class(self, cls: type) -> dict[str, str]:
         if is_ours(cls):
-            return {"class": stored_name(cls)}
+            return {"class": NAMES[cls]}
         if self.classes.setdefault(cls.__name__, cls) is not cls:
             raise ValueError(f"it holds two different classes named {cls.__name__}")
         return {"user_class": cls.__name__}

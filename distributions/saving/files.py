@@ -14,15 +14,8 @@ from bijectors import Module
 from distributions.saving.decoding import Decoder
 from distributions.saving.encoding import Encoder
 from distributions.saving.migrations import migrated
-from distributions.saving.schema import (
-    FORMAT,
-    MAX_DEPTH,
-    MAX_HEADER_BYTES,
-    VERSION,
-    checksum,
-    is_ours,
-    stored_name,
-)
+from distributions.saving.names import NAMES
+from distributions.saving.schema import FORMAT, MAX_DEPTH, MAX_HEADER_BYTES, VERSION, checksum
 from distributions.table import TableDensity
 from distributions.training.atomic import write_atomically
 
@@ -80,7 +73,7 @@ def load(path: str | os.PathLike[str], *, classes: Iterable[type] = ()) -> Any:
         metadata, tensors = _read(os.path.expanduser(path))
         decoder = Decoder(tensors, known)
         ancestors = {
-            name: [stored_name(base) for base in cls.__mro__ if is_ours(base)]
+            name: [NAMES[base] for base in cls.__mro__ if base in NAMES]
             for name, cls in known.items()
         }
         architecture = _parse(metadata["architecture"])

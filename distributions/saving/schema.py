@@ -1,12 +1,11 @@
 """What the writer and the reader of the file format agree on."""
 
-import inspect
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from bijectors import Module, constraints, internal
+from bijectors import constraints, internal
 
 FORMAT = "bijectors"
 VERSION = 2
@@ -19,24 +18,6 @@ MAX_EMPTY_EXTENT = 2**16  # An empty tensor's other axes cost a file nothing.
 def is_ours(cls: type) -> bool:
     """Whether a class belongs to this library, and so loads without `classes=`."""
     return cls.__module__.partition(".")[0] in ("bijectors", "distributions")
-
-
-def _descendants(cls: type) -> Iterator[type]:
-    children: list[type] = cls.__subclasses__()
-    for child in children:
-        yield child
-        yield from _descendants(child)
-
-
-def stored_name(cls: type) -> str:
-    """The name that files use for one of the library's classes."""
-    return vars(cls).get("_stored_name", cls.__name__)
-
-
-def library_classes() -> dict[str, type]:
-    """The library's own modules, by the names that files use."""
-    ours = (c for c in _descendants(Module) if is_ours(c) and not inspect.isabstract(c))
-    return {stored_name(c): c for c in ours}
 
 
 def named_constraints() -> dict[str, constraints.Constraint]:

@@ -202,4 +202,4 @@ class Constrain(Bijector):
         entries = zip(self.layout._bijectors, _cut(x, shapes), shapes, strict=True)
         results = [getattr(b, method)(part, event_ndims=len(shape)) for b, part, shape in entries]
         values, log_dets = zip(*results, strict=True)
-        return _join(values, x.shape[:-1]), sum(log_dets)
+        return _join(values, x.shape[:-1]), sum(log_dets[1:], log_dets[0])

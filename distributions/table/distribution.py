@@ -134,10 +134,8 @@ class TableDistribution(Distribution):
         chains = {k.removeprefix("chain_"): x for k, x in arrays.items() if k.startswith("chain_")}
         chains["order"] = jnp.asarray(self.orders.array)
         chains["member"] = jnp.arange(len(self.orders)) // (len(self.orders) // len(self.weights))
-        layout, cells = (
-            cls(*(arrays[name] for name in cls._fields)) for cls in (Layout, Spreading)
-        )
-        return layout, cells, chains
+        layout = Layout(*(arrays[name] for name in Layout._fields))
+        return layout, Spreading(*(arrays[name] for name in Spreading._fields)), chains
 
     def _given(self, condition: Array | None, shape: Shape) -> Array:
         if condition is None:

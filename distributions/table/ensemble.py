@@ -145,7 +145,7 @@ def _units(model: TableModel, rows: Encoded) -> float:
 
 def _dropout(rng: np.random.Generator, model: TableModel, recipe: _Recipe) -> np.ndarray:
     shape = len(model.hidden), max(model.hidden), 8 * recipe.settings.batch_size
-    return np.float32((rng.random(shape) >= recipe.dropout) / (1 - recipe.dropout))
+    return ((rng.random(shape) >= recipe.dropout) / (1 - recipe.dropout)).astype(np.float32)
 
 
 def _validator(
@@ -183,7 +183,7 @@ def _orders(
     """Random orders and their reverses. Columns that the others determine come last."""
     last = _determined(model, gaussians)
     free = [i for i in range(len(model.modelled)) if i not in last]
-    orders = []
+    orders: list[list[int]] = []
     for _ in range(count):
         orders.append(orders[-1][::-1] if len(orders) % 2 else rng.permutation(free).tolist())
     count = min(count, math.factorial(min(len(free), 4)))
@@ -194,7 +194,8 @@ def _determined(model: TableModel, gaussians: Gaussians) -> list[int]:
     """Sums rather than their terms, since any terms have a sum, but not the other way round."""
     covariance = np.tensordot(gaussians.shares[1:], gaussians.covariance[1:], 1)
     precision = np.linalg.inv(covariance / np.outer(gaussians.spread, gaussians.spread))
-    columns, last = model.layout.feature_column, []
+    columns = model.layout.feature_column
+    last: list[int] = []
     while True:
         sharpness = np.diag(precision) * (columns < len(model.modelled))
         if sharpness[i := int(sharpness.argmax())] < 1 / _EXACT:

@@ -111,8 +111,10 @@ def log_probs(
     """The log-density of each target of `part`, in standard units: `(columns, rows)`."""
     columns, smooth, atoms = part
     rate = 1 / mixtures.scale
-    start = (by_component(*targets.start[:, smooth], xp) - mixtures.loc) * rate
-    stretch = by_component(*targets.stretch[:, smooth], xp) * rate
+    start = (
+        by_component(targets.start[0, smooth], targets.start[1, smooth], xp) - mixtures.loc
+    ) * rate
+    stretch = by_component(targets.stretch[0, smooth], targets.stretch[1, smooth], xp) * rate
     mass = cell_density(start, stretch, layout.step[: layout.smooth][smooth], xp)
     density = (mixtures.weight * mass).sum(0)
     membership = layout.membership[columns, atoms]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -106,7 +106,7 @@ class TableModel:
 
     def fill(self, rng: np.random.Generator, values: np.ndarray) -> None:
         """Replace the unknown modelled cells with one joint draw for each row."""
-        chains = rng.integers(len(self._chains), size=values.shape[1])
+        chains = rng.integers(len(self._chains), size=(len(values[0]),))
         chains[~np.isnan(values[: len(self.modelled)]).any(0)] = -1
         for chain, (member, order) in enumerate(self._chains):
             for block in _blocks(np.flatnonzero(chains == chain)):
@@ -138,7 +138,7 @@ class TableModel:
     def _part(self, i: int) -> Part:
         return Part(slice(i, i + 1), slice(i, i + 1), slice(*self.first_atoms[i : i + 2]))
 
-    def _mixture(self, member: int, rows: Encoded, features: tuple, i: int) -> Mixtures:
+    def _mixture(self, member: int, rows: Encoded, features: tuple[Any, Any], i: int) -> Mixtures:
         layout, gaussians, part = self.layout, self.members[member].gaussians, self._part(i)
         beliefs = gaussians.given(*features, rows.known[layout.feature_column])
         context = network.make_context(
@@ -150,7 +150,12 @@ class TableModel:
         )
 
     def _chain(
-        self, member: int, order: np.ndarray, rows: Encoded, features: tuple, targets: Targets
+        self,
+        member: int,
+        order: np.ndarray,
+        rows: Encoded,
+        features: tuple[Any, Any],
+        targets: Targets,
     ) -> np.ndarray:
         """The log-density in one order, which skips the unknown cells."""
         so_far = rows._replace(known=rows.known.copy())

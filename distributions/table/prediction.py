@@ -94,7 +94,9 @@ class Prediction:
         if isinstance(column, Number):
             if column.smooth:
                 first, last = (
-                    np.rint(column.grid.index(column.seen)) if column.grid.step else (0, np.inf)
+                    np.rint(column.grid.position(np.array(column.seen)))
+                    if column.grid.step
+                    else (0, np.inf)
                 )
                 if last - first >= MAX_CATEGORIES:
                     raise ValueError(
@@ -149,7 +151,7 @@ class Prediction:
     def _cdf(self, mixture: Mixtures, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
         column, smooth = self._column, self._smooth(mixture)
         if isinstance(column, Number) and column.grid.step:
-            x = column.grid.value(np.floor(column.grid.index(x) + 1e-3))
+            x = column.grid.value(np.floor(column.grid.position(x) + 1e-3))
         elif isinstance(column, Number) and column.atoms:
             atom = column.atom_of(x)
             x = np.where(atom < 0, x, levels[atom])

@@ -113,7 +113,7 @@ def _point_masses(values: np.ndarray, counts: np.ndarray, grid: Grid) -> np.ndar
     common = np.flatnonzero(counts >= max(5, counts.sum() / 1000))
     offsets = np.array([-3, -2, -1, 1, 2, 3])
     if grid.step:
-        index = np.rint(grid.index(values))
+        index = np.rint(grid.position(values))
         wanted = index[common, None] + offsets
         found = np.minimum(np.searchsorted(index, wanted), len(index) - 1)
         around = np.where(index[found] == wanted, counts[found], 0)
@@ -139,4 +139,4 @@ def _wall(values: np.ndarray, counts: np.ndarray, grid: Grid, bound: float, scal
         bound = 0.0
     if not (grid.step and math.isfinite(bound)):
         return bound
-    return float(grid.value(np.floor(grid.index(bound) + 1e-6) + 1))
+    return float(grid.value(np.floor(grid.position(bound) + 1e-6) + 1))

@@ -49,7 +49,7 @@ class Grid(NamedTuple):
     origin: float = 0.0
     digits: int = -1
 
-    def index(self, x: np.ndarray | float) -> np.ndarray:
+    def position(self, x: np.ndarray | float) -> np.ndarray:
         """The position of `x` in steps, which is whole for a value on the grid."""
         return (np.asarray(x) - self.origin) / self.step
 
@@ -60,7 +60,7 @@ class Grid(NamedTuple):
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """The closest values on the grid; `x` itself if there is no grid."""
-        return self.value(np.rint(self.index(x))) if self.step else x
+        return self.value(np.rint(self.position(x))) if self.step else x
 
 
 def find_grid(x: np.ndarray, scale: float, precision: float) -> Grid:

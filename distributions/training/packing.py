@@ -42,7 +42,7 @@ class Packing:
             return vector
         sizes = list(map(math.prod, self.shapes))
         if isinstance(vector, jax.core.Tracer):
-            parts = jax.lax.split(vector, sizes)
+            parts: Any = jax.lax.split(vector, sizes)
         else:
             parts = np.split(to_host(vector), np.cumsum(sizes)[:-1])
         shaped = (part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True))

@@ -1,7 +1,7 @@
 """Models that between them hold every class that a file can name.
 
-`python -m tests.released.specimens` adds the missing ones to the folder of the
-present format version. Files that are there stay as they are: later releases have to open them.
+`python -m tests.released.specimens` adds to the folder of the present format version those that no
+older file stands for. Files that are there stay as they are: later releases have to open them.
 """
 
 import functools
@@ -18,6 +18,7 @@ from bijectors import constraints
 from distributions.saving.schema import VERSION
 from tests.contract.catalog import Case, all_cases, evaluate, noise
 from tests.released import saturated
+from tests.released.fits import SMALL, data
 
 FOLDER = Path(__file__).parent / "models"
 
@@ -55,6 +56,58 @@ def cases():
         "biject_to-hyperboloid": Case(lambda: b.biject_to(constraints.hyperboloid), event=(2,)),
         "Coupling-own_network": Case(lambda: b.Coupling(key, 2, conditioner=own_network), (2,)),
         "Transformed-coupling_flow": Case(lambda: d.coupling_flow(key, 3, layers=2, hidden=(2,))),
+        **{
+            f"Transformed-{name}": Case(functools.partial(embedded, network, shape))
+            for name, (network, shape) in {
+                "set": (b.networks.SetEncoder, (3, 2)),
+                "series": (b.networks.SeriesEncoder, (8, 2)),
+                "image": (b.networks.ConvNet, (4, 4, 2)),
+            }.items()
+        },
+        "Transformed-flattened": Case(
+            lambda: d.coupling_flow(key, 2, condition_shape=(2, 2), **SMALL)
+        ),
+        "Transformed-angles": Case(lambda: d.coupling_flow(key, 3, periodic=(1,), **SMALL)),
+        "ContinuousFlow": Case(lambda: d.continuous_flow(key, 2, hidden=(3,), steps=4)),
+        "Conditional-network": Case(lambda: d.Conditional(key, d.Normal(), 2, terms="network")),
+    }
+
+
+def embedded(network, shape):
+    key = jax.random.key(0)
+    embedding = network(key, 2, 2, hidden=(2,))
+    return d.coupling_flow(key, 2, embedding=embedding, condition_shape=shape, **SMALL)
+
+
+def fitted():
+    """For each name, a function that returns a fitted model, and rows and conditions to score."""
+    (u, v, w), key = data(), jax.random.key(0)
+    x, decades = np.column_stack([u, u * u + v / 4]), np.exp(5 * (u + w / 2))[:, None]
+    layout = d.Layout({"level": (), "shares": (constraints.simplex, (3,))})
+    named = {"level": u[:4], "shares": np.array([[0.2, 0.3, 0.5]] * 4)}
+
+    def fit(model, x):
+        return d.fit(key, model, x, condition=decades, progress=False).model, x[:4], decades[:4]
+
+    def mixed():
+        table = saturated.bounded_table() | {"gaps": np.where(v > 0.5, np.nan, u)}
+        density = d.fit_density(key, table, missing="keep", hidden=(4,), progress=False)
+        return density, {name: column[v < 0.5][:6] for name, column in table.items()}, None
+
+    return {
+        "fitted-decades": lambda: fit(d.coupling_flow(key, 2, condition_features=1, **SMALL), x),
+        "fitted-splines": lambda: fit(d.Conditional(key, d.SinhArcsinhNormal(), 1), x[:, 1]),
+        "Structured": lambda: (
+            d.Structured(d.MultivariateNormal(u[:3], np.eye(3)), layout),
+            named,
+            None,
+        ),
+        "TableDensity-mixed": mixed,
+        "TableDistribution": lambda: (
+            d.fit_density(key, x, hidden=(3,), progress=False).distribution,
+            x[:4],
+            None,
+        ),
     }
 
 
@@ -71,6 +124,8 @@ def table():
 def outputs(model, x, condition):
     if isinstance(model, d.TableDensity):
         return [model.log_prob(x)]
+    if isinstance(model, d.Structured):
+        return [model.log_prob({name: np.float32(values) for name, values in x.items()})]
     condition = None if condition is None else np.float32(condition)
     return jax.jit(evaluate)(model, np.float32(x), condition)
 
@@ -86,11 +141,18 @@ def main():
     folder = FOLDER / f"version_{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
     for name, case in cases().items():
-        if not (path := folder / f"{name}.safetensors").exists():
+        path = folder / f"{name}.safetensors"
+        stored = (d.load(old, classes=CLASSES) for old in FOLDER.glob(f"*/{path.name}"))
+        if not path.exists() and jax.tree.structure(case.model) not in map(
+            jax.tree.structure, stored
+        ):
             write(path, case.model, case.x, case.condition)
     for name, (make, x, condition) in saturated.models().items():
+        if not any(FOLDER.glob(f"*/{name}.safetensors")):
+            write(folder / f"{name}.safetensors", make(), x, condition)
+    for name, make in fitted().items():
         if not (path := folder / f"{name}.safetensors").exists():
-            write(path, make(), x, condition)
+            write(path, *make())
     if not (path := folder / "TableDensity.safetensors").exists():
         options = {"given": ["kind", "dose"], "supports": {"count": constraints.positive}}
         model = d.fit_density(jax.random.key(0), table(), members=1, hidden=(3,), **options)

@@ -1,5 +1,7 @@
 """Files that a release wrote keep opening, and keep their meaning."""
 
+import importlib
+import inspect
 import json
 import re
 import subprocess
@@ -10,8 +12,12 @@ import jax
 import numpy as np
 import pytest
 
+from bijectors import Module
 from distributions import load, save
-from distributions.saving.schema import VERSION, library_classes
+from distributions.saving.migrations import migrated
+from distributions.saving.names import CLASSES as STORED
+from distributions.saving.names import NAMES
+from distributions.saving.schema import VERSION, is_ours
 from tests.distributions.saving.editing import read
 from tests.released.fits import KEY
 from tests.released.specimens import CLASSES, FOLDER, outputs, table
@@ -53,9 +59,20 @@ def test_a_model_of_version_1_is_saved_again_whole(name, tmp_path):
 
 
 def test_every_class_has_a_file():
-    present = FOLDER.glob(f"version_{VERSION}/*.safetensors")
-    text = "".join(read(path)[0]["architecture"] for path in present)
-    assert set(library_classes()) - set(re.findall(r'"class":"(\w+)"', text)) == {"Lambda"}
+    headers = (read(path)[0] for path in FILES)
+    text = str([migrated(json.loads(h["architecture"]), int(h["version"]), {}) for h in headers])
+    assert set(STORED) - set(re.findall(r"'class': '(\w+)'", text)) == {"Lambda"}
+
+
+def test_every_class_that_holds_only_data_has_a_stored_name():
+    def descendants(cls):
+        return {cls}.union(*map(descendants, cls.__subclasses__()))
+
+    importlib.import_module("distributions.numpyro")
+    ours = {cls for cls in descendants(Module) if is_ours(cls) and not inspect.isabstract(cls)}
+    bases = {"Module", "Trainable"}
+    foreign = {"AnyModel", "Fixed", "ForeignNetwork", "FromNumPyro"}
+    assert {cls.__name__ for cls in ours - set(NAMES)} == bases | foreign
 
 
 @pytest.mark.slow

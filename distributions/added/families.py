@@ -1,3 +1,0 @@
-"""`{class name: {new field: None, or a JSON constant}}`."""
-
-ADDED: dict[str, dict[str, object]] = {}

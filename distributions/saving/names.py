@@ -1,0 +1,83 @@
+"""The names by which files know the library's classes.
+
+A public class goes by its public name, which is permanent. An internal one is listed here, so it
+can be renamed or moved with no change to any file.
+"""
+
+import inspect
+
+import bijectors
+from bijectors import Module, networks
+from bijectors.elementwise.probit_box import ProbitBox
+from bijectors.hyperbolic.exp_map import OntoHyperboloid
+from bijectors.hyperbolic.poincare import OntoBall
+from bijectors.networks.conditioner import Conditioner
+from bijectors.networks.convolution import ImageConditioner
+from bijectors.networks.dense import Dense
+from bijectors.networks.embeddings import Flatten
+from bijectors.networks.user_network import UserNetwork
+from bijectors.networks.velocity import VelocityField
+from bijectors.neural import cylinder
+from bijectors.neural.block_autoregressive import BlockDense
+from bijectors.neural.conditions import ConditionUnits
+from bijectors.neural.warp import ConditionWarp
+from bijectors.recurrent import cells
+from bijectors.recurrent.linear_path import LinearPath
+from bijectors.recurrent.normal_scores import NormalScores
+from bijectors.supports import OntoInterval
+from distributions import composite, families, flows, regression, structured
+from distributions.flows.continuous import ContinuousFlow
+from distributions.flows.periodic import AnglesAndNormals
+from distributions.regression import bases
+from distributions.regression.splines import SplineBasis
+from distributions.regression.terms import Term
+from distributions.structured.layout import Constrain
+from distributions.table.distribution import TableDistribution
+from distributions.table.version_1.regression import Regression
+
+_INTERNAL: dict[str, type] = {
+    "AnglesAndNormals": AnglesAndNormals,
+    "Bases": bases.Bases,
+    "BlockDense": BlockDense,
+    "ConditionUnits": ConditionUnits,
+    "ConditionWarp": ConditionWarp,
+    "Conditioner": Conditioner,
+    "Constrain": Constrain,
+    "ContinuousFlow": ContinuousFlow,
+    "CylinderLayer": cylinder.CylinderLayer,
+    "Dense": Dense,
+    "Flatten": Flatten,
+    "GRUCell": cells.GRUCell,
+    "ImageConditioner": ImageConditioner,
+    "LSTMCell": cells.LSTMCell,
+    "LinearBasis": bases.LinearBasis,
+    "LinearPath": LinearPath,
+    "MILSTMCell": cells.MILSTMCell,
+    "NetworkBasis": bases.NetworkBasis,
+    "NormalScores": NormalScores,
+    "OntoBall": OntoBall,
+    "OntoHyperboloid": OntoHyperboloid,
+    "OntoInterval": OntoInterval,
+    "Periodic": cylinder.Periodic,
+    "ProbitBox": ProbitBox,
+    "ReLUCell": cells.ReLUCell,
+    "Regression": Regression,
+    "SplineBasis": SplineBasis,
+    "TableDistribution": TableDistribution,
+    "TanhCell": cells.TanhCell,
+    "Term": Term,
+    "UnitsOfReals": cylinder.UnitsOfReals,
+    "UserNetwork": UserNetwork,
+    "VelocityField": VelocityField,
+}
+
+CLASSES = _INTERNAL | {
+    name: value
+    for package in (bijectors, networks, composite, families, flows, regression, structured)
+    for name in package.__all__
+    if inspect.isclass(value := getattr(package, name))
+    and issubclass(value, Module)
+    and value is not Module
+    and not inspect.isabstract(value)
+}
+NAMES = {cls: name for name, cls in CLASSES.items()}
