@@ -17,30 +17,39 @@ plugins:
             merge_init_into_class: true
 nav:
   - index.md
-  - Using:
+  - Basics:
+      - introduction.md
       - conventions.md
       - fitting.md
-      - regression.md
+      - families.md
+      - plots.md
+      - migrating.md
+  - Flows:
       - flows.md
-      - simulation.md
       - continuous-flows.md
       - angles-and-images.md
       - layers.md
+      - hyperbolic.md
+  - Tasks:
+      - regression.md
       - tables.md
-      - plots.md
+      - posteriors.md
+      - simulation.md
       - probabilistic-models.md
       - time-series.md
-      - hyperbolic.md
+  - Extending and running:
       - writing-a-bijector.md
+      - writing-a-distribution.md
       - file-format.md
       - devices.md
       - scale.md
-      - migrating.md
   - Measurements:
       - accuracy.md
       - speed/index.md
+      - speed/first-calls.md
       - speed/sinh-arcsinh.md
       - speed/flows.md
+      - speed/tables.md
       - speed/gpu.md
   - API:
       - api/bijectors.md
