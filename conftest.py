@@ -1,6 +1,7 @@
 """Fixtures shared by the tests and the docstring examples."""
 
 import gc
+import itertools
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 jax.config.update("jax_num_cpu_devices", 4)  # For the tests of sharding.
 gc.set_threshold(100_000)  # Tracing makes many objects, and each collection walks all JAX's caches.
+_tests_run = itertools.count()
 
 
 def pytest_addoption(parser):
@@ -33,6 +35,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group") and "end_to_end" not in item.path.parts:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+@pytest.fixture(autouse=True)
+def room_to_compile():
+    """Compiled kernels are memory maps, and XLA crashes at Linux's limit of 65,530 of them."""
+    maps = Path("/proc/self/maps")
+    if next(_tests_run) % 4 == 0 and maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

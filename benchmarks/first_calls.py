@@ -29,8 +29,14 @@ def run(job, side, source=ROOT, cache=None):
     return json.loads(done.stdout)
 
 
-def row(job, release):
-    old, new, peer = run(job, "ours", release), run(job, "ours"), run(job, "peer")
+def best(reports):
+    """The least of each time. The other entries are the same in every round."""
+    return {name: min(report[name] for report in reports) for name in reports[0]}
+
+
+def row(job, release, rounds):
+    turns = [(run(job, "ours", release), run(job, "ours")) for _ in range(rounds)]
+    (old, new), peer = map(best, zip(*turns, strict=True)), run(job, "peer")
     with tempfile.TemporaryDirectory() as cache:
         run(job, "once", cache=cache)
         cached = run(job, "once", cache=cache)
@@ -50,12 +56,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"by default all of: {', '.join(JOBS)}")
     parser.add_argument("--release", default="c8ed3b8", help="the commit to compare with")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print_machine()
     with tempfile.TemporaryDirectory() as release:
         archive = subprocess.check_output(["git", "archive", options.release], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-        rows = [row(job, release) for job in options.jobs or JOBS]
+        rows = [row(job, release, options.rounds) for job in options.jobs or JOBS]
     header = ("job", "release", "first call (share)", "other row count (share)", "cached")
     print_table((*header, "programs", "score", "peer: seconds, score"), rows)
 

@@ -6,6 +6,7 @@ Inference". C2ST is a classifier's held-out accuracy at telling 10,000 draws fro
 """
 
 import argparse
+import sys
 import time
 from pathlib import Path
 
@@ -104,6 +105,7 @@ def main():
             paper = TASKS[task][2].get(int(simulations), "")
             figures = f"{np.mean(each):.3f}", " ".join(f"{score:.2f}" for score in each), paper
             rows.append([run, flow, *figures, len(result.losses), *map(round, times)])
+            print(*rows[-1], file=sys.stderr)  # The whole run is long.
     header = ["run", "flow", "C2ST", "each", "the paper's NPE", "steps", "fit, s", "processor, s"]
     print_table(header, rows)
 

@@ -1,5 +1,6 @@
 """The dtype and shape conventions that every object shares."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -105,6 +106,14 @@ def broadcast_batches(owner: object, *shapes: Shape) -> Shape:
 def broadcast_to(x: Array, shape: Shape) -> Array:
     """`jnp.broadcast_to` that leaves an array of the right shape, and its sharding, alone."""
     return x if jnp.shape(x) == shape else jnp.broadcast_to(x, shape)
+
+
+def reshape_event(x: Array, ndims: int, event: Sequence[int]) -> Array:
+    """`x` with `event` for its last `ndims` axes. JAX keeps a sharding only by way of a vector."""
+    batch = split_shape(x.shape, ndims)[0]
+    return (
+        x.reshape(*batch, math.prod(event)).reshape(*batch, *event) if event else x.reshape(batch)
+    )
 
 
 def check_event_shape(owner: object, shape: Sequence[int], event: Sequence[int | None]) -> None:

@@ -29,8 +29,8 @@ class ProbitBox(Increasing):
 
     def _sides(self, lower: Array) -> tuple[Array, Array, Array]:
         """The nearer wall, the direction from it into the box, and half the box's width."""
-        low, high = (jnp.broadcast_to(bound, lower.shape) for bound in (self.low, self.high))
-        return jnp.where(lower, low, high), jnp.where(lower, 1, -1), high / 2 - low / 2
+        wall = jnp.where(lower, self.low, self.high)
+        return wall, jnp.where(lower, 1, -1), self.high / 2 - self.low / 2
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         wall, inward, half = self._sides(x < 0)
@@ -40,9 +40,7 @@ class ProbitBox(Increasing):
         return wall + inward * distance, _log_slope(x, half)
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
-        wall, inward, half = self._sides(
-            y < jnp.broadcast_to(self.low / 2 + self.high / 2, y.shape)
-        )
+        wall, inward, half = self._sides(y < self.low / 2 + self.high / 2)
         info = jnp.finfo(y.dtype)
         share = inward * (y - wall) / half / 2
         share = jnp.where(share > 0, share, info.eps / 4)

@@ -10,6 +10,7 @@ from bijectors.constraints import Constraint
 from bijectors.constraints.manifolds import Ball, ball, hyperboloid
 from bijectors.core import Bijector
 from bijectors.hyperbolic.chart import resized
+from bijectors.math.elementary import log1p
 from bijectors.math.lorentz import lift, squared_norm, time_of
 from bijectors.supports import register
 
@@ -71,7 +72,7 @@ class OntoBall(Bijector):
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
         s = squared_norm(y)
-        return y / jnp.sqrt(1 - s), -(y.shape[-1] + 2) / 2 * jnp.log1p(-s[..., 0])
+        return y / jnp.sqrt(1 - s), -(y.shape[-1] + 2) / 2 * log1p(-s[..., 0])
 
 
 @register

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Shape, check_event_shape
+from bijectors.arrays import Shape, check_event_shape, reshape_event
 from bijectors.core import Bijector
 
 _LONGEST_BY_MATRIX = 256  # Up to here a product is faster than an FFT.
@@ -111,15 +111,15 @@ class Haar(Bijector):
         return (*batch, 2 * height, 2 * width, channels // 4)
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, float]:
-        *batch, height, width, channels = x.shape
-        blocks = x.reshape(*batch, height // 2, 2, width // 2, 2, channels)
+        height, width, channels = x.shape[-3:]
+        blocks = reshape_event(x, 3, (height // 2, 2, width // 2, 2, channels))
         corners = [blocks[..., i, :, j, :] for i in (0, 1) for j in (0, 1)]
         return jnp.concatenate(_butterfly(*corners), -1), 0.0
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, float]:
         a, b, c, d = _butterfly(*jnp.split(y, 4, -1))
         blocks = jnp.stack([jnp.stack([a, b], -2), jnp.stack([c, d], -2)], -4)
-        return blocks.reshape(self.inverse_event_shape(y.shape)), 0.0
+        return reshape_event(blocks, 5, self.inverse_event_shape(y.shape[-3:])), 0.0
 
 
 def _butterfly(*corners: Array) -> list[Array]:

@@ -8,7 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Numbers, Shape, check_event_shape, is_traced, split_shape
+from bijectors.arrays import (
+    Numbers,
+    Shape,
+    check_event_shape,
+    is_traced,
+    reshape_event,
+    split_shape,
+)
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Bijector, Indices, static
 
@@ -125,7 +132,7 @@ class Reshape(Rearrangement):
             )
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, float]:
-        return x.reshape(self.forward_event_shape(x.shape)), 0.0
+        return reshape_event(x, len(self.in_shape), self.out_shape), 0.0
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, float]:
-        return y.reshape(self.inverse_event_shape(y.shape)), 0.0
+        return reshape_event(y, len(self.out_shape), self.in_shape), 0.0

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Numbers, Shape, is_traced
+from bijectors.arrays import Numbers, Shape, is_traced, reshape_event
 from bijectors.core import Bijector, Indices, Module, static
 from bijectors.kernels.products import column
 from bijectors.networks.conditioner import Conditioner
@@ -151,7 +151,7 @@ class Coupling(VectorLayer):
         for part in context:
             planes.append(jnp.moveaxis(part, 0, -1)[..., None, None, :] + image(zero)[..., :1])
         outputs = self.conditioner(jnp.concatenate(planes, -1))
-        outputs = outputs.reshape(*batch, height * width * channels, each)
+        outputs = reshape_event(outputs, 3, (height * width * channels, each))
         return jnp.moveaxis(outputs, (-1, -2), (0, 1))
 
 

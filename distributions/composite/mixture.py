@@ -15,6 +15,7 @@ from bijectors.arrays import Shape, broadcast_batches, last_axes, namespace
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Param, param, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
+from bijectors.math.elementary import log1p
 from bijectors.math.gamma import refined
 from bijectors.parameters import with_values
 from distributions.composite.endings import shared_ending
@@ -225,7 +226,7 @@ class Mixture(Distribution):
 
         # Near 1, only the other tail has the digits.
         rest = mix(False, ~sides)
-        return jnp.where(rest < 0.1, jnp.log1p(-jnp.minimum(rest, 0.5)), mix(True, sides))
+        return jnp.where(rest < 0.1, log1p(-jnp.minimum(rest, 0.5)), mix(True, sides))
 
     def _landmarks(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
         def around(part: Distribution, _: Any, condition: Array | None) -> Array:

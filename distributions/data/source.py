@@ -98,7 +98,7 @@ class Stream:
     def _read(self) -> Iterator[Rows]:
         for number, batch in enumerate(self._batches):
             if isinstance(batch, Mapping) and "data" in batch and set(batch) <= _BATCH_KEYS:
-                batch = Rows(**batch)
+                batch = Rows(**batch)[:3]
             given = Rows(*batch) if isinstance(batch, tuple) and len(batch) <= 3 else Rows(batch)
             if not (
                 rows := _checked(self._expected, given, f" in batch {number}", empty=True)

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param
+from bijectors.math.elementary import log1p
 from bijectors.parameters import with_values
 from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
@@ -45,14 +46,14 @@ class Exponential(Distribution):
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
         z = self.rate * value
         small = jnp.log(-jnp.expm1(-jnp.where(z < 1, z, 1)))
-        large = jnp.log1p(-jnp.exp(-jnp.where(z < 1, 1, z)))
+        large = log1p(-jnp.exp(-jnp.where(z < 1, 1, z)))
         return select(upper, -z, jnp.where(z < 1, small, large))
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
-        return -select(upper, jnp.log(p), jnp.log1p(-p)) / self.rate
+        return -select(upper, jnp.log(p), log1p(-p)) / self.rate
 
     def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
-        log_sf = select(upper, jnp.log(p), jnp.log1p(-p))
+        log_sf = select(upper, jnp.log(p), log1p(-p))
         return self._quantile(p, upper, None), log_sf + jnp.log(self.rate)
 
     def _mean(self) -> Array:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
+from bijectors.math.elementary import log1p
+
 Function = Callable[[Array], Array]
 
 
@@ -25,7 +27,7 @@ def reflected_cdf(left_cdf: Function, z: Array) -> Array:
 def reflected_log_cdf(left_cdf: Function, left_log_cdf: Function, z: Array) -> Array:
     """`log F(z)`."""
     left = fold_left(z)
-    return jnp.where(z > 0, jnp.log1p(-left_cdf(left)), left_log_cdf(left))
+    return jnp.where(z > 0, log1p(-left_cdf(left)), left_log_cdf(left))
 
 
 def reflected_quantile(left_quantile: Function, p: Array) -> Array:

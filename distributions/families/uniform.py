@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from bijectors.arrays import Shape, is_traced, select
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Param, param
+from bijectors.math.elementary import log1p
 from distributions.distribution import Distribution
 
 
@@ -51,7 +52,7 @@ class Uniform(Distribution):
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
         mass, rest = self._tail(value, upper, None), self._tail(value, upper ^ True, None)
-        return jnp.where(mass < 0.5, jnp.log(mass), jnp.log1p(-jnp.where(mass < 0.5, 0, rest)))
+        return jnp.where(mass < 0.5, jnp.log(mass), log1p(-jnp.where(mass < 0.5, 0, rest)))
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
         # Measured from the nearer bound, so that rounding cannot cross either.

@@ -18,6 +18,7 @@ from bijectors.arrays import Shape
 from bijectors.constraints.circle import circle
 from bijectors.core import Param, param
 from bijectors.math.angles import wrap
+from bijectors.math.elementary import log1p
 from bijectors.math.quadrature import decay_rule, negligible_drop
 from bijectors.math.rules import define_partials
 from bijectors.parameters import values_of, with_values
@@ -64,7 +65,7 @@ class VonMises(Distribution):
         sign = jnp.array([1, -1], value.dtype).reshape(2, *[1] * value.ndim)
         below, above = _log_arc(self.concentration, sign * wrap(self.loc), sign * value)
         own, rest = jnp.where(upper, above, below), jnp.exp(jnp.where(upper, below, above))
-        return jnp.where(rest < 0.25, jnp.log1p(-jnp.minimum(rest, 0.5)), own)
+        return jnp.where(rest < 0.25, log1p(-jnp.minimum(rest, 0.5)), own)
 
     def _typical(self, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return jnp.zeros(shape, dtype) + self._mode()

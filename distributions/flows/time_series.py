@@ -198,7 +198,7 @@ class TimeSeriesFlow(Transformed):
         return self if self.lags else super()._fit_start(summary)
 
     def _fit_in_order(self, summary: DataSummary) -> Self:
-        if not self.lags or not self._recurrent._is_fresh:
+        if not self.lags or not internal.is_fresh(self._recurrent):
             return self
         layers = time_series_start.started(self.bijector, summary.within("bijector."))
         return internal.replace_unchecked(self, bijector=layers)

@@ -178,6 +178,7 @@ def _expectations(problem: Problem, arguments: Any) -> tuple[Array, Array, Array
 
 
 @_expectations.defjvp
+@jax.numpy_rank_promotion("allow")  # A rule runs later than the call that allowed it.
 def _expectations_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[Any, Any]:
     # The same sum again with the nodes held still, and without those that overflow or add nothing.
     result = _expectations(problem, *primals)
@@ -196,7 +197,7 @@ def _expectations_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[An
         total = (weights * terms.value * jnp.exp(log)).sum((1, 2))
         return total[1:] / total[0]
 
-    with jax.debug_nans(False), jax.numpy_rank_promotion("allow"):
+    with jax.debug_nans(False):
         seen = evaluate(jax.lax.stop_gradient(primals[0]), w)
         matters = (seen.log - peak[:, None, None]).max(0) > 2 * math.log(epsilon(w))
         used = matters & jnp.isfinite(seen.point.y) & (weights > 0)

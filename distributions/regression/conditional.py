@@ -143,7 +143,7 @@ class Conditional(Distribution):
             return support
         # With no conditions at all, a bound that follows them is empty.
         none = jax.ShapeDtypeStruct((0, *self.batch_shape, self.condition_features), self.dtype)
-        bounds = jax.eval_shape(lambda model, c: jax.tree.leaves(model._at(c).support), self, none)
+        bounds = jax.eval_shape(lambda model, c: jax.tree.leaves(_at(model, c).support), self, none)
         fixed = all(math.prod(bound.shape) for bound in bounds)
         return support if fixed else internal.over_events(real, len(self.event_shape))
 

@@ -66,6 +66,8 @@ def soft_clip(x, low, high):
         y, log_slope = soft_clip(-x, -high, -low)
         return -y, log_slope
     a, b = exp(x - low), exp(x - high)
+    if x.value - 100 > low.value:  # Here `a` is huge, and its terms would cancel.
+        return x + log(1 + 1 / a) - log(1 + b), log(1 / (1 + 1 / a) - b / (1 + b))
     return low + log(1 + a) - log(1 + b), log((a - b) / ((1 + a) * (1 + b)))
 
 

@@ -14,7 +14,14 @@ from bijectors import (
     constraints,
     unconstrain,
 )
-from distributions import StandardNormal, Transformed, WrappedNormal, fit
+from distributions import (
+    Independent,
+    Normal,
+    StandardNormal,
+    Transformed,
+    WrappedNormal,
+    fit,
+)
 from tests.bijectors.hyperbolic import reference
 
 ORIGIN = np.array([1.5, 1.0, -0.5])
@@ -170,3 +177,11 @@ def test_half_precision_rounding_does_not_take_a_point_off_the_manifold():
     dist = WrappedNormal(ORIGIN, 1.0)
     expected = [dist.log_prob(lift([0.3, 1.7])), -np.inf]
     np.testing.assert_allclose(dist.log_prob(points), expected, rtol=0.01)
+
+
+def test_a_model_on_the_hyperboloid_with_no_origin_is_fitted():
+    onto = biject_to(constraints.hyperboloid)
+    tangents = np.random.default_rng(0).normal([0.5, -0.2], 0.3, (400, 2))
+    model = Transformed(Independent(Normal(np.zeros(2), np.ones(2))), onto)
+    found = fit(jax.random.key(0), model, onto.forward(tangents)).model.base.base
+    np.testing.assert_allclose(found.loc, tangents.mean(0), atol=1e-3)
