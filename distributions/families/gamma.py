@@ -57,8 +57,10 @@ class Gamma(Distribution):
         return jnp.maximum(scaled_exp(t, a, self.rate), jnp.finfo(dtype).tiny), log_prob
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
-        log_z = jnp.log(value) + jnp.log(self.rate)
-        return log_gamma_tail(self.concentration, self.rate * value, log_z, upper)
+        z, rough = self.rate * value, jnp.log(value) + jnp.log(self.rate)
+        # The two logarithms may cancel, but they outlast the product's overflow and underflow.
+        log_z = gamma.refined(rough, jnp.where(jnp.abs(rough) < 80, jnp.log(z), rough))
+        return log_gamma_tail(self.concentration, z, log_z, upper)
 
     def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
         a = self.concentration

@@ -31,7 +31,6 @@ from distributions.flows.periodic import AnglesAndNormals
 from distributions.regression import bases
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
-from distributions.structured.layout import Constrain
 from distributions.table.distribution import TableDistribution
 from distributions.table.version_1.regression import Regression
 
@@ -42,7 +41,6 @@ _INTERNAL: dict[str, type] = {
     "ConditionUnits": ConditionUnits,
     "ConditionWarp": ConditionWarp,
     "Conditioner": Conditioner,
-    "Constrain": Constrain,
     "ContinuousFlow": ContinuousFlow,
     "CylinderLayer": cylinder.CylinderLayer,
     "Dense": Dense,

@@ -124,7 +124,9 @@ def _advance(
             moved[i] -= 0.1 * np.clip(slopes[i], -1, 1) * lengths[i]
             if not (probe := surface(moved)[0]) < lowest - noise:
                 position.held[i], position.finished = True, False
-                position.at_edge |= not np.isfinite(probe) or bool(abs(slopes[i]) > 0.75)
+                # Where every row is at its own optimum, the slope is rounding over rounding.
+                real = abs(slopes[i]) > 8 * epsilon * lengths[i]
+                position.at_edge |= bool(real and (not np.isfinite(probe) or abs(slopes[i]) > 0.75))
     return point
 
 

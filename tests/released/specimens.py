@@ -89,6 +89,11 @@ def fitted():
     def fit(model, x):
         return d.fit(key, model, x, condition=decades, progress=False).model, x[:4], decades[:4]
 
+    def counts():
+        series = np.round(np.maximum(3 * (u + np.roll(u, 1)) - 2, 0))[:, None]
+        flow = d.TimeSeriesFlow(key, 1, length=4, hidden_size=2, lags=2)
+        return d.fit(key, flow, series, progress=False).model, series[:12], None
+
     def mixed():
         table = saturated.bounded_table() | {"gaps": np.where(v > 0.5, np.nan, u)}
         density = d.fit_density(key, table, missing="keep", hidden=(4,), progress=False)
@@ -102,6 +107,7 @@ def fitted():
             named,
             None,
         ),
+        "fitted-counts": counts,
         "TableDensity-mixed": mixed,
         "TableDistribution": lambda: (
             d.fit_density(key, x, hidden=(3,), progress=False).distribution,

@@ -70,9 +70,9 @@ def test_every_class_that_holds_only_data_has_a_stored_name():
 
     importlib.import_module("distributions.numpyro")
     ours = {cls for cls in descendants(Module) if is_ours(cls) and not inspect.isabstract(cls)}
-    bases = {"Module", "Trainable"}
+    never_held = {"Constrain", "Module", "Trainable"}
     foreign = {"AnyModel", "Fixed", "ForeignNetwork", "FromNumPyro"}
-    assert {cls.__name__ for cls in ours - set(NAMES)} == bases | foreign
+    assert {cls.__name__ for cls in ours - set(NAMES)} == never_held | foreign
 
 
 @pytest.mark.slow

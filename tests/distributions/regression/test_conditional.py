@@ -273,3 +273,10 @@ def test_the_dutch_boys_score_as_in_gamlss(shared_data):
     score, _, _, misses = growth.measure(shared_data)
     assert score >= -1.966
     assert np.abs(misses).max() < 2.5
+
+
+def test_residuals_of_one_size_are_no_sign_of_trouble():
+    model = d.Conditional(KEY, d.Normal(), 1, terms={"loc": "linear"})
+    result = d.fit(KEY, model, [0.0, 2.0, 4.0, 6.0], condition=[0, 0, 1, 1])
+    assert result.converged
+    assert float(result.model.coefficients()["scale"]) == pytest.approx(1, abs=1e-5)
