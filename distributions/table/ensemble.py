@@ -14,7 +14,7 @@ from distributions.table.gaps import gaps_are_selective
 from distributions.table.gaussians import Gaussians
 from distributions.table.layout import FAR, Encoded, encode
 from distributions.table.model import Member, TableModel
-from distributions.table.questions import Loss, ask, single
+from distributions.table.questions import Focus, Loss, Questions, ask, single
 from distributions.table.start import random_weights, resting_weights
 from distributions.training.batches import batch_indices
 from distributions.training.loop import Settings, Trained, adam, train
@@ -22,6 +22,8 @@ from distributions.training.loop import Settings, Trained, adam, train
 # More rows than these add time but no accuracy to the Gaussians and to early stopping.
 _GAUSSIAN_ROWS = 20_000
 _VALIDATION_ROWS = 4096
+# Under this, the rows can teach little beyond what the Gaussians know.
+_SMALL = 1000
 # From here on, a network is limited by its training time and not by its rows.
 _LARGE = 6000
 # A column with less of its variance left than this is determined by the others.
@@ -47,7 +49,7 @@ class Options:
 
     def widths(self, rows: int) -> tuple[int, ...]:
         if self.hidden is None:
-            return (64, 64) if rows < 1000 else (128, 128)
+            return (64, 64) if rows < _SMALL else (128, 128)
         return tuple(map(int, self.hidden)) or (0,)
 
 
@@ -57,23 +59,21 @@ class _Recipe:
     dropout: float
     questions: int  # To validate on.
     orders: int  # For each member.
+    focus: float = 0.0  # The share of a member's questions that follow its own orders.
+    uses: int = 1  # Of each batch.
 
 
 def _recipe(rows: int, modelled: int, steps: int) -> _Recipe:
-    large = rows >= _LARGE
-    settings = Settings(
-        adam(learning_rate=4e-3, weight_decay=0.05, clip=5.0),
-        steps,
-        steps_per_round=25 if rows < 1000 else 100,
-        patience=4,
-        tolerance=2e-3 * modelled**0.5,
-        cuts=int(large),
-        average=0.99,
-        batch_size=256 if large else 128,
-    )
-    return _Recipe(
-        settings, 0.0 if large else 0.1, 1024 if rows < 1000 else 4096, 1 if large else 4
-    )
+    optimizer, tolerance = adam(4e-3, weight_decay=0.05, clip=5.0), 2e-3 * modelled**0.5
+    settings = Settings(optimizer, steps, 100, patience=4, tolerance=tolerance, average=0.99)
+    if rows < _SMALL:
+        settings = replace(settings, steps_per_round=25, cuts=0, batch_size=128)
+        return _Recipe(settings, dropout=0.1, questions=1024, orders=4)
+    if rows < _LARGE:
+        # Networks that favour their own orders learn those sooner, and differ more.
+        settings = replace(settings, steps_per_round=200, patience=5, cuts=1, batch_size=128)
+        return _Recipe(settings, dropout=0.1, questions=4096, orders=2, focus=0.8, uses=4)
+    return _Recipe(replace(settings, cuts=1, batch_size=256), dropout=0, questions=4096, orders=1)
 
 
 def fit_ensemble(
@@ -101,7 +101,9 @@ def fit_ensemble(
                 gaussians = fit_gaussians(rng, model.layout, some, table.take(validation))
                 resting = resting_weights(model, gaussians, some)
             checks = table.take(np.resize(validation, recipe.questions))
-            validate = _validator(rng, model, gaussians, checks, resting)
+        focus = Focus(_orders(rng, model, gaussians, recipe.orders), recipe.focus)
+        if fresh or i == 0:
+            questions = ask(rng, model, gaussians, checks, focus, gaps=False)
         start = random_weights(rng, model) if fresh else np.asarray(runs[-1].params)
         # Full steps would only shake a network that has settled.
         settled = not fresh and i > 0 and runs[-1].converged
@@ -111,15 +113,14 @@ def fit_ensemble(
             start,
             (single(model.layout), resting, _dropout(rng, model, recipe)),
             replace(recipe.settings, rate=0.15, cuts=0) if settled else recipe.settings,
-            batches=_batches(rng, model, gaussians, table, training, recipe.settings.batch_size),
-            validate=validate,
+            batches=_batches(rng, model, gaussians, table, training, focus, recipe),
+            validate=_validator(model, questions, resting),
             progress=options.progress,
             label=f"network {i + 1 - first}/{options.members - first}",
             offset=_units(model, some),
             validation_offset=_units(model, checks),
         )
-        orders = _orders(rng, model, gaussians, recipe.orders)
-        members.append(Member(np.asarray(run.params) + resting, gaussians, orders))
+        members.append(Member(np.asarray(run.params) + resting, gaussians, focus.orders))
         runs.append(run)
         if run.interrupted:
             break
@@ -148,11 +149,8 @@ def _dropout(rng: np.random.Generator, model: TableModel, recipe: _Recipe) -> np
     return ((rng.random(shape) >= recipe.dropout) / (1 - recipe.dropout)).astype(np.float32)
 
 
-def _validator(
-    rng: np.random.Generator, model: TableModel, gaussians: Gaussians, rows: Encoded, resting: Any
-) -> Any:
-    questions, loss = ask(rng, model, gaussians, rows, gaps=False), _loss(model)
-    layout = single(model.layout)
+def _validator(model: TableModel, questions: Questions, resting: Any) -> Any:
+    loss, layout = _loss(model), single(model.layout)
     return lambda weights: float(loss.of(np.asarray(weights) + resting, layout, questions, np))
 
 
@@ -162,17 +160,28 @@ def _batches(
     gaussians: Gaussians,
     table: Encoded,
     training: np.ndarray,
-    size: int,
+    focus: Focus,
+    recipe: _Recipe,
 ) -> Any:
-    seed = int(rng.integers(2**31))
+    seed, size, pool, made = int(rng.integers(2**31)), recipe.settings.batch_size, None, 0
 
-    def batches(step: int, count: int) -> Any:
-        rows = table.take(training[batch_indices(seed, len(training), size, step, count).ravel()])
-        questions = ask(rng, model, gaussians, rows, model.given_gaps)
-        stack = jax.tree.map(
+    def fresh(count: int) -> Any:
+        nonlocal made
+        rows = table.take(training[batch_indices(seed, len(training), size, made, count).ravel()])
+        made += count
+        questions = ask(rng, model, gaussians, rows, focus, model.given_gaps)
+        return jax.tree.map(
             lambda x: np.moveaxis(x.reshape(*x.shape[:-1], count, size), -2, 0), questions
         )
-        return stack, rng.integers(7 * size, size=count, dtype=np.int32)
+
+    def batches(step: int, count: int) -> Any:
+        # Asking takes longer than a step of training does, so each batch serves in several rounds.
+        nonlocal pool
+        new = fresh(count if pool is None else math.ceil(count / recipe.uses))
+        if pool is not None:
+            new = jax.tree.map(lambda x, old: np.concatenate([x, old[: count - len(x)]]), new, pool)
+        pool = new
+        return pool, rng.integers(7 * size, size=count, dtype=np.int32)
 
     return batches
 

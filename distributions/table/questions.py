@@ -27,10 +27,22 @@ class Questions(NamedTuple):
     weight: Any  # (modelled, rows): in expectation, the weighted scores sum to a row's score.
 
 
+class Focus(NamedTuple):
+    """The orders in which a network will score rows, and their share of its questions."""
+
+    orders: np.ndarray
+    share: float
+
+
 def ask(
-    rng: np.random.Generator, model: TableModel, gaussians: Gaussians, rows: Encoded, gaps: bool
+    rng: np.random.Generator,
+    model: TableModel,
+    gaussians: Gaussians,
+    rows: Encoded,
+    focus: Focus,
+    gaps: bool,
 ) -> Questions:
-    """Hide the cells that follow a random place in a random order, in float32.
+    """Hide the cells that follow a random place in a random order, or in one of `focus`.
 
     With `gaps`, a few rows also lose some of their given cells.
     """
@@ -38,6 +50,9 @@ def ask(
     masks = -(-count // _ROWS_PER_MASK)
     shown = (rng.integers(modelled) + np.arange(masks)) % modelled
     ranks = rng.random((modelled, masks)).argsort(0)
+    if focus.share:
+        own = focus.orders.argsort(1)[rng.integers(len(focus.orders), size=masks)].T
+        ranks = np.where(rng.random(masks) < focus.share, own, ranks)
     given = rng.random((len(model.given), masks)) > 0.3
     given |= rng.random(masks) >= _GIVEN_GAP_MASKS * gaps
     which = rng.permutation(count) % masks
