@@ -11,6 +11,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+from sklearn.datasets import make_moons
 
 from benchmarks.flow_peers import moved
 from benchmarks.harness import best_times, print_machine, print_table
@@ -20,6 +21,7 @@ from distributions import StandardNormal, Transformed, continuous_flow, fit
 
 BATCH = 1024
 STEPS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+DOUBLINGS = (4, 8, 16, 32, 64)
 KEY = jax.random.key(0)
 
 
@@ -121,24 +123,33 @@ def continuous_rows(name, data):
         yield [name, job, steps, *timings(spent), f"{error:.0e} / {their_error:.0e}"]
 
 
+def step_errors(name, data):
+    """The mean and the worst error of `log_prob` after a default fit, against 256 steps."""
+    flow = fit(KEY, continuous_flow(KEY, data.shape[1]), data, progress=False).model
+    exact, *found = (flow.with_steps(n).log_prob(data[:256]) for n in (256, *DOUBLINGS))
+    return [name, *(f"{e.mean():.0e} / {e.max():.0e}" for e in np.abs(np.array(found) - exact))]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["block", "continuous"])
-    only = parser.parse_args().only
+    parts = ["block", "continuous", "steps"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parts = parser.parse_args().parts
     print_machine()
-    if only != "continuous":
+    tables = {
+        "moons, 2": make_moons(5000, noise=0.05, random_state=0)[0],
+        "SLCP's data, 8": slcp(np.random.default_rng(0), 5000)[1],
+    }
+    if "block" in parts:
         sizes = [(2, (8,)), (8, (8,)), (8, (8, 8))]
         header = ["features", "hidden", "job", "ours, ms", "FlowJAX, ms", "ratio", "errors"]
         print_table(header, [row for size in sizes for row in block_rows(*size)])
-    if only != "block":
-        from sklearn.datasets import make_moons
-
-        tables = {
-            "moons, 2": make_moons(5000, noise=0.05, random_state=0)[0],
-            "SLCP's data, 8": slcp(np.random.default_rng(0), 5000)[1],
-        }
+    if "continuous" in parts:
         header = ["data, features", "job", "steps", "ours, ms", "Zuko, ms", "ratio", "mean errors"]
         print_table(header, [row for pair in tables.items() for row in continuous_rows(*pair)])
+    if "steps" in parts:
+        header = ["data, features", *(f"{n} steps" for n in DOUBLINGS)]
+        print_table(header, [step_errors(*pair) for pair in tables.items()])
 
 
 if __name__ == "__main__":
