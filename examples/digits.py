@@ -57,6 +57,7 @@ score = flow.log_prob(spread(images[held_out]), condition=labels[held_out]).mean
 print(f"held-out bits a pixel: {-score / 64 / np.log(2):.2f}, against {np.log2(17):.2f} at random")
 
 drawn = np.asarray(flow.sample(next(keys), 4, condition=np.eye(10)))[..., 0]
+drawn = np.pad(drawn, [(0, 0), (0, 0), (1, 1), (1, 1)])
 figure, ax = plt.subplots(figsize=(7, 3), layout="constrained")
 ax.imshow(np.block([list(row) for row in drawn]), cmap="gray_r", vmin=0, vmax=17)
 ax.set_axis_off()

@@ -19,6 +19,7 @@ def test_round_trip_jacobian_and_gradients(case):
 
 
 @bijectors
+@pytest.mark.slow
 def test_nan_and_points_outside_give_nan_in_their_own_row(case):
     model, condition = case.model, case.condition
     x = case.x.copy()

@@ -56,6 +56,7 @@ def test_sample_can_be_jitted_as_a_method_and_follows_the_parameters_dtype(case)
 
 
 @distributions
+@pytest.mark.slow
 def test_outside_the_support_is_minus_infinity_with_zero_gradients(case):
     model = case.model
 

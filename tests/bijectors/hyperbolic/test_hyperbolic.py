@@ -75,6 +75,7 @@ def test_exp_map_bijector_matches_mpmath_far_from_the_apex(dtype, far):
 
 
 @pytest.mark.parametrize("u", [[0.0, 0.0, 0.0], [0.3, -1.2, 0.5], [3.0, 1.0, -2.0]])
+@pytest.mark.slow
 def test_log_dets_are_those_of_the_riemannian_volume(x64, u):
     wrap, u = LorentzExpMap(lift([0.4, -1.0, 0.2])), np.array(u)
     jacobian = jax.jacfwd(wrap.forward)(u)

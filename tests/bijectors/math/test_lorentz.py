@@ -56,6 +56,7 @@ def test_exp_map_and_its_derivatives_match_mpmath(dtype):
 
 
 @reference.precisely
+@pytest.mark.slow
 def test_log_map_and_its_derivatives_along_the_manifold_match_mpmath(dtype):
     cases = []
     for space in ([0.0, 0.0], [0.5, 0.9]):

@@ -76,6 +76,7 @@ def test_a_fresh_layer_keeps_small_numbers_in_float32(cls):
     ("cls", "name"),
     [(b.MaskedAutoregressive, "affine"), (b.Coupling, "spline"), (b.Coupling, "sinh-arcsinh")],
 )
+@pytest.mark.slow
 def test_extreme_weights_and_inputs_stay_finite(cls, name):
     @jax.jit
     def measure(layer, x, condition):
