@@ -28,7 +28,9 @@ figure, (chart, check) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained
 plot.centiles(model, food, condition=income, ax=chart)
 arrow = {"arrowstyle": "-", "linewidth": 0.5}
 for _, (x, y, z) in unusual.iterrows():
-    chart.annotate(f"z = {z:.1f}", (x, y), (x, y + 100 * z * abs(z) ** 0.5), ha="center", arrowprops=arrow)
+    chart.annotate(
+        f"z = {z:.1f}", (x, y), (x, y + 100 * z * abs(z) ** 0.5), ha="center", arrowprops=arrow
+    )
 chart.set(xlabel="income (francs)", ylabel="spent on food (francs)")
 plot.qq(model, food, condition=income, ranges=3, ax=check)
 figure.savefig("centile_chart.png")

@@ -96,6 +96,7 @@ class Number:
             all(isinstance(x, float) and math.isfinite(x) for x in numbers)
             and min(self.scale, self.warp.width, self.warp.gain) > 0
             and self.warp.low <= self.warp.high
+            and (self.warp.power == 0 or self.warp.power >= 1)
             and self.grid.step >= 0
             and self.grid.digits in range(-1, 23)
             and self.low < self.high

@@ -50,7 +50,7 @@ class Layout(NamedTuple):
     log_floor: Any  # (modelled, 1): the log of the heavy-tailed floor's weight.
     feature_column: Any  # (features,)
     feature_atom: Any  # (features,): the atom that it indicates, or -1.
-    warp: Any  # (6, features, 1)
+    warp: Any  # (7, features, 1)
     atom_column: Any  # (atoms,)
     atom_feature: Any  # (outputs,), where the outputs are the atoms of modelled columns.
     # (4, outputs, 1): the feature's value with the atom and without, and the weights of the two.

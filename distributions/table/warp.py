@@ -6,12 +6,14 @@ import numpy as np
 from scipy import special
 
 _QUANTILES = 200
+_POWER = 3.0
 
 
 class Warp(NamedTuple):
     """`z = gain * (asinh(t) - shift)` for `t = (x - origin) / width`, as in Johnson's SU family.
 
-    It can be a line, a logarithm or anything between. Outside `low <= t <= high` it goes on as a
+    It can be a line, a logarithm or anything between. For tails that are lighter than a normal's,
+    a `power` above 1 puts `sinh(power * asinh(t)) / power` in place of `asinh(t)`. Outside `low <= t <= high` it goes on as a
     straight line, so that a tail in `z` does not become an astronomical one in `x`. The fields
     may be arrays, with one entry for each column.
     """
@@ -22,20 +24,33 @@ class Warp(NamedTuple):
     high: Any = 0.0
     shift: Any = 0.0
     gain: Any = 1.0
+    power: Any = 0.0
 
     def forward(self, x: Any, xp: Any = np) -> Any:
         t = (x - self.origin) / self.width
         inner = xp.clip(t, self.low, self.high)
-        return self.gain * (xp.arcsinh(inner) + (t - inner) / xp.sqrt(1 + inner**2) - self.shift)
+        bent, steepness = self._bend(xp.arcsinh(inner), xp)
+        return self.gain * (bent + (t - inner) * steepness / xp.sqrt(1 + inner**2) - self.shift)
 
     def slope(self, x: Any, xp: Any = np) -> Any:
         inner = xp.clip((x - self.origin) / self.width, self.low, self.high)
-        return self.gain / (self.width * xp.sqrt(1 + inner**2))
+        steepness = self._bend(xp.arcsinh(inner), xp)[1]
+        return self.gain * steepness / (self.width * xp.sqrt(1 + inner**2))
 
     def inverse(self, z: Any, xp: Any = np) -> Any:
-        angle = z / self.gain + self.shift
-        inner = xp.clip(angle, xp.arcsinh(self.low), xp.arcsinh(self.high))
-        return self.origin + self.width * (xp.sinh(inner) + (angle - inner) * xp.cosh(inner))
+        bent = z / self.gain + self.shift
+        inner = xp.clip(bent, *(self._bend(xp.arcsinh(t), xp)[0] for t in (self.low, self.high)))
+        power = xp.maximum(self.power, 1)
+        angle = xp.where(self.power > 0, xp.arcsinh(power * inner) / power, inner)
+        beyond = (bent - inner) * xp.cosh(angle) / self._bend(angle, xp)[1]
+        return self.origin + self.width * (xp.sinh(angle) + beyond)
+
+    def _bend(self, angle: Any, xp: Any) -> tuple[Any, Any]:
+        """`sinh(power * angle) / power`, or its limit at `power = 0`, and its slope."""
+        if xp is np and not np.any(self.power):
+            return angle, 1.0
+        bent = xp.sinh(self.power * angle) / xp.maximum(self.power, 1)
+        return xp.where(self.power > 0, bent, angle), xp.cosh(self.power * angle)
 
 
 def fit_warp(shape_from: np.ndarray, x: np.ndarray, zero: float, step: float) -> Warp:
@@ -68,8 +83,22 @@ def fit_warp(shape_from: np.ndarray, x: np.ndarray, zero: float, step: float) ->
         origin, width = origins[row], widths[row, column]
         ends = np.array([x.min(), x.max()]) - origin
         warp = Warp(origin, width, *(np.sort([*ends, *(2 * ends), *(ends / 2)])[[0, -1]] / width))
+        if len(shape_from) >= 100 and ordinary(x).all():
+            warp = _lighter(points, normal, x, _crookedness(curves[row, column], normal)) or warp
     z = warp.forward(x[ordinary(x)])
     return Warp(*map(float, warp._replace(shift=z.mean(), gain=1 / (z.std() or 1.0))))
+
+
+def _lighter(points: np.ndarray, normal: np.ndarray, x: np.ndarray, rival: float) -> Warp | None:
+    """A warp for light tails, if one is clearly straighter than the crookedness `rival`."""
+    origins, widths = np.quantile(points, np.linspace(0.1, 0.9, 17)), np.geomspace(0.5, 8, 9)
+    curves = np.sinh(_POWER * np.arcsinh((points - origins[:, None, None]) / widths[:, None]))
+    misses = _crookedness(curves, normal)
+    row, column = np.unravel_index(misses.argmin(), misses.shape)
+    if misses.min() > 0.7 * rival:
+        return None
+    ends = (np.array([x.min(), x.max()]) - origins[row]) / widths[column]
+    return Warp(origins[row], widths[column], *ends, power=_POWER)
 
 
 def ordinary(x: np.ndarray) -> np.ndarray:
