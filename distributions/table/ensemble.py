@@ -71,8 +71,8 @@ def _recipe(rows: int, modelled: int, steps: int) -> _Recipe:
         return _Recipe(settings, dropout=0.1, questions=1024, orders=4)
     if rows < _LARGE:
         # Networks that favour their own orders learn those sooner, and differ more.
-        settings = replace(settings, steps_per_round=200, patience=5, cuts=1, batch_size=128)
-        return _Recipe(settings, dropout=0.1, questions=4096, orders=2, focus=0.8, uses=4)
+        settings = replace(settings, patience=10, cuts=1, batch_size=128)
+        return _Recipe(settings, dropout=0.1, questions=4096, orders=2, focus=0.75, uses=3)
     return _Recipe(replace(settings, cuts=1, batch_size=256), dropout=0, questions=4096, orders=1)
 
 

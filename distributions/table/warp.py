@@ -12,10 +12,10 @@ _POWER = 3.0
 class Warp(NamedTuple):
     """`z = gain * (asinh(t) - shift)` for `t = (x - origin) / width`, as in Johnson's SU family.
 
-    It can be a line, a logarithm or anything between. For tails that are lighter than a normal's,
-    a `power` above 1 puts `sinh(power * asinh(t)) / power` in place of `asinh(t)`. Outside `low <= t <= high` it goes on as a
-    straight line, so that a tail in `z` does not become an astronomical one in `x`. The fields
-    may be arrays, with one entry for each column.
+    It can be a line, a logarithm or anything between. For tails that are lighter than a normal's, a
+    `power` above 1 puts `sinh(power * asinh(t)) / power` in place of `asinh(t)`. Outside `low <= t
+    <= high` it goes on as a straight line, so that a tail in `z` does not become an astronomical
+    one in `x`. The fields may be arrays, with one entry for each column.
     """
 
     origin: Any = 0.0
@@ -83,7 +83,7 @@ def fit_warp(shape_from: np.ndarray, x: np.ndarray, zero: float, step: float) ->
         origin, width = origins[row], widths[row, column]
         ends = np.array([x.min(), x.max()]) - origin
         warp = Warp(origin, width, *(np.sort([*ends, *(2 * ends), *(ends / 2)])[[0, -1]] / width))
-        if len(shape_from) >= 100 and ordinary(x).all():
+        if len(shape_from) >= 100:
             warp = _lighter(points, normal, x, _crookedness(curves[row, column], normal)) or warp
     z = warp.forward(x[ordinary(x)])
     return Warp(*map(float, warp._replace(shift=z.mean(), gain=1 / (z.std() or 1.0))))
@@ -98,7 +98,10 @@ def _lighter(points: np.ndarray, normal: np.ndarray, x: np.ndarray, rival: float
     if misses.min() > 0.7 * rival:
         return None
     ends = (np.array([x.min(), x.max()]) - origins[row]) / widths[column]
-    return Warp(origins[row], widths[column], *ends, power=_POWER)
+    warp = Warp(origins[row], widths[column], *ends, power=_POWER)
+    # The quantiles do not show a few outliers, which this warp would throw much further out.
+    reach = np.abs(warp.forward(x) - warp.forward(np.median(points))).max()
+    return warp if reach < 4.5 * warp.forward(points).std() else None
 
 
 def ordinary(x: np.ndarray) -> np.ndarray:
