@@ -1,7 +1,8 @@
 """What a maximum-likelihood fit reports: standard errors, and the likelihood's height."""
 
 import warnings
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from jax import Array
 
 from bijectors.parameters import values_of
 from distributions.data.rows import Rows
-from distributions.fitting.objective import Objective, Raw
+from distributions.fitting.objective import Encoder, Objective, Raw
 from distributions.fitting.problem import Problem
 from distributions.fitting.surface import Surface, chunk_loss
 from distributions.fitting.units import Units
@@ -24,7 +25,29 @@ from distributions.training.devices import Devices, to_host
 # they do not at a kink, and if no parameters are so dependent that the errors would be magnified.
 _AGREEMENT = 2e-3
 _LEAST_EIGENVALUE = 2e-3
+_MOST_COPIED = 2**23  # Numbers.
 _NUDGE = 1e-3  # In raw units, for the derivatives of what a model reports.
+
+
+class _Snapshot:
+    """Rows as they were, since the user may change them. Too many to copy are only watched."""
+
+    def __init__(self, rows: Rows, encoder: Encoder, factor: float) -> None:
+        copied = rows.size <= rows.rows_in(_MOST_COPIED)
+        self._rows = jax.tree.map(np.array, rows) if copied else rows
+        self._encoder, self._factor, self._expected = encoder, factor, self._checksums()
+
+    def __call__(self) -> Rows:
+        if self._checksums() != self._expected:
+            raise ValueError(
+                "The data has changed since the fit, and was too large to copy. Fit again, and "
+                "ask for standard errors or the likelihood before you change it."
+            )
+        return self._encoder(self._rows, self._factor)
+
+    def _checksums(self) -> list[int]:
+        arrays = (x for _, chunk in self._rows.chunks() for x in jax.tree.leaves(chunk))
+        return [zlib.crc32(x.tobytes()) for x in arrays]
 
 
 @dataclass(frozen=True)
@@ -34,7 +57,7 @@ class Information:
     Attributes:
         objective: The loss.
         raw: The free parameters at the end of the fit.
-        rows: An encoded copy of the data, whose weights sum to 1.
+        rows: Gives the encoded data, whose weights sum to 1.
         weight: What they summed to before.
         units: Those of the parameters.
         devices: Those of the fit.
@@ -47,7 +70,7 @@ class Information:
 
     objective: Objective
     raw: Raw
-    rows: Rows
+    rows: Callable[[], Rows]
     weight: float
     units: Units
     devices: Devices
@@ -61,12 +84,12 @@ class Information:
     def of(
         cls, problem: Problem, model: Trainable, raw: Raw, names: dict[str, str]
     ) -> "Information":
-        """The end of a fit. The rows are copied, as the user may change them."""
+        """The end of a fit."""
         rows, encoder = problem.source.rows, problem.encoder
         return cls(
             problem.objective,
             to_host(raw),
-            encoder(rows, 1 / problem.weight),
+            _Snapshot(rows, encoder, 1 / problem.weight),
             problem.weight,
             problem.units,
             encoder.devices,
@@ -125,7 +148,7 @@ class Information:
         return errors
 
     def _surface(self) -> Surface:
-        return Surface(self.objective, self.raw, self.rows, self.devices, np.zeros(2, np.uint32))
+        return Surface(self.objective, self.raw, self.rows(), self.devices, np.zeros(2, np.uint32))
 
     def _jacobians(self, surface: Surface, point: np.ndarray) -> dict[str, np.ndarray]:
         """The derivatives of each fitted estimate by the raw parameters, along a last axis."""

@@ -63,15 +63,17 @@ class _Recipe:
     uses: int = 1  # Of each batch.
 
 
-def _recipe(rows: int, modelled: int, steps: int) -> _Recipe:
+def _recipe(rows: int, modelled: int, steps: int, *, complete: bool) -> _Recipe:
     optimizer, tolerance = adam(4e-3, weight_decay=0.05, clip=5.0), 2e-3 * modelled**0.5
     settings = Settings(optimizer, steps, 100, patience=4, tolerance=tolerance, average=0.99)
     if rows < _SMALL:
         settings = replace(settings, steps_per_round=25, cuts=0, batch_size=128)
         return _Recipe(settings, dropout=0.1, questions=1024, orders=4)
     if rows < _LARGE:
-        # Networks that favour their own orders learn those sooner, and differ more.
         settings = replace(settings, patience=10, cuts=1, batch_size=128)
+        if not complete:  # Gaps can fall anywhere, so every order counts alike.
+            return _Recipe(replace(settings, patience=6), dropout=0.1, questions=4096, orders=4)
+        # Networks that favour their own orders learn those sooner, and differ more.
         return _Recipe(settings, dropout=0.1, questions=4096, orders=2, focus=0.75, uses=3)
     return _Recipe(replace(settings, cuts=1, batch_size=256), dropout=0, questions=4096, orders=1)
 
@@ -81,7 +83,7 @@ def fit_ensemble(
 ) -> tuple[TableModel, list[Trained]]:
     """Give a model its members. The losses are in the table's own units."""
     table, rows = encode(model.columns, values), values.shape[1]
-    recipe = _recipe(rows, len(model.modelled), options.steps)
+    recipe = _recipe(rows, len(model.modelled), options.steps, complete=bool(table.known.all()))
     shuffle = rng.permutation(rows)
     held_out = int(np.clip(rows // (5 if rows < 500 else 10), 1, _VALIDATION_ROWS))
     # Selective gaps call for stochastic EM: a first network only draws them for the next one.

@@ -74,6 +74,16 @@ def test_unlike_indexes_are_paired_by_position_with_a_warning():
     d.fit(KEY, d.Normal(), x, weights=weights.sort_index())
 
 
+def test_data_too_large_to_copy_may_not_change_before_its_standard_errors(monkeypatch):
+    monkeypatch.setattr("distributions.fitting.information._MOST_COPIED", 100)
+    x = rng().normal(size=400)
+    result = d.fit(KEY, d.Normal(), x)
+    assert result.standard_errors()["loc"] == pytest.approx(x.std() / 20, rel=1e-3)
+    x[-1] += 1
+    with pytest.raises(ValueError, match="changed since the fit"):
+        result.standard_errors()
+
+
 def test_standard_errors_are_of_the_data_as_it_was():
     x, weights = rng().normal(size=400).astype(np.float32), np.ones(400, np.float32)
     result, expected = d.fit(KEY, d.Normal(), x, weights=weights), x.std() / 20
