@@ -152,7 +152,8 @@ class TableDensity:
             key: A JAX random key.
             table: A table with the given columns and any of the modelled ones.
             method: `"sample"` draws each row's gaps jointly, given its known cells. `"mean"` takes
-                each gap's mean, which need not be a whole number, or its likeliest label.
+                each gap's mean, which need not be a whole number, or its likeliest label. A mean
+                outside the fitted range is moved to its end, if it is less sure than a guess.
         """
         check_key("impute", key)
         if method not in ("sample", "mean"):

@@ -18,6 +18,7 @@ from distributions.table.smooth import Smooth
 from distributions.training.loop import seed_of
 
 _BLOCK = 2048
+_USUAL_WIDTH = 3.3  # Of a 90% interval, in standard deviations.
 
 
 def generator(key: jax.Array) -> np.random.Generator:
@@ -145,8 +146,17 @@ class Prediction:
 
     def _typical(self) -> np.ndarray:
         """The mean, or the position of the likeliest label."""
-        is_label = isinstance(self._column, Category)
-        return self._mixture.atoms.argmax(0).astype(float) if is_label else self._mean()
+        column = self._column
+        if isinstance(column, Category):
+            return self._mixture.atoms.argmax(0).astype(float)
+        # Beside a far outlier, the mean may be far out too, and less sure than the column's own.
+        mean = np.array(self._mean())
+        far = np.flatnonzero((mean < column.seen[0]) | (mean > column.seen[1]))
+        if len(far):
+            low, high = (self._by_blocks(self._quantile, far, 0 * far + p) for p in (0.05, 0.95))
+            unsure = far[high - low > _USUAL_WIDTH * column.scale]
+            mean[unsure] = np.clip(mean[unsure], *column.seen)
+        return mean
 
     def _cdf(self, mixture: Mixtures, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
         column, smooth = self._column, self._smooth(mixture)

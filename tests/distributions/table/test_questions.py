@@ -186,3 +186,13 @@ def test_bands_follow_the_predicted_quantiles(density, ax):
     assert np.abs(edge - 10 - 2 * x).mean() == pytest.approx(stats.norm.ppf(0.9), rel=0.1)
     ax = plot.bands(density, table, column="wing", against="kind")
     np.testing.assert_allclose(ax.lines[0].get_ydata()[::3], [2, 0], atol=0.15)
+
+
+@pytest.mark.slow
+def test_a_mean_leaves_the_fitted_range_only_if_it_is_sure():
+    a, noise = np.random.default_rng(0).normal(size=(2, 400))
+    table = pd.DataFrame({"a": a, "exact": 1.8 * a + 32, "loose": a + np.exp(a / 2) * noise})
+    density = fit_density(KEY, table, progress=False)
+    filled = density.impute(KEY, pd.DataFrame({"a": [40.0]}), method="mean")
+    assert filled["exact"][0] == pytest.approx(104, rel=0.05)
+    assert filled["loose"][0] <= table["loose"].max()
