@@ -45,7 +45,9 @@ def measure(size):
     marks.append(time.perf_counter())
     gap = np.mean(truth - scores)
     times = [f"{seconds:.1f}" for seconds in np.diff(marks)]
-    return [f"{rows:,} × {columns}", *times, f"{peak_megabytes():.0f}", f"{gap:.3f}"]
+    row = [f"{rows:,} × {columns}", *times, f"{peak_megabytes():.0f}", f"{gap:.3f}"]
+    print(*row, file=sys.stderr)  # The whole run is long.
+    return row
 
 
 def main():

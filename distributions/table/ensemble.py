@@ -26,6 +26,7 @@ _VALIDATION_ROWS = 4096
 _SMALL = 1000
 # From here on, a network is limited by its training time and not by its rows.
 _LARGE = 6000
+_HUGE = 500_000  # Cells.
 # A column with less of its variance left than this is determined by the others.
 _EXACT = 1e-8
 
@@ -75,7 +76,9 @@ def _recipe(rows: int, modelled: int, steps: int, *, complete: bool) -> _Recipe:
             return _Recipe(replace(settings, patience=6), dropout=0.1, questions=4096, orders=4)
         # Networks that favour their own orders learn those sooner, and differ more.
         return _Recipe(settings, dropout=0.1, questions=4096, orders=2, focus=0.75, uses=3)
-    return _Recipe(replace(settings, cuts=1, batch_size=256), dropout=0, questions=4096, orders=1)
+    # In a huge table the loss falls steadily, and waiting longer would only add time.
+    settings = replace(settings, patience=8 if rows * modelled < _HUGE else 4, cuts=1, batch_size=256)
+    return _Recipe(settings, dropout=0, questions=4096, orders=1, uses=1 + modelled // 20)
 
 
 def fit_ensemble(

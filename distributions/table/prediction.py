@@ -155,7 +155,7 @@ class Prediction:
         if len(far):
             low, high = (self._by_blocks(self._quantile, far, 0 * far + p) for p in (0.05, 0.95))
             unsure = far[high - low > _USUAL_WIDTH * column.scale]
-            mean[unsure] = np.clip(mean[unsure], *column.seen)
+            mean[unsure] = mean[unsure].clip(column.seen[0], column.seen[1])
         return mean
 
     def _cdf(self, mixture: Mixtures, x: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -84,7 +84,10 @@ def fit_warp(shape_from: np.ndarray, x: np.ndarray, zero: float, step: float) ->
         ends = np.array([x.min(), x.max()]) - origin
         warp = Warp(origin, width, *(np.sort([*ends, *(2 * ends), *(ends / 2)])[[0, -1]] / width))
         if len(shape_from) >= 100:
-            warp = _lighter(points, normal, x, _crookedness(curves[row, column], normal)) or warp
+            warp = (
+                _lighter(points, normal, x, float(_crookedness(curves[row, column], normal)))
+                or warp
+            )
     z = warp.forward(x[ordinary(x)])
     return Warp(*map(float, warp._replace(shift=z.mean(), gain=1 / (z.std() or 1.0))))
 
@@ -97,8 +100,8 @@ def _lighter(points: np.ndarray, normal: np.ndarray, x: np.ndarray, rival: float
     row, column = np.unravel_index(misses.argmin(), misses.shape)
     if misses.min() > 0.7 * rival:
         return None
-    ends = (np.array([x.min(), x.max()]) - origins[row]) / widths[column]
-    warp = Warp(origins[row], widths[column], *ends, power=_POWER)
+    low, high = (np.array([x.min(), x.max()]) - origins[row]) / widths[column]
+    warp = Warp(origins[row], widths[column], low, high, power=_POWER)
     # The quantiles do not show a few outliers, which this warp would throw much further out.
     reach = np.abs(warp.forward(x) - warp.forward(np.median(points))).max()
     return warp if reach < 4.5 * warp.forward(points).std() else None
