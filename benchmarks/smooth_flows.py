@@ -30,10 +30,10 @@ def block_jobs(parameters, build, x, to_data, to_base):
     functions = {
         "log_prob": lambda p, x: build(p).log_prob(x),
         "gradient": jax.grad(lambda p, x: build(p).log_prob(x).mean()),
-        "inverse": lambda p, x: to_data(build(p).bijector, x),
+        "inverse": lambda p, x: to_data(build(p), x),
     }
     jobs = {name: functools.partial(jax.jit(f), parameters, x) for name, f in functions.items()}
-    back = jax.jit(lambda p, y: to_base(build(p).bijector, y))(parameters, jobs["inverse"]())
+    back = jax.jit(lambda p, y: to_base(build(p), y))(parameters, jobs["inverse"]())
     return jobs, float(np.abs(back - x).max())
 
 
@@ -53,12 +53,14 @@ def block_rows(features, hidden):
         moved(parameters),
         lambda p: eqx.combine(p, rest),
         x,
-        lambda f, x: jax.vmap(f.transform)(x),
-        lambda f, y: jax.vmap(f.inverse)(y),
+        lambda f, x: jax.vmap(f.bijection.transform)(x),
+        lambda f, y: jax.vmap(f.bijection.inverse)(y),
     )
     layer = BlockAutoregressive(KEY, features, hidden=hidden)
     flow = moved(Transformed(StandardNormal((features,)), layer), 0.1)
-    ours, error = block_jobs(flow, lambda p: p, x, type(layer).forward, type(layer).inverse)
+    ours, error = block_jobs(
+        flow, lambda p: p, x, lambda f, x: f.bijector(x), lambda f, y: f.bijector.inverse(y)
+    )
     for job in ours:
         times = best_times({"ours": ours[job], "peer": theirs[job]}, rounds=3)
         errors = f"{error:.0e} / {their_error:.0e}" if job == "inverse" else ""

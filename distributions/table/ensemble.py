@@ -77,7 +77,9 @@ def _recipe(rows: int, modelled: int, steps: int, *, complete: bool) -> _Recipe:
         # Networks that favour their own orders learn those sooner, and differ more.
         return _Recipe(settings, dropout=0.1, questions=4096, orders=2, focus=0.75, uses=3)
     # In a huge table the loss falls steadily, and waiting longer would only add time.
-    settings = replace(settings, patience=8 if rows * modelled < _HUGE else 4, cuts=1, batch_size=256)
+    settings = replace(
+        settings, patience=8 if rows * modelled < _HUGE else 4, cuts=1, batch_size=256
+    )
     return _Recipe(settings, dropout=0, questions=4096, orders=1, uses=1 + modelled // 20)
 
 
