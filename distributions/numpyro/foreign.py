@@ -42,7 +42,7 @@ def from_numpyro(distribution: numpyro.distributions.Distribution) -> Distributi
     if is_traced(*constants):
         raise TypeError(f"from_numpyro: the integer parameters of {kind.__name__} are traced.")
     parameters = tuple(Fixed(leaf) for leaf in leaves if _is_parameter(leaf))
-    return FromNumPyro(NumPyroDistribution(kind.__name__, structure, constants), parameters)
+    return FromNumPyro(parameters, NumPyroDistribution(kind.__name__, structure, constants))
 
 
 def _is_parameter(leaf: Any) -> bool:
@@ -87,8 +87,8 @@ class NumPyroDistribution:
 class FromNumPyro(Distribution):
     """What `from_numpyro` returns."""
 
-    kind: NumPyroDistribution = static()  # First, so that it is what `save` names as it refuses.
     parameters: tuple[Fixed, ...]
+    kind: NumPyroDistribution = static()
 
     @property
     def batch_shape(self) -> Shape:

@@ -64,8 +64,13 @@ class Encoder:
         return {name: self.encode(value, (*path, name)) for name, value in entries.items()}
 
     def _class(self, cls: type) -> dict[str, str]:
-        if is_ours(cls):
+        if cls in NAMES:
             return {"class": NAMES[cls]}
+        if is_ours(cls):
+            raise ValueError(
+                f"it holds a part from {cls.__module__.rpartition('.')[0]} that wraps another "
+                "library's object, which a file cannot store as data"
+            )
         if self.classes.setdefault(cls.__name__, cls) is not cls:
             raise ValueError(f"it holds two different classes named {cls.__name__}")
         return {"user_class": cls.__name__}
