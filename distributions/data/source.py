@@ -98,8 +98,11 @@ class Stream:
     def _read(self) -> Iterator[Rows]:
         for number, batch in enumerate(self._batches):
             if isinstance(batch, Mapping) and "data" in batch and set(batch) <= _BATCH_KEYS:
-                batch = Rows(**batch)[:3]
-            given = Rows(*batch) if isinstance(batch, tuple) and len(batch) <= 3 else Rows(batch)
+                given = Rows(**batch)
+            elif isinstance(batch, tuple) and len(batch) <= 3:
+                given = Rows(*batch)
+            else:
+                given = Rows(batch)
             if not (
                 rows := _checked(self._expected, given, f" in batch {number}", empty=True)
             ).size:

@@ -1,7 +1,6 @@
 """What a maximum-likelihood fit reports: standard errors, and the likelihood's height."""
 
 import warnings
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from distributions.fitting.problem import Problem
 from distributions.fitting.surface import Surface, chunk_loss
 from distributions.fitting.units import Units
 from distributions.trainable import Estimate, Trainable
+from distributions.training.checkpoint import digest
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 
@@ -35,19 +35,19 @@ class _Snapshot:
     def __init__(self, rows: Rows, encoder: Encoder, factor: float) -> None:
         copied = rows.size <= rows.rows_in(_MOST_COPIED)
         self._rows = jax.tree.map(np.array, rows) if copied else rows
-        self._encoder, self._factor, self._expected = encoder, factor, self._checksums()
+        self._encoder, self._factor = encoder, factor
+        self._expected = None if copied else self._digest()
 
     def __call__(self) -> Rows:
-        if self._checksums() != self._expected:
+        if self._expected is not None and self._digest() != self._expected:
             raise ValueError(
                 "The data has changed since the fit, and was too large to copy. Fit again, and "
                 "ask for standard errors or the likelihood before you change it."
             )
         return self._encoder(self._rows, self._factor)
 
-    def _checksums(self) -> list[int]:
-        arrays = (x for _, chunk in self._rows.chunks() for x in jax.tree.leaves(chunk))
-        return [zlib.crc32(x.tobytes()) for x in arrays]
+    def _digest(self) -> bytes:
+        return digest(x for _, chunk in self._rows.chunks() for x in chunk).tobytes()
 
 
 @dataclass(frozen=True)

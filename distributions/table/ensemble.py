@@ -185,7 +185,7 @@ def _batches(
         # Asking takes longer than a step of training does, so each batch serves in several rounds.
         nonlocal pool
         new = fresh(count if pool is None else math.ceil(count / recipe.uses))
-        if pool is not None:
+        if pool is not None and recipe.uses > 1:
             new = jax.tree.map(lambda x, old: np.concatenate([x, old[: count - len(x)]]), new, pool)
         pool = new
         return pool, rng.integers(7 * size, size=count, dtype=np.int32)
