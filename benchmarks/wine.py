@@ -15,7 +15,7 @@ from scipy.stats import multivariate_normal
 
 from benchmarks.harness import print_machine, print_table
 from distributions import fit_density
-from distributions.table.rounding import rounding_step
+from distributions.stats.grids import rounding_step
 
 VARIANTS = ["published", "no-duplicates", "dequantised"]
 

@@ -98,7 +98,7 @@ def _onto_interval(constraint: Interval) -> Bijector:
         return Identity()
     if _known_finite(low) and _known_finite(high):
         return Sigmoid(low, high)
-    if constraint._no_high and positive._covers(constraint) and constraint._covers(positive):
+    if constraint._no_high and positive.covers(constraint) and constraint.covers(positive):
         return Exp()
     if constraint._no_high and _known_finite(low):
         return Sequential([Exp(), Affine(shift=low)])
@@ -110,7 +110,7 @@ def _onto_interval(constraint: Interval) -> Bijector:
 
 @register
 def _onto_circle(constraint: Circle) -> Bijector:
-    return _onto_interval(constraint._hull())
+    return _onto_interval(constraint.hull())
 
 
 @register

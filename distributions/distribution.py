@@ -13,7 +13,6 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import internal
 from bijectors.arrays import (
     Numbers,
     Shape,
@@ -63,7 +62,7 @@ class Distribution(Trainable):
     @property
     def batch_shape(self) -> Shape:
         """The shape of the batch of distributions that the parameters describe."""
-        return internal.param_batch_shape(self, scalar=not self.event_shape)
+        return self._param_batch_shape(scalar=not self.event_shape)
 
     @property
     def event_shape(self) -> Shape:
@@ -83,7 +82,7 @@ class Distribution(Trainable):
     @property
     def support(self) -> Constraint:
         """The set outside which `log_prob` is `-inf`."""
-        return internal.over_events(real, len(self.event_shape))
+        return real.over_events(len(self.event_shape))
 
     def sample(
         self,
@@ -257,11 +256,11 @@ class Distribution(Trainable):
     def _typical(self, shape: Shape, dtype: DTypeLike, condition: Any) -> Array:
         """Cheap points of shape `shape + event_shape`, where the density has mild derivatives."""
         point = jnp.zeros(shape + self.event_shape, dtype)
-        for name, spec in internal.params_of(self).items():
+        for name, spec in self._params.items():
             if spec.role == "location":
                 point += getattr(self, name)
-        support = internal.over_events(self.support, len(self.event_shape))
-        return internal.guard(support, point, strict=True)[0]
+        support = self.support.over_events(len(self.event_shape))
+        return support.guard(point, strict=True)[0]
 
     @property
     def _circular(self) -> bool:
@@ -271,7 +270,7 @@ class Distribution(Trainable):
     @property
     def _bounds(self) -> Interval:
         """For an event of one number: its bounds, without event axes."""
-        hull = internal.hull(self.support)
+        hull = self.support.hull()
         return Interval(*(self._as_numbers(bound) for bound in (hull.low, hull.high)))
 
     def _as_events(self, numbers: Array) -> Array:
@@ -296,18 +295,16 @@ class Distribution(Trainable):
 
     def _guarded_log_prob(self, value: Array, condition: Array | None) -> Array:
         """`_log_prob` for any value: `-inf` outside the support, NaN included."""
-        value, inside = internal.guard(
-            internal.over_events(self.support, len(self.event_shape)), value, strict=True
-        )
+        value, inside = self.support.over_events(len(self.event_shape)).guard(value, strict=True)
         return jnp.where(inside, self._log_prob(value, condition), -jnp.inf)
 
     def _guarded_tail(self, value: Array, upper: Any, log: bool, condition: Array | None) -> Array:
         """`_tail` or `_log_tail` for any value but NaN."""
         support = self._bounds
-        value, low, high = internal.bounds_for(support, value)
+        value, low, high = support.bounds_for(value)
         inside = (value > low) & (value < high)
         safe = jnp.where(
-            inside, value, jax.lax.stop_gradient(cast(internal.safe_point(support), value.dtype))
+            inside, value, jax.lax.stop_gradient(cast(support.safe_point(), value.dtype))
         )
         mass = (self._log_tail if log else self._tail)(safe, upper, condition)
         everything = select(upper, value <= low, value >= high)
@@ -349,7 +346,7 @@ def _prepared(
     batch, event = split_shape(value.shape, len(dist.event_shape))
     batch = full_batch_shape(dist, condition, batch)
     if value.dtype != dtype:
-        value = internal.widened(dist.support, value, dtype)
+        value = dist.support.widened(value, dtype)
     return cast(dist, dtype), broadcast_to(value, batch + event), condition
 
 

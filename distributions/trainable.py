@@ -12,13 +12,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from bijectors import internal
 from bijectors.arrays import Shape
 from bijectors.constraints import Constraint
 from bijectors.core import Module
+from bijectors.core.module import dynamic_fields_of
 from bijectors.parameters import parameters, values_of, with_values
-from distributions.data.rows import Rows
-from distributions.data.summary import DataSummary
+from distributions.stats.rows import Rows
+from distributions.stats.summary import DataSummary
 from distributions.training.loop import Settings
 
 
@@ -32,7 +32,7 @@ class LocationScale(NamedTuple):
     @classmethod
     def of(cls, module: Module) -> list["LocationScale"]:
         """The module's own fields that have these roles, if any has."""
-        specs = internal.params_of(module)
+        specs = module._params
         names = {spec.role: name for name, spec in specs.items() if spec.role}
         triangular = "scale" in names and specs[names["scale"]].constraint.event_ndims == 2
         return [cls(names.get("location"), names.get("scale"), triangular)] if names else []
@@ -80,7 +80,7 @@ class Trainable(Module):
 
     def _inner_models(self) -> dict[str, "Trainable"]:
         """The models in this one's fields, by their paths' prefixes."""
-        fields = internal.dynamic_fields_of(self)
+        fields = dynamic_fields_of(self)
         leaves = jax.tree.leaves_with_path(fields, lambda node: isinstance(node, Module))
         return {
             jax.tree_util.keystr(keys, simple=True, separator=".") + ".": leaf

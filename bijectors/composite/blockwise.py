@@ -95,5 +95,5 @@ class Blockwise(Group):
         ]
         intervals = [part for part in parts if isinstance(part, Interval)]
         if len(intervals) == len(parts):
-            return join_intervals(intervals, self._sizes(not inverse))._over(ndims)
-        return Blocks(parts, self._sizes(not inverse))._over(ndims)
+            return join_intervals(intervals, self._sizes(not inverse)).over_events(ndims)
+        return Blocks(parts, self._sizes(not inverse)).over_events(ndims)

@@ -77,6 +77,6 @@ class Lambda(Bijector):
             x = jnp.zeros_like(y) + jnp.asarray(x, y.dtype)
             return jnp.asarray(self.forward_function(x), y.dtype)
 
-        domain = self.domain._hull()
+        domain = self.domain.hull()
         rising = probe_direction(function, domain)
-        return solve(function, y, domain.low, domain.high, domain._feasible(), rising)
+        return solve(function, y, domain.low, domain.high, domain.safe_point(), rising)

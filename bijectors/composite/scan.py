@@ -15,7 +15,7 @@ from bijectors.composite.stacking import stack
 from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import Bijector, Call, Composite, Indices, Mapped, require, static
 from bijectors.core.arguments import check_size
-from bijectors.core.module import members
+from bijectors.core.module import children_of, fields_of, members, unchecked
 from bijectors.kernels.platforms import short_scan
 from bijectors.linear.rearrange import Permute
 
@@ -84,11 +84,13 @@ class Scan(Composite):
 
     @property
     def domain(self) -> Constraint:
-        return real._over(self.event_ndims_in) if _unbounded(self.layers) else super().domain
+        return real.over_events(self.event_ndims_in) if _unbounded(self.layers) else super().domain
 
     @property
     def codomain(self) -> Constraint:
-        return real._over(self.event_ndims_in) if _unbounded(self.layers) else super().codomain
+        return (
+            real.over_events(self.event_ndims_in) if _unbounded(self.layers) else super().codomain
+        )
 
     def forward_event_shape(self, shape: Sequence[int]) -> Shape:
         if self.permutations is not None:
@@ -144,7 +146,7 @@ class Scan(Composite):
             self.forward_event_shape((features,))
 
     def _validate_tree(self) -> None:
-        self._from_fields(self._fields())
+        self._from_fields(fields_of(self))
         # Layers without arrays are all alike, however many a file claims.
         for layer in self._unstacked() if jax.tree.leaves(self.layers) else [self.layers]:
             layer._validate_tree()
@@ -182,7 +184,7 @@ def _take_rows(x: Array, order: Array) -> Array:
 def _unbounded(layer: Bijector) -> bool:
     """Whether every part of a layer maps the reals onto the reals, whatever its parameters are."""
     if isinstance(layer, Composite):
-        parts = members(layer._flatten()[0])
+        parts = members(children_of(layer))
         return all(isinstance(part, Bijector) and _unbounded(part) for part in parts)
     return is_real(layer.domain) and is_real(layer.codomain)
 
@@ -245,7 +247,7 @@ def _rebuild_inputs(inverse: bool, strict: bool, kept: Any, d_result: Mapped) ->
     (_, d_x, d_condition), d_layers = short_scan(
         body, start, (scan.layers, scan._orders), length=scan.depth, reverse=not inverse
     )
-    return scan._unchecked(scan._fields() | {"layers": d_layers}), d_x, d_condition
+    return unchecked(scan, fields_of(scan) | {"layers": d_layers}), d_x, d_condition
 
 
 _run_reversibly.defvjp(_keep_output, _rebuild_inputs)

@@ -40,11 +40,11 @@ class Constraint:
         """Like `contains`, with the boundary included: there a bijector returns its limit."""
         return self.contains(x)
 
-    def _feasible(self, x: Array) -> Any:
+    def safe_point(self, x: Array) -> Any:
         """A harmless member of the set that broadcasts against `x`."""
         return x
 
-    def _widened(self, x: Array, dtype: Any) -> Array:
+    def widened(self, x: Array, dtype: Any) -> Array:
         """Half-precision `x` in `dtype`, where members of the set must still be members."""
         return x.astype(dtype)
 
@@ -52,11 +52,11 @@ class Constraint:
         """For a set in several pieces: signs that take `x` into one piece, and that piece."""
         return None
 
-    def _hull(self) -> Interval:
+    def hull(self) -> Interval:
         """An interval that holds every coordinate of every member."""
         return real
 
-    def _covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
+    def covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
         """Whether all of `other` is in this set's closure, or `None` if that is unknown.
 
         `slack` forgives bounds that were computed and so carry rounding errors.
@@ -75,7 +75,7 @@ class Constraint:
             raise ValueError(f"{self!r} needs an array with at least {self.event_ndims} axes.")
         return holds.all(last_axes(extra)) if extra else holds
 
-    def _over(self, event_ndims: int) -> Self:
+    def over_events(self, event_ndims: int) -> Self:
         """The same condition, asked of every part of an event with `event_ndims` axes."""
         if event_ndims <= self.event_ndims:
             return self
@@ -83,10 +83,10 @@ class Constraint:
         lifted.event_ndims = event_ndims
         return lifted
 
-    def _guard(self, x: Array, *, strict: bool) -> tuple[Array, Array]:
+    def guard(self, x: Array, *, strict: bool) -> tuple[Array, Array]:
         """`x` with a safe point in place of each event outside the set, and which were inside."""
         inside = jnp.asarray(self.contains(x) if strict else self._admits(x))
-        safe = jax.lax.stop_gradient(jnp.asarray(self._feasible(x), x.dtype))
+        safe = jax.lax.stop_gradient(jnp.asarray(self.safe_point(x), x.dtype))
         return jnp.where(jnp.expand_dims(inside, last_axes(self.event_ndims)), x, safe), inside
 
     def _flatten(self) -> tuple[list[Any], Any]:
@@ -147,7 +147,7 @@ class Interval(Constraint):
     def _no_high(self) -> bool:
         return isinstance(self.high, float) and self.high == math.inf
 
-    def _bounds_for(self, x: Any) -> tuple[Any, Any, Any]:
+    def bounds_for(self, x: Any) -> tuple[Any, Any, Any]:
         """`x` and the bounds in one dtype, so that a bound rounds as the values do."""
         xp = namespace(x, *self._flatten()[0])
         x = xp.asarray(x)
@@ -156,17 +156,17 @@ class Interval(Constraint):
         return x, low, high
 
     def _holds(self, x: Any) -> Any:
-        x, low, high = self._bounds_for(x)
+        x, low, high = self.bounds_for(x)
         if self._no_low and self._no_high:
             return abs(x) < high
         above = select(self.low_closed, x >= low, x > low)
         return above & select(self.high_closed, x <= high, x < high)
 
     def _admits(self, x: Array) -> Array:
-        x, low, high = self._bounds_for(x)
+        x, low, high = self.bounds_for(x)
         return self._per_event((x >= low) & (x <= high))
 
-    def _feasible(self, x: Any = None) -> Any:
+    def safe_point(self, x: Any = None) -> Any:
         xp = namespace(self.low, self.high)
         low, high = same_rank(self.low, self.high)
         has_low, has_high = low > -math.inf, high < math.inf
@@ -177,13 +177,13 @@ class Interval(Constraint):
             has_low, select(has_high, low / 2 + high / 2, above), select(has_high, below, 0.0)
         )
 
-    def _hull(self) -> Interval:
+    def hull(self) -> Interval:
         return self
 
-    def _covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
+    def covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
         if self._no_low and self._no_high:
             return True
-        hull = other._hull()
+        hull = other.hull()
         known = [np.abs(b) for b in (hull.low, hull.high) if slack and not is_traced(b)]
         margin = 1e-6 * sum(np.where(np.isfinite(bound), bound, 0) for bound in known)
         verdicts = {

@@ -14,14 +14,14 @@ class Circle(Constraint):
     def _holds(self, x: Any) -> Any:
         return abs(x) < math.inf
 
-    def _feasible(self, x: Any) -> float:
+    def safe_point(self, x: Any) -> float:
         return 0.0
 
-    def _hull(self) -> Interval:
+    def hull(self) -> Interval:
         return Interval(-math.pi, math.pi, True, True)
 
-    def _covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
-        return self._hull()._covers(other, slack=slack)
+    def covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
+        return self.hull().covers(other, slack=slack)
 
 
 circle = Circle()

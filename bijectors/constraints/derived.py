@@ -20,26 +20,28 @@ class Image(Constraint):
 
     def __init__(self, base: Constraint, bijector: Invertible, *, inverse: bool) -> None:
         ndims_in, ndims_out = bijector._ranks(inverse)
-        self.base, self.bijector, self.inverse = base._over(ndims_in), bijector, inverse
+        self.base, self.bijector, self.inverse = base.over_events(ndims_in), bijector, inverse
         self.event_ndims = self.base.event_ndims - ndims_in + ndims_out
 
     def contains(self, x: Any) -> Array:
         """Whether each event of `x` is in the set."""
         ndims_in, ndims_out = self.bijector._ranks(self.inverse)
-        return self.base._over(self.event_ndims - ndims_out + ndims_in).contains(self._back(x))
+        return self.base.over_events(self.event_ndims - ndims_out + ndims_in).contains(
+            self._back(x)
+        )
 
-    def _feasible(self, x: Array) -> Array:
+    def safe_point(self, x: Array) -> Array:
         source = self._back(x)
-        point = jnp.broadcast_to(self.base._feasible(source), source.shape)
+        point = jnp.broadcast_to(self.base.safe_point(source), source.shape)
         return self.bijector.inverse(point) if self.inverse else self.bijector.forward(point)
 
     def _back(self, x: Any) -> Array:
         return self.bijector.forward(x) if self.inverse else self.bijector.inverse(x)
 
-    def _hull(self) -> Interval:
-        return (self.bijector.domain if self.inverse else self.bijector.codomain)._hull()
+    def hull(self) -> Interval:
+        return (self.bijector.domain if self.inverse else self.bijector.codomain).hull()
 
-    def _covers(self, other: Constraint, *, slack: bool = False) -> None:
+    def covers(self, other: Constraint, *, slack: bool = False) -> None:
         return None
 
     def _label(self) -> str:
@@ -66,7 +68,7 @@ class Blocks(Constraint):
     _array_fields = ("parts",)
 
     def __init__(self, parts: Sequence[Constraint], sizes: Sequence[int]) -> None:
-        self.parts, self.sizes = tuple(part._over(1) for part in parts), tuple(sizes)
+        self.parts, self.sizes = tuple(part.over_events(1) for part in parts), tuple(sizes)
 
     def _pairs(self, x: Any) -> list[tuple[Constraint, Any]]:
         return list(zip(self.parts, split_last(x, self.sizes), strict=True))
@@ -75,11 +77,11 @@ class Blocks(Constraint):
         each = [part.contains(block) for part, block in self._pairs(x)]
         return jnp.all(jnp.stack(jnp.broadcast_arrays(*each)), axis=0)
 
-    def _feasible(self, x: Array) -> Array:
-        return join_last([part._feasible(block) for part, block in self._pairs(x)], self.sizes)
+    def safe_point(self, x: Array) -> Array:
+        return join_last([part.safe_point(block) for part, block in self._pairs(x)], self.sizes)
 
-    def _hull(self) -> Interval:
-        return join_intervals([part._hull() for part in self.parts], self.sizes)
+    def hull(self) -> Interval:
+        return join_intervals([part.hull() for part in self.parts], self.sizes)
 
     def _label(self) -> str:
         return f"blocks({list(self.parts)}, sizes={self.sizes})"
@@ -88,7 +90,7 @@ class Blocks(Constraint):
 def join_intervals(parts: Sequence[Interval], sizes: Sequence[int]) -> Interval:
     """One interval over vectors, from one for each slice."""
     fields = zip(*(part._flatten()[0] for part in parts), strict=True)
-    return Interval(*(_join_field(field, sizes) for field in fields))._over(1)
+    return Interval(*(_join_field(field, sizes) for field in fields)).over_events(1)
 
 
 def _join_field(values: Sequence[Any], sizes: Sequence[int]) -> Any:
@@ -103,4 +105,4 @@ def split_interval(whole: Interval, sizes: Sequence[int]) -> list[Interval]:
         split_last(value, sizes) if np.shape(value)[-1:] > (1,) else [value] * len(sizes)
         for value in whole._flatten()[0]
     ]
-    return [Interval(*part)._over(1) for part in zip(*fields, strict=True)]
+    return [Interval(*part).over_events(1) for part in zip(*fields, strict=True)]

@@ -35,12 +35,12 @@ class Hyperboloid(Constraint):
             ratio = (1 / time) ** 2 + ((x[..., 1:] / x[..., :1]) ** 2).sum(-1)
             return (time > 0) & (abs(ratio - 1) <= 2 * tolerance)
 
-    def _widened(self, x: Array, dtype: DTypeLike) -> Array:
+    def widened(self, x: Array, dtype: DTypeLike) -> Array:
         """`x` in a wider dtype, where the rounding of its own would put it off the manifold."""
         wide = x.astype(dtype)
         return jnp.where(self._holds(x)[..., None], lift(wide[..., 1:]), wide)
 
-    def _feasible(self, x: Array) -> np.ndarray:
+    def safe_point(self, x: Array) -> np.ndarray:
         return np.eye(1, x.shape[-1])[0]
 
     def _describe(self) -> str:
@@ -57,10 +57,10 @@ class Ball(Constraint):
         with np.errstate(over="ignore"):
             return (x.astype(compute_dtype(x.dtype)) ** 2).sum(-1) < 1
 
-    def _feasible(self, x: Array) -> float:
+    def safe_point(self, x: Array) -> float:
         return 0.0
 
-    def _hull(self) -> Interval:
+    def hull(self) -> Interval:
         return Interval(-1.0, 1.0)
 
     def _describe(self) -> str:

@@ -47,7 +47,7 @@ class Nonzero(Constraint):
     def _holds(self, x: Any) -> Any:
         return (x != 0) & (abs(x) < math.inf)
 
-    def _feasible(self, x: Any) -> float:
+    def safe_point(self, x: Any) -> float:
         return 1.0
 
     def _split_signs(self, x: Array) -> tuple[Array, Constraint]:

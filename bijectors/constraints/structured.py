@@ -45,16 +45,16 @@ class Simplex(Constraint):
         _require_axes(self, x)
         return (x >= 0).all(-1) & _sums_to_one(x, x)
 
-    def _guard(self, x: Array, *, strict: bool) -> tuple[Array, Array]:
+    def guard(self, x: Array, *, strict: bool) -> tuple[Array, Array]:
         if strict:  # No finite vector maps to a face, so a density is zero there.
             on_face = (x == 0).any(last_axes(self.event_ndims), keepdims=True)
             x = jnp.where(on_face, -1, x)
-        return super()._guard(x, strict=strict)
+        return super().guard(x, strict=strict)
 
-    def _feasible(self, x: Array) -> Array:
+    def safe_point(self, x: Array) -> Array:
         return jnp.full(x.shape[-1], 1 / x.shape[-1], x.dtype)
 
-    def _hull(self) -> Interval:
+    def hull(self) -> Interval:
         return Interval(0.0, 1.0, True, True)
 
     def _describe(self) -> str:
@@ -71,7 +71,7 @@ class OrderedVectors(Constraint):
         _require_axes(self, x)
         return namespace(x).isfinite(x).all(-1) & (x[..., 1:] > x[..., :-1]).all(-1)
 
-    def _feasible(self, x: Array) -> Array:
+    def safe_point(self, x: Array) -> Array:
         return jnp.arange(x.shape[-1])
 
     def _describe(self) -> str:
@@ -91,11 +91,11 @@ class LowerCholeskyFactors(Constraint):
         positive = (xp.diagonal(x, axis1=-2, axis2=-1) > 0).all(-1)
         return triangular & positive & (x.shape[-2] == x.shape[-1])
 
-    def _feasible(self, x: Array) -> Array:
+    def safe_point(self, x: Array) -> Array:
         return jnp.eye(x.shape[-1])
 
-    def _covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
-        return isinstance(other, type(self)) or super()._covers(other, slack=slack)
+    def covers(self, other: Constraint, *, slack: bool = False) -> bool | None:
+        return isinstance(other, type(self)) or super().covers(other, slack=slack)
 
     def _describe(self) -> str:
         return "square and lower triangular with a positive diagonal"
@@ -109,7 +109,7 @@ class CorrCholeskyFactors(LowerCholeskyFactors):
     def _holds(self, x: Any) -> Any:
         return super()._holds(x) & _sums_to_one(x * x, x).all(-1)
 
-    def _hull(self) -> Interval:
+    def hull(self) -> Interval:
         return Interval(-1.0, 1.0, False, True)
 
     def _describe(self) -> str:

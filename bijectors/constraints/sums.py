@@ -23,10 +23,10 @@ class ZeroSumVectors(Constraint):
         balanced = abs(shares.sum(-1)) <= tolerance * abs(shares).sum(-1)
         return balanced & namespace(x).isfinite(x).all(-1)
 
-    def _feasible(self, x: Array) -> float:
+    def safe_point(self, x: Array) -> float:
         return 0.0
 
-    def _widened(self, x: Array, dtype: Any) -> Array:
+    def widened(self, x: Array, dtype: Any) -> Array:
         wide = x.astype(dtype)
         return jnp.where(self._holds(x)[..., None], wide - wide.mean(-1, keepdims=True), wide)
 

@@ -33,7 +33,7 @@ from bijectors.core.conditions import (
     condition_batch_shape,
     condition_for,
 )
-from bijectors.core.module import Module
+from bijectors.core.module import Module, fields_of, unchecked
 from bijectors.math.undefined import nan_where
 
 
@@ -95,12 +95,12 @@ class Bijector(Module):
     @property
     def domain(self) -> Constraint:
         """The inputs that `forward` takes."""
-        return real._over(self.event_ndims_in)
+        return real.over_events(self.event_ndims_in)
 
     @property
     def codomain(self) -> Constraint:
         """The outputs that `forward` reaches."""
-        return real._over(self.event_ndims_out)
+        return real.over_events(self.event_ndims_out)
 
     @property
     def event_ndims_in(self) -> int:
@@ -210,7 +210,7 @@ class Bijector(Module):
     def _increasing(self, condition: Array | None) -> Any:
         """Whether an elementwise map increases: a `bool`, or an array over the batch."""
         forward = functools.partial(self.forward, condition=condition)
-        return regions.probe_direction(forward, self.domain._hull())
+        return regions.probe_direction(forward, self.domain.hull())
 
     def _transport(self, region: Constraint, *, inverse: bool, check: bool = False) -> Constraint:
         """The set that `region` is mapped to. With `check`, raise if part of it cannot be."""
@@ -228,7 +228,9 @@ class Bijector(Module):
         """Guard the input and call a hook. A composite overrides this to thread the masks."""
         source, inside = self.codomain if call.inverse else self.domain, None
         if not is_real(source):
-            x, inside = source._over(self._ranks(call.inverse)[0])._guard(x, strict=call.strict)
+            x, inside = source.over_events(self._ranks(call.inverse)[0]).guard(
+                x, strict=call.strict
+            )
         hook = self._inverse_and_log_det if call.inverse else self._forward_and_log_det
         return Mapped(*hook(x, call.condition), inside)
 
@@ -262,12 +264,12 @@ class Bijector(Module):
         settings: Any = jax.config
         if settings.jax_numpy_rank_promotion == "allow" or not self.batch_shape:
             return self
-        fields, elementwise = self._fields(), self._ranks(False) == (0, 0)
+        fields, elementwise = fields_of(self), self._ranks(False) == (0, 0)
         for name, spec in self._params.items():
             ndims = spec.event_ndims or spec.constraint.event_ndims
             if ndims or elementwise or spec.event_ndims == 0:
                 fields[name] = with_rank(fields[name], ndim + ndims)
-        return self._unchecked(fields)
+        return unchecked(type(self), fields)
 
     def _apply_within(self, outer: Any, x: Array, call: Call, event_ndims: int) -> Mapped:
         """`_apply` as a member of `outer`, whose events have `event_ndims` axes at this step."""
@@ -308,7 +310,7 @@ def _evaluate(
     call = Call(inverse, checked_condition(bijector, condition, dtype))
     bijector, wide = cast(bijector, dtype), x
     if x.dtype != dtype:
-        wide = (bijector.codomain if inverse else bijector.domain)._widened(x, dtype)
+        wide = (bijector.codomain if inverse else bijector.domain).widened(x, dtype)
     value, log_det, inside = bijector._apply(wide, call)
     undefined = jnp.isnan(x).any(last_axes(ndims_in))
     if inside is not None:
@@ -333,11 +335,11 @@ class Composite(Bijector):
 
     @property
     def domain(self) -> Constraint:
-        return self._transport(real._over(self.event_ndims_out), inverse=True)
+        return self._transport(real.over_events(self.event_ndims_out), inverse=True)
 
     @property
     def codomain(self) -> Constraint:
-        return self._transport(real._over(self.event_ndims_in), inverse=False)
+        return self._transport(real.over_events(self.event_ndims_in), inverse=False)
 
     @abc.abstractmethod
     def _map(self, x: Array, call: Call) -> Mapped: ...

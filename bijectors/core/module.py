@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,8 @@ from bijectors.core.fields import (
     show_array,
     static,
 )
+
+M = TypeVar("M", bound="Module")
 
 
 # Not declared frozen, or type checkers would refuse assignments in `__init__`.
@@ -72,11 +74,7 @@ class Module(abc.ABC):  # noqa: B024
 
     def replace(self, **fields: Any) -> Self:
         """A copy with the given fields changed, checked as a new instance would be."""
-        return self._from_fields(self._fields() | fields)
-
-    def _assign(self, **fields: Any) -> None:
-        """Set several fields from `__init__`, which programs of the first release do this way."""
-        vars(self).update(fields)
+        return self._from_fields(fields_of(self) | fields)
 
     def _validate(self) -> None:  # noqa: B027
         """Raise if fields disagree with each other. Shapes are known; values may be traced."""
@@ -85,28 +83,16 @@ class Module(abc.ABC):  # noqa: B024
         """The module with parameters set from a `DataSummary` of what it is to produce."""
         return self
 
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._dynamic + self._static}
-
     @classmethod
     def _from_fields(cls, fields: Mapping[str, Any]) -> Self:
         """A checked instance, built without `__init__`."""
-        self = cls._unchecked(fields)
+        self = unchecked(cls, fields)
         with _building(self):
             self._check()
         return self
 
-    @classmethod
-    def _unchecked(cls, fields: Mapping[str, Any]) -> Self:
-        names = cls._dynamic + cls._static
-        if wrong := sorted(set(fields) ^ set(names)):
-            raise TypeError(f"{cls.__name__} has the fields {list(names)}; check {wrong}.")
-        self = object.__new__(cls)
-        self._assign(**fields)
-        return self
-
     def _check(self) -> None:
-        for name, value in self._fields().items():
+        for name, value in fields_of(self).items():
             label = f"{type(self).__name__}: {name}"
             if name in self._params:
                 vars(self)[name] = checked_param(label, value, self._params[name])
@@ -120,9 +106,9 @@ class Module(abc.ABC):  # noqa: B024
 
         A module that holds stacked members overrides this to check each slice.
         """
-        for member in members(self._flatten()[0]):
+        for member in members(children_of(self)):
             member._validate_tree()
-        self._from_fields(self._fields())
+        self._from_fields(fields_of(self))
 
     def _param_batch_shape(self, *, scalar: bool) -> Shape:
         """The broadcast of the parameters' batch axes; see `param` for `scalar`."""
@@ -151,7 +137,7 @@ class Module(abc.ABC):  # noqa: B024
         return self
 
     def __repr__(self) -> str:
-        parts = [f"{name}={_show(value)}" for name, value in self._fields().items()]
+        parts = [f"{name}={_show(value)}" for name, value in fields_of(self).items()]
         return _bracket(f"{type(self).__name__}(", parts, ")")
 
 
@@ -205,6 +191,41 @@ def _is_module(value: Any) -> bool:
 def members(tree: Any) -> Iterator[Module]:
     """The outermost modules in a pytree."""
     return filter(_is_module, jax.tree.leaves(tree, is_leaf=_is_module))
+
+
+def fields_of(module: Module) -> dict[str, Any]:
+    """Every field by name: those that hold arrays, and then the static ones."""
+    return {name: getattr(module, name) for name in module._dynamic + module._static}
+
+
+def dynamic_fields_of(module: Module) -> dict[str, Any]:
+    """The fields that are not static, by name."""
+    return {name: getattr(module, name) for name in module._dynamic}
+
+
+def children_of(module: Module) -> list[Any]:
+    """The values of the fields that are not static."""
+    return [getattr(module, name) for name in module._dynamic]
+
+
+def unchecked(cls: type[M], fields: Mapping[str, Any]) -> M:
+    """An instance with these fields as they are, which may be traced or invalid."""
+    names = cls._dynamic + cls._static
+    if wrong := sorted(set(fields) ^ set(names)):
+        raise TypeError(f"{cls.__name__} has the fields {list(names)}; check {wrong}.")
+    module = object.__new__(cls)
+    vars(module).update(fields)
+    return module
+
+
+def replace_unchecked(module: M, **fields: Any) -> M:
+    """`module.replace` without its checks and conversions."""
+    return unchecked(type(module), fields_of(module) | fields)
+
+
+def holds_network(tree: Any) -> bool:
+    """Whether any module in `tree` says that it is a network."""
+    return any(m._is_network or holds_network(children_of(m)) for m in members(tree))
 
 
 def _checked_members(label: str, value: Any) -> Any:

@@ -20,7 +20,7 @@ def transport(
     source, target = bijector.domain, bijector.codomain
     if inverse:
         source, target = target, source
-    if check and source._covers(region, slack=True) is False:
+    if check and source.covers(region, slack=True) is False:
         name = type(bijector).__name__
         raise ValueError(
             f"{f'The inverse of {name}' if inverse else name} takes only values in {source!r}, but "
@@ -30,15 +30,15 @@ def transport(
     ndims_in, ndims_out = bijector._ranks(inverse)
     ndims = max(region.event_ndims - ndims_in, 0) + ndims_out
     # A conditional map's image depends on the condition; its codomain holds all of them.
-    if region._covers(source) or bijector.condition_shape is not None:
-        return target._over(ndims)
+    if region.covers(source) or bijector.condition_shape is not None:
+        return target.over_events(ndims)
     if (
         ndims_in == ndims_out == 0
         and isinstance(region, Interval)
         and isinstance(source, Interval)
         and isinstance(target, Interval)
     ):
-        return _map_interval(bijector, region, source, target, inverse)._over(ndims)
+        return _map_interval(bijector, region, source, target, inverse).over_events(ndims)
     return Image(region, bijector, inverse=inverse)
 
 
@@ -51,7 +51,7 @@ def _map_interval(
     def end(bound: Any, closed: Any, within: Any, limit: Any) -> tuple[Any, Any]:
         if within is False:
             return limit, False
-        mapped = function(select(within, bound, source._feasible()))
+        mapped = function(select(within, bound, source.safe_point()))
         return select(within, mapped, limit), select(within, closed, False)
 
     first = end(
@@ -73,8 +73,8 @@ def _map_interval(
 
 def probe_direction(function: Callable[[Any], Array], domain: Interval) -> Array:
     """Whether a monotone elementwise function increases, judged at points of its domain."""
-    middle = domain._feasible()
-    near = Interval(middle, domain.high)._feasible()
+    middle = domain.safe_point()
+    near = Interval(middle, domain.high).safe_point()
     rise = function(near) - function(middle)
     # Rounding can hide the rise over a short step, as it does in 1e9 - x.
     far = [jnp.clip(*same_rank(middle + step, domain.low, domain.high)) for step in (-1e9, 1e9)]

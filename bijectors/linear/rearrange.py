@@ -18,6 +18,7 @@ from bijectors.arrays import (
 )
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Bijector, Indices, static
+from bijectors.core.module import fields_of
 
 
 class Rearrangement(Bijector):
@@ -31,7 +32,7 @@ class Rearrangement(Bijector):
         if not isinstance(region, Interval) or any(map(np.ndim, region._flatten()[0])):
             return super()._transport(region, inverse=inverse, check=check)
         ndims_in, ndims_out = self._ranks(inverse)
-        return Interval(*region._flatten()[0])._over(
+        return Interval(*region._flatten()[0]).over_events(
             max(region.event_ndims - ndims_in, 0) + ndims_out
         )
 
@@ -122,7 +123,7 @@ class Reshape(Rearrangement):
         return split_shape(shape, len(self.out_shape))[0] + self.in_shape
 
     def _validate(self) -> None:
-        for name, shape in self._fields().items():
+        for name, shape in fields_of(self).items():
             if not isinstance(shape, tuple) or any(type(n) is not int or n < 1 for n in shape):
                 raise ValueError(f"Reshape: {name} must hold positive integers, got {shape!r}.")
         if math.prod(self.in_shape) != math.prod(self.out_shape):

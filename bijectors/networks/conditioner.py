@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from bijectors.core import Module, require, static
+from bijectors.core.module import fields_of, unchecked
 from bijectors.kernels.initial_weights import split_key
 from bijectors.kernels.masked import MaskedDense, MaskedNetwork
 from bijectors.kernels.perceptron import perceptron
@@ -46,12 +47,12 @@ class Conditioner(Module):
     def pruned(self, degrees: Sequence[np.ndarray]) -> "Conditioner":
         """What `masked` computes, as a plain network with zeros among its weights."""
         layers = tuple(
-            Dense._unchecked(
-                {"weight": jnp.where(after[:, None] >= before, d.weight, 0), "bias": d.bias}
+            unchecked(
+                Dense, {"weight": jnp.where(after[:, None] >= before, d.weight, 0), "bias": d.bias}
             )
             for d, (before, after) in zip(self.layers, itertools.pairwise(degrees), strict=True)
         )
-        return self._unchecked(self._fields() | {"layers": layers})
+        return unchecked(type(self), fields_of(self) | {"layers": layers})
 
     @property
     def sizes(self) -> tuple[int, ...]:

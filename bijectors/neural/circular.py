@@ -13,7 +13,7 @@ from bijectors.constraints import Constraint
 from bijectors.constraints.derived import Image
 from bijectors.core import Bijector, Composite, Param, param
 from bijectors.core.arguments import check_size
-from bijectors.core.module import members
+from bijectors.core.module import children_of, members
 from bijectors.kernels.modulation import soft_clip
 from bijectors.math.angles import TURN, within_turn, wrap
 
@@ -32,7 +32,7 @@ def is_circular(bijector: Any) -> bool:
     """Whether a bijector is made of maps of the circle alone."""
     if not isinstance(bijector, Composite):
         return isinstance(bijector, Circular)
-    parts = list(members(bijector._flatten()[0]))
+    parts = list(members(children_of(bijector)))
     return bool(parts) and all(map(is_circular, parts))
 
 
@@ -61,10 +61,10 @@ class CircularShift(Circular):
         raise NotImplementedError("CircularShift is not monotone, so it has no cdf or quantile.")
 
     def _transport(self, region: Constraint, *, inverse: bool, check: bool = False) -> Constraint:
-        if region._covers(angles) or angles._covers(region, slack=True) is False:
+        if region.covers(angles) or angles.covers(region, slack=True) is False:
             return super()._transport(region, inverse=inverse, check=check)
-        if region._covers(angles, slack=True):  # Short of the circle by rounding alone.
-            return angles._over(region.event_ndims)
+        if region.covers(angles, slack=True):  # Short of the circle by rounding alone.
+            return angles.over_events(region.event_ndims)
         return Image(region, self, inverse=inverse)  # An arc may come out in two pieces.
 
 

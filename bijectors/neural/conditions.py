@@ -14,7 +14,7 @@ from bijectors.arrays import Shape
 from bijectors.composite import Blockwise, Inverse, Scan, Sequential
 from bijectors.core import Bijector, Module, Param, param, require
 from bijectors.core.arguments import check_size
-from bijectors.core.module import members
+from bijectors.core.module import children_of, members, unchecked
 from bijectors.kernels.products import row
 from bijectors.neural.dataflow import subtracted_from
 from bijectors.neural.warp import ConditionWarp, fit_warp
@@ -123,7 +123,7 @@ def _places(tree: Any, around: tuple[Module, ...]) -> Iterator[_Place]:
         if isinstance(module, ConditionUnits):
             yield _Place(module, around)
         else:
-            yield from _places(module._flatten()[0], (*around, module))
+            yield from _places(children_of(module), (*around, module))
 
 
 def _with_units(model: M, units: list[ConditionUnits]) -> M:
@@ -165,7 +165,7 @@ def _reading_raw(
 
     def run(condition: Array, centers: list[Array]) -> Any:
         units = [
-            ConditionUnits._unchecked({"center": center, "scale": place.units.scale, "warp": None})
+            unchecked(ConditionUnits, {"center": center, "scale": place.units.scale, "warp": None})
             for center, place in zip(centers, places, strict=True)
         ]
         return evaluate(_with_units(model, units), condition)

@@ -24,9 +24,9 @@ from bijectors.parameters import with_values
 def angles_among_reals(is_angle: Sequence[bool]) -> Constraint:
     """Vectors with an angle in [-π, π) wherever `is_angle` is true."""
     if all(is_angle):
-        return Interval(-math.pi, math.pi, True, False)._over(1)
+        return Interval(-math.pi, math.pi, True, False).over_events(1)
     high = np.where(is_angle, math.pi, math.inf)
-    return Interval(-high, high, np.array(is_angle), False)._over(1)
+    return Interval(-high, high, np.array(is_angle), False).over_events(1)
 
 
 def check_flags(owner: object, is_angle: Any) -> None:
@@ -107,7 +107,7 @@ class Periodic(Composite):
     is_angle: tuple[bool, ...] = static()
 
     event_ndims_in = 1
-    codomain = real._over(1)
+    codomain = real.over_events(1)
 
     @property
     def domain(self) -> Constraint:
@@ -141,9 +141,9 @@ class Periodic(Composite):
         return result._replace(value=result.value[..., np.argsort(order)])
 
     def _transport(self, region: Constraint, *, inverse: bool, check: bool = False) -> Constraint:
-        if not inverse and region._covers(self.domain, slack=True) is not False:
+        if not inverse and region.covers(self.domain, slack=True) is not False:
             Bijector._transport(self, region, inverse=False, check=check)
-            return self.codomain._over(region.event_ndims)
+            return self.codomain.over_events(region.event_ndims)
         return Bijector._transport(self, region, inverse=inverse, check=check)
 
 

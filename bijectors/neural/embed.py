@@ -12,7 +12,7 @@ from bijectors.constraints import Constraint
 from bijectors.core import Bijector, Call, Composite, Mapped, require, static
 from bijectors.core.arguments import check_size
 from bijectors.core.conditions import checked_condition
-from bijectors.core.module import members
+from bijectors.core.module import children_of, members
 from bijectors.networks.foreign import as_module, for_each, output_length
 from bijectors.neural.base import NetworkBijector, is_identity
 from bijectors.neural.conditions import ConditionUnits
@@ -145,4 +145,4 @@ def _layers(tree: Any) -> Iterator[NetworkBijector]:
         if isinstance(module, NetworkBijector):
             yield module
         else:
-            yield from _layers(module._flatten()[0])
+            yield from _layers(children_of(module))

@@ -65,7 +65,7 @@ class VectorLayer(NeuralBijector):
 
     @property
     def domain(self) -> Constraint:
-        return self.transformer.domain._over(self.event_ndims_in)
+        return self.transformer.domain.over_events(self.event_ndims_in)
 
     @property
     def codomain(self) -> Constraint:

@@ -68,7 +68,7 @@ def check_template(owner: str, template: Any, *, intervals: bool = False) -> Non
 
 
 def _alike(a: Constraint, b: Constraint) -> bool:
-    return bool(a._covers(b, slack=True) and b._covers(a, slack=True))
+    return bool(a.covers(b, slack=True) and b.covers(a, slack=True))
 
 
 def _raw_shapes(template: Bijector) -> dict[str, Shape]:

@@ -56,11 +56,10 @@ class Cell(Module):
             return symmetric_uniform(key, (units, fan_in), (2 * fan_in) ** -0.5)
 
         input_key, hidden_key = split_key(key, 2)
-        self._assign(
-            input_weight=draw(input_key, input_size),
-            hidden_weight=draw(hidden_key, hidden_size),
-            **self._initial_vectors(hidden_size),
-        )
+        self.input_weight = draw(input_key, input_size)
+        self.hidden_weight = draw(hidden_key, hidden_size)
+        for name, vector in self._initial_vectors(hidden_size).items():
+            setattr(self, name, vector)
 
     def _initial_vectors(self, hidden_size: int) -> dict[str, np.ndarray]:
         return {"bias": np.zeros(hidden_size)}

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import jax
 from jax import Array
 
-from bijectors import internal
 from bijectors.core.conditions import condition_batch_shape
+from bijectors.core.module import holds_network
 from bijectors.kernels.blocks import derivatives_in_blocks, in_blocks
 from distributions.distribution import Distribution
 
@@ -32,7 +32,7 @@ def by_blocks(
     known = all(isinstance(size, int) for size in x.shape)  # An export may leave sizes open.
     if not (known and x.size) or len(batch) <= len(model.batch_shape) or len(given) > len(batch):
         return method(model, x, condition)
-    event, neural = math.prod(x.shape[len(batch) :]), internal.holds_network(model)
+    event, neural = math.prod(x.shape[len(batch) :]), holds_network(model)
     numbers = _COPIES_OF_AN_EVENT * event + (_count_units(model) if neural else 0)
     # Each block prepares the weights again, and may invert a matrix as wide as the event.
     events = max(_NUMBERS_PER_BLOCK // numbers, _FEWEST_EVENTS, 4 * event)

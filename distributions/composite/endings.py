@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from bijectors import Bijector, Module, Sequential, internal
+from bijectors import Bijector, Module, Sequential
 from bijectors.constraints.base import is_real
+from bijectors.core.module import holds_network, unchecked
 from distributions.composite.stages import without_stages
 from distributions.distribution import Distribution
 
@@ -45,13 +46,13 @@ def shared_ending(parts: Sequence[Distribution], event_ndims: int) -> Ending | N
     for other in others:
         for a, b in zip(jax.tree.leaves(steps), jax.tree.leaves(other), strict=True):
             alike &= jnp.array_equal(a, b)
-    return Ending(beginnings, internal.unchecked(Sequential, {"bijectors": steps}), alike)
+    return Ending(beginnings, unchecked(Sequential, {"bijectors": steps}), alike)
 
 
 def _form(step: Module, event_ndims: int) -> Any:
     """The structure of a step that keeps the event's shape and has no axis for the components."""
     assert isinstance(step, Bijector)
-    plain = step.condition_shape is None and not internal.holds_network(step)
+    plain = step.condition_shape is None and not holds_network(step)
     if not plain or step.event_ndims_in or step.event_ndims_out:
         return None
     if len(step.batch_shape) > event_ndims:

@@ -7,14 +7,13 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import internal
 from bijectors.arrays import Shape, last_axes, split_shape
 from bijectors.constraints import Constraint
 from bijectors.core import Module, require, static
 from bijectors.core.conditions import condition_for
 from distributions.composite.stages import with_start_of
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution, full_batch_shape
+from distributions.stats.summary import DataSummary
 
 
 class Independent(Distribution):
@@ -48,7 +47,7 @@ class Independent(Distribution):
 
     @property
     def support(self) -> Constraint:
-        return internal.over_events(self.base.support, len(self.event_shape))
+        return self.base.support.over_events(len(self.event_shape))
 
     @property
     def _joined(self) -> Shape:

@@ -10,11 +10,12 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import constraints, internal
+from bijectors import constraints
 from bijectors.arrays import Shape, broadcast_batches, last_axes, namespace
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Param, param, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
+from bijectors.core.module import holds_network, replace_unchecked, unchecked
 from bijectors.math.elementary import log1p
 from bijectors.math.gamma import refined
 from bijectors.parameters import with_values
@@ -22,9 +23,9 @@ from distributions.composite.endings import shared_ending
 from distributions.composite.mixing import log_density, log_sum
 from distributions.composite.stages import final_location_scales, with_start_of
 from distributions.composite.transformed import Transformed
-from distributions.data.clusters import clusters
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution, full_batch_shape
+from distributions.stats.clusters import clusters
+from distributions.stats.summary import DataSummary
 from distributions.trainable import LocationScale
 
 _LEAK = 1e-3  # Every row's share in every cluster, so that a cluster of one row has a spread.
@@ -71,12 +72,12 @@ class Mixture(Distribution):
         first = supports[0]
         if not jax.tree.leaves(first) and all(type(other) is type(first) for other in supports):
             return first
-        hulls = [internal.hull(support) for support in supports]
+        hulls = [support.hull() for support in supports]
         if any(map(is_real, hulls)):
-            return internal.over_events(constraints.real, ndims)
+            return constraints.real.over_events(ndims)
         low, low_closed = self._lowest([(h.low, h.low_closed) for h in hulls])
         high, high_closed = self._lowest([(-h.high, h.high_closed) for h in hulls])
-        return internal.over_events(Interval(low, -high, low_closed, high_closed), ndims)
+        return Interval(low, -high, low_closed, high_closed).over_events(ndims)
 
     @property
     def _batched(self) -> bool:
@@ -199,8 +200,8 @@ class Mixture(Distribution):
         if shared is None:
             return self._scored_draws(key, shape, dtype, condition)
         inner = shared.beginnings[0] if self._batched else shared.beginnings
-        latent = internal.replace_unchecked(self, components=inner)
-        whole = internal.unchecked(Transformed, {"base": latent, "bijector": shared.bijector})
+        latent = replace_unchecked(self, components=inner)
+        whole = unchecked(Transformed, {"base": latent, "bijector": shared.bijector})
         value, log_prob = whole._sample_and_log_prob(key, shape, dtype, condition)
         if shared.alike is True:
             return value, log_prob
@@ -281,7 +282,7 @@ class Mixture(Distribution):
             return self
         model, count = self, self.weights.shape[-1]
         weights = np.repeat(summary.weights[:, None], count, axis=1)
-        if not internal.holds_network(self):
+        if not holds_network(self):
             weights = weights * (_LEAK + np.eye(count)[clusters(summary, count)])
             model = with_values(self, {"weights": weights.sum(0) / weights.sum()})
         for k, (prefix, part) in enumerate(self._parts_by_prefix.items()):

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bijectors import Bijector, Identity, Module, Sequential, internal
+from bijectors import Bijector, Identity, Module, Sequential
+from bijectors.core.module import fields_of, holds_network, replace_unchecked
 from bijectors.parameters import values_of, with_values
-from distributions.data.summary import DataSummary
+from distributions.stats.summary import DataSummary
 from distributions.trainable import LocationScale, Trainable
 
 T = TypeVar("T", bound=Trainable)
@@ -31,9 +32,9 @@ def without_stages(node: Any, prefix: str, dropped: Collection[str]) -> Any:
         return node
     if isinstance(node, tuple):
         return tuple(without_stages(x, f"{prefix}{i}.", dropped) for i, x in enumerate(node))
-    fields = internal.fields_of(node)
+    fields = fields_of(node)
     changed = {name: without_stages(x, f"{prefix}{name}.", dropped) for name, x in fields.items()}
-    return internal.replace_unchecked(node, **changed)
+    return replace_unchecked(node, **changed)
 
 
 def shift_and_scale(bijector: Module) -> tuple[str, str] | None:
@@ -84,9 +85,9 @@ def started_through(model: T, base: Trainable, bijector: Bijector, summary: Data
                 new[steps[-1][0] + matrix] = standard.cholesky(np.zeros(()), shape)
             return with_values(model, new)
         conditional = member.condition_shape is not None
-        if internal.holds_network(member) or (conditional and model.batch_shape):
+        if holds_network(member) or (conditional and model.batch_shape):
             return model
-        values = values_of(internal.started(member, summary.within(prefix)))
+        values = values_of(member._fit_start(summary.within(prefix)))
         values = {name: x for name, x in values.items() if prefix + name not in summary.frozen}
         model = with_values(model, {prefix + name: value for name, value in values.items()})
         summary = summary.pulled_back(with_values(member, values))

@@ -9,22 +9,22 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import internal
 from bijectors.arrays import Shape, broadcast_batches, last_axes
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Call, Mapped, Module, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
+from bijectors.core.module import holds_network, replace_unchecked, unchecked
 from bijectors.math.undefined import nan_where
 from bijectors.parameters import free_paths, values_of
 from distributions.composite.blocks import by_blocks
 from distributions.composite.independent import Independent
 from distributions.composite.stages import chain, started_through
 from distributions.data.pulling import pulled_back
-from distributions.data.rows import Rows
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution, full_batch_shape
 from distributions.numerics.line import Line
+from distributions.stats.rows import Rows
+from distributions.stats.summary import DataSummary
 from distributions.training.loop import Settings
 
 
@@ -50,7 +50,7 @@ class Transformed(Distribution):
     @property
     def batch_shape(self) -> Shape:
         source = self._source
-        own = internal.batch_shape_within(self.bijector, self, source.event_shape)
+        own = self.bijector._batch_shape_within(self, source.event_shape)
         return broadcast_batches(self, source.batch_shape, own)
 
     @property
@@ -70,15 +70,15 @@ class Transformed(Distribution):
 
     @property
     def support(self) -> Constraint:
-        image = internal.image(self.bijector, self._source.support)
-        return internal.over_events(image, len(self.event_shape))
+        image = self.bijector._transport(self._source.support, inverse=False)
+        return image.over_events(len(self.event_shape))
 
     @property
     def _source(self) -> Distribution:
         """The base, with as many event axes as the bijector needs."""
         missing = self.bijector.event_ndims_in - len(self.base.event_shape)
         if 0 < missing <= len(self.base.batch_shape):
-            return internal.unchecked(Independent, {"base": self.base, "ndims": missing})
+            return unchecked(Independent, {"base": self.base, "ndims": missing})
         return self.base
 
     @property
@@ -88,26 +88,26 @@ class Transformed(Distribution):
 
     @property
     def _condition_ndims(self) -> int:
-        return max(self.base._condition_ndims, internal.condition_ndims(self.bijector))
+        return max(self.base._condition_ndims, self.bijector._condition_ndims)
 
     def _validate(self) -> None:
         require(self, "base", self.base, Distribution)
         require(self, "bijector", self.bijector, Bijector)
         _ = self.event_shape, self.batch_shape, self.condition_shape
         with jax.ensure_compile_time_eval():
-            internal.image(self.bijector, self._source.support, check=True)
+            self.bijector._transport(self._source.support, inverse=False, check=True)
 
     def _for_base(self, condition: Array | None) -> Array | None:
         return condition_for(self.base, self, condition, 0)
 
     def _push(self, x: Array, condition: Array | None) -> Mapped:
-        if not internal.holds_network(self.bijector):
+        if not holds_network(self.bijector):
             return self._push_block(x, condition)
         return by_blocks(type(self)._push_block, self, x, condition, len(self._source.event_shape))
 
     def _push_block(self, x: Array, condition: Array | None) -> Mapped:
         ndims = len(self._source.event_shape)
-        mapped = internal.apply_within(self.bijector, self, x, Call(False, condition), ndims)
+        mapped = self.bijector._apply_within(self, x, Call(False, condition), ndims)
         if mapped.inside is None:
             return mapped
         # Only traced parameters can get here with a base that does not fit the bijector.
@@ -116,7 +116,7 @@ class Transformed(Distribution):
 
     def _pull(self, y: Array, condition: Array | None, *, strict: bool) -> Mapped:
         call = Call(True, condition, strict)
-        return internal.apply_within(self.bijector, self, y, call, len(self.event_shape))
+        return self.bijector._apply_within(self, y, call, len(self.event_shape))
 
     def _log_prob(self, value: Array, condition: Array | None) -> Array:
         return self._guarded_log_prob(value, condition)
@@ -125,9 +125,7 @@ class Transformed(Distribution):
         return by_blocks(type(self)._score_block, self, value, condition, len(self.event_shape))
 
     def _score_block(self, value: Array, condition: Array | None) -> Array:
-        y, inside = internal.guard(
-            internal.over_events(real, len(self.event_shape)), value, strict=True
-        )
+        y, inside = real.over_events(len(self.event_shape)).guard(value, strict=True)
         x, log_det, invertible = self._pull(y, condition, strict=True)
         if invertible is not None:
             inside &= invertible
@@ -142,7 +140,7 @@ class Transformed(Distribution):
         support = self.support
         if self.condition_shape is not None or not isinstance(support, Interval):
             return x
-        x, low, high = internal.bounds_for(source, x)
+        x, low, high = source.bounds_for(x)
         within = jnp.expand_dims(support.contains(y), last_axes(source.event_ndims))
         moved = within & ((x < low) | (x > high))
         finite = jnp.where(moved, x, 0)
@@ -166,10 +164,10 @@ class Transformed(Distribution):
         x = self._source._typical(shape, dtype, self._for_base(condition))
         for _, step in chain(self.bijector, ""):
             event = x.shape[len(shape) :]
-            if internal.holds_network(step):  # It works near 0, and may be slow in this direction.
+            if holds_network(step):  # It works near 0, and may be slow in this direction.
                 x = _inner_point(step.codomain, shape, step.forward_event_shape(event), dtype)
             else:
-                x = internal.apply_within(step, self, x, Call(False, condition), len(event)).value
+                x = step._apply_within(self, x, Call(False, condition), len(event)).value
         return x
 
     def _statistic(self, name: str, condition: Array | None) -> Array:
@@ -198,7 +196,7 @@ class Transformed(Distribution):
                 upper = upper == self._rises(step, event, like.dtype, condition)
             else:
                 own = condition_for(step, self, condition, 0)
-                upper = upper == internal.is_increasing(step, own)
+                upper = upper == step._increasing(own)
             event = step.forward_event_shape(event)
         return upper
 
@@ -209,7 +207,7 @@ class Transformed(Distribution):
 
         def total(x: Array) -> Array:
             call = Call(False, condition)
-            return internal.apply_within(step, self, x, call, len(event)).value.sum()
+            return step._apply_within(self, x, call, len(event)).value.sum()
 
         slope = jax.grad(total)(_inner_point(step.domain, shape, event, dtype))
         return slope.reshape(shape) >= 0
@@ -248,22 +246,22 @@ class Transformed(Distribution):
         return started_through(self, self.base, self.bijector, summary)
 
     def _fit_in_order(self, summary: DataSummary) -> Self:
-        if internal.holds_network(self.bijector):
+        if holds_network(self.bijector):
             return self
         # The base is to see what it will in training, which starts only an untouched bijector.
         given, started = values_of(self.bijector), self._fit_start(summary).bijector
         changed = [given[p] for p, x in values_of(started).items() if (x != given[p]).any()]
         bijector = started if all(np.isin(x, (0, 1)).all() for x in changed) else self.bijector
         base = self.base._fit_in_order(summary.pulled_back(bijector).within("base."))
-        return internal.replace_unchecked(self, base=base)
+        return replace_unchecked(self, base=base)
 
     def _support_parameters(self) -> list[str]:
         paths = [f"base.{path}" for path in self.base._support_parameters()]
         region = self._source.support
         for prefix, step in chain(self.bijector, "bijector."):
-            if not internal.covers(region, step.domain):
+            if not region.covers(step.domain):
                 paths[:0] = [prefix + path for path in free_paths(step)]  # The outermost first.
-            region = internal.image(step, region)
+            region = step._transport(region, inverse=False)
         return paths
 
     @property
@@ -323,4 +321,4 @@ class Transformed(Distribution):
 
 def _inner_point(region: Constraint, shape: Shape, event: Shape, dtype: DTypeLike) -> Array:
     zeros = jnp.zeros(shape + event, dtype)
-    return zeros + jnp.asarray(internal.safe_point(region, zeros), dtype)
+    return zeros + jnp.asarray(region.safe_point(zeros), dtype)

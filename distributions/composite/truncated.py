@@ -17,8 +17,8 @@ from bijectors.math.gamma import refined
 from bijectors.math.logistic import log1mexp
 from bijectors.math.quadrature import gauss_legendre
 from distributions.composite.stages import with_start_of
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution, full_batch_shape
+from distributions.stats.summary import DataSummary
 
 
 class _Bound(Constraint):

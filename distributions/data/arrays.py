@@ -10,7 +10,7 @@ import numpy as np
 
 from bijectors.arrays import Shape
 from distributions.data.cells import Cells, from_objects, pandas_index, read_column
-from distributions.data.frames import Frame, as_narwhals, unlike_indexes
+from distributions.data.frames import UserTable, as_narwhals, unlike_indexes
 from distributions.data.wording import listing, warn
 
 
@@ -58,7 +58,7 @@ def read_array(value: Any, name: str) -> np.ndarray:
     if isinstance(table := as_narwhals(value), nw.Series):
         return _numbers(read_column(name, value), name)
     if table is not None:
-        frame = Frame(value)
+        frame = UserTable(value)
         read = (_numbers(frame.read([key])[key], f"column {key!r}") for key in frame.names)
         return _stacked(list(read), name)
     if isinstance(value, jax.core.Tracer):

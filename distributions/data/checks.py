@@ -9,7 +9,7 @@ import numpy as np
 
 from bijectors.arrays import Shape
 from bijectors.constraints.base import Constraint, Interval, is_real
-from distributions.data.rows import Rows
+from distributions.stats.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from distributions.data.wording import listing, plain, plural
 KINDS = ("pandas", "polars", "pyarrow", "dict", "records", "array")
 
 
-class Frame:
+class UserTable:
     """A user's table. Only the columns that are asked for are converted."""
 
     def __init__(self, table: Any) -> None:

@@ -8,11 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from bijectors import internal
 from distributions.data.arrays import column_names, is_table, read_array, shaped
 from distributions.data.censored import Censored, stand_ins
 from distributions.data.checks import Expected, Labels, check_values
-from distributions.data.rows import VALUES_AT_ONCE, Rows, concatenate
+from distributions.stats.rows import VALUES_AT_ONCE, Rows, concatenate
 
 _BATCH_KEYS = {"data", "condition", "weights"}
 _HEAD_ROWS = 2**14
@@ -154,7 +153,7 @@ def _checked(expected: Expected, given: Rows, where: str, *, empty: bool) -> Row
     bounds = None
     if censored is not None:
         low, high = data, censored.high.reshape(data.shape)
-        data = stand_ins(low, high, internal.hull(expected.support))
+        data = stand_ins(low, high, expected.support.hull())
         bounds = np.stack([low, high], -1)
     rows = Rows(data, condition, weights, bounds)
     check_values(

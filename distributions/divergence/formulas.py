@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from bijectors import internal
 from bijectors.arrays import last_axes
+from bijectors.core.module import unchecked
 from bijectors.math import gamma
 from bijectors.math.elementary import expm1
 from distributions.composite import Independent, Transformed
@@ -46,11 +46,11 @@ def _canonical(d: Any) -> Distribution:
     """A special case as a member of its wider family."""
     if type(d) is StandardNormal:
         zeros = jnp.zeros(d.event_shape)
-        normal = internal.unchecked(Normal, {"loc": zeros, "scale": zeros + 1})
+        normal = unchecked(Normal, {"loc": zeros, "scale": zeros + 1})
         fields = {"base": normal, "ndims": zeros.ndim}
-        return internal.unchecked(Independent, fields) if zeros.ndim else normal
+        return unchecked(Independent, fields) if zeros.ndim else normal
     if type(d) is Exponential:
-        return internal.unchecked(Gamma, {"concentration": jnp.ones_like(d.rate), "rate": d.rate})
+        return unchecked(Gamma, {"concentration": jnp.ones_like(d.rate), "rate": d.rate})
     return d._pair if type(d) is Beta else d
 
 
@@ -60,7 +60,7 @@ def _dense(d: Any) -> Distribution:
         return d
     loc, scale = jnp.broadcast_arrays(d.base.loc, d.base.scale)
     scale_tril = scale[..., None] * np.eye(loc.shape[-1], dtype=loc.dtype)
-    return internal.unchecked(MultivariateNormal, {"loc": loc, "scale_tril": scale_tril})
+    return unchecked(MultivariateNormal, {"loc": loc, "scale_tril": scale_tril})
 
 
 def _log_ratio(a: Array, b: Array) -> Array:

@@ -6,17 +6,18 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import constraints, internal
+from bijectors import constraints
 from bijectors.arrays import Shape
 from bijectors.core import Param, param
+from bijectors.core.module import replace_unchecked, unchecked
 from bijectors.math import gamma
 from bijectors.math.incomplete import log_beta_tail
 from bijectors.math.undefined import nan_where
 from bijectors.parameters import with_values
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.families.dirichlet import Dirichlet
 from distributions.families.finite_bounds import scored_near_zero, with_limit_at
+from distributions.stats.summary import DataSummary
 
 
 class Beta(Distribution):
@@ -39,7 +40,7 @@ class Beta(Distribution):
     def _pair(self) -> Dirichlet:
         """The distribution of `(x, 1 - x)`."""
         concentration = jnp.stack(jnp.broadcast_arrays(self.alpha, self.beta), -1)
-        return internal.unchecked(Dirichlet, {"concentration": concentration})
+        return unchecked(Dirichlet, {"concentration": concentration})
 
     def _log_prob(self, value: Array, condition: None) -> Array:
         return gamma.beta_log_density(self.alpha, self.beta, value)
@@ -66,7 +67,7 @@ class Beta(Distribution):
         # The distance from the nearer end has the digits.
         mirror = (jnp.log(p) > self._log_tail(jnp.full_like(p, 0.5), upper, None)) != upper
         a, b = jnp.where(mirror, self.beta, self.alpha), jnp.where(mirror, self.alpha, self.beta)
-        near, side = internal.replace_unchecked(self, alpha=a, beta=b), mirror != upper
+        near, side = replace_unchecked(self, alpha=a, beta=b), mirror != upper
         x, log_prob = scored_near_zero(
             lambda p: Distribution._scored_quantile(near, p, side, None),
             *(p, side, a, gamma.log_factorial(a) - gamma.log_rising(b, a, 1.0)),

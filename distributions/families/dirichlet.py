@@ -15,9 +15,9 @@ from bijectors.math import gamma
 from bijectors.math.elementary import expm1, log1p, scaled_exp
 from bijectors.math.undefined import nan_where
 from bijectors.parameters import with_values
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.families.gamma_draws import log_relative_draws
+from distributions.stats.summary import DataSummary
 
 
 class Dirichlet(Distribution):

@@ -13,8 +13,8 @@ from bijectors.arrays import Shape, select
 from bijectors.core import Param, param
 from bijectors.math.elementary import log1p
 from bijectors.parameters import with_values
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
+from distributions.stats.summary import DataSummary
 
 
 class Exponential(Distribution):

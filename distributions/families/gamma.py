@@ -7,17 +7,18 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import constraints, internal
+from bijectors import constraints
 from bijectors.arrays import Shape
 from bijectors.core import Param, param
+from bijectors.core.module import replace_unchecked
 from bijectors.math import gamma
 from bijectors.math.elementary import divide, scaled_exp
 from bijectors.math.incomplete import log_gamma_tail
 from bijectors.parameters import values_of, with_values
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.families.finite_bounds import scored_near_zero, with_limit_at
 from distributions.families.gamma_draws import log_relative_draws
+from distributions.stats.summary import DataSummary
 
 
 class Gamma(Distribution):
@@ -64,7 +65,7 @@ class Gamma(Distribution):
 
     def _scored_quantile(self, p: Array, upper: Any, condition: None) -> tuple[Array, Array]:
         a = self.concentration
-        unit = internal.replace_unchecked(self, rate=jnp.ones((), p.dtype))
+        unit = replace_unchecked(self, rate=jnp.ones((), p.dtype))
         z, log_prob = scored_near_zero(
             lambda p: Distribution._scored_quantile(unit, p, upper, None),
             *(p, upper, a, gamma.log_factorial(a)),

@@ -12,9 +12,9 @@ from bijectors.core import Param, param
 from bijectors.math import gaussian
 from bijectors.math.elementary import divide, expm1
 from bijectors.parameters import values_of, with_values
-from distributions.data.summary import DataSummary
 from distributions.families.normal import StandardNormal
 from distributions.families.warped import Warped
+from distributions.stats.summary import DataSummary
 
 
 class LogNormal(Warped):

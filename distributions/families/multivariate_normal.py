@@ -9,9 +9,10 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
-from bijectors import constraints, internal
+from bijectors import constraints
 from bijectors.arrays import Shape
 from bijectors.core import Param, param
+from bijectors.core.module import unchecked
 from bijectors.math import gaussian
 from distributions.distribution import Distribution
 from distributions.families.normal import Normal
@@ -74,7 +75,7 @@ class MultivariateNormal(Distribution):
     @property
     def _only_margin(self) -> Normal:
         fields = {"loc": self.loc[..., 0], "scale": self.scale_tril[..., 0, 0]}
-        return internal.unchecked(Normal, fields)
+        return unchecked(Normal, fields)
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
         return self._only_margin._log_tail(value, upper, None)

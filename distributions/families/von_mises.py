@@ -22,8 +22,8 @@ from bijectors.math.elementary import log1p
 from bijectors.math.quadrature import decay_rule, negligible_drop
 from bijectors.math.rules import define_partials
 from bijectors.parameters import values_of, with_values
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
+from distributions.stats.summary import DataSummary
 
 
 class VonMises(Distribution):

@@ -9,15 +9,16 @@ import numpy as np
 from jax import Array
 from scipy.special import zeta
 
-from bijectors import constraints, internal
+from bijectors import constraints
 from bijectors.core import Param, param
+from bijectors.core.module import unchecked
 from bijectors.math import gamma
 from bijectors.math.elementary import divide, expm1, power_series, scaled_exp
 from bijectors.parameters import values_of, with_values
-from distributions.data.summary import DataSummary
 from distributions.families.finite_bounds import with_limit_at
 from distributions.families.gumbel import Gumbel
 from distributions.families.warped import Warped
+from distributions.stats.summary import DataSummary
 
 
 class Weibull(Warped):
@@ -37,7 +38,7 @@ class Weibull(Warped):
     _rising = False
 
     def _standard(self) -> Gumbel:
-        return internal.unchecked(Gumbel, {"loc": 0.0, "scale": 1.0})
+        return unchecked(Gumbel, {"loc": 0.0, "scale": 1.0})
 
     def _warp(self, z: Array) -> tuple[Array, Array]:
         t = -divide(z, self.concentration)

@@ -8,17 +8,17 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import internal
 from bijectors.arrays import Shape, broadcast_batches
 from bijectors.constraints import Constraint, positive
 from bijectors.constraints.manifolds import hyperboloid
 from bijectors.core import Param, param
+from bijectors.core.module import unchecked
 from bijectors.hyperbolic import LorentzExpMap
 from bijectors.hyperbolic.centre import centre_of
 from bijectors.math import gaussian
 from bijectors.parameters import with_values
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
+from distributions.stats.summary import DataSummary
 
 
 class WrappedNormal(Distribution):
@@ -63,7 +63,7 @@ class WrappedNormal(Distribution):
 
     @property
     def _wrap(self) -> LorentzExpMap:
-        return internal.unchecked(LorentzExpMap, {"origin": self.loc})
+        return unchecked(LorentzExpMap, {"origin": self.loc})
 
     def _tangent_log_prob(self, z: Array) -> Array:
         return jnp.sum(gaussian.log_density(z) - jnp.log(self.scale), axis=-1)

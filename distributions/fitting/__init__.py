@@ -3,6 +3,6 @@
 from distributions.data.censored import Censored
 from distributions.fitting.fit import fit
 from distributions.fitting.result import FitResult
-from distributions.training.loop import ConvergenceWarning
+from distributions.fitting.verdict import ConvergenceWarning
 
 __all__ = ["Censored", "ConvergenceWarning", "FitResult", "fit"]

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bijectors import Bijector, constraints, internal, static
+from bijectors import Bijector, constraints, static
 from bijectors.arrays import Shape
 from bijectors.core.foreign import Skeleton, partition
+from bijectors.core.module import unchecked
 from bijectors.parameters import free_paths
 from distributions.fitting.objective import RowLoss, own_loss
 from distributions.trainable import Adapter, Trainable
@@ -94,7 +95,7 @@ def adapt(model: Any, data: Any, condition: Any, loss: Any, freeze: Iterable[str
         parts, skeleton = partition(model)
         parts = jax.tree.map(lambda x: jnp.asarray(x) if type(x) is float else x, parts)
         fields = {"parts": parts, "skeleton": skeleton, "conditional": condition is not None}
-        model, trained = parts, internal.unchecked(AnyModel, fields)
+        model, trained = parts, unchecked(AnyModel, fields)
         restore = AnyModel.tree.fget  # type: ignore[attr-defined]
     else:
         advice = (

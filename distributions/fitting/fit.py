@@ -1,7 +1,6 @@
 """`fit`: from checking the data to the fitted model in the data's units."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -16,18 +15,19 @@ from distributions.data.arrays import warn_of_unlike_indexes
 from distributions.data.censored import indexed
 from distributions.data.checks import Expected
 from distributions.data.source import read
-from distributions.fitting import full_batch, identity, refusals, verdict, version_1
+from distributions.fitting import checks, full_batch, identity, refusals, version_1
 from distributions.fitting.adapters import AnyModel, adapt
 from distributions.fitting.censoring import check_censored
 from distributions.fitting.information import Information
 from distributions.fitting.minibatch import choose_settings, train_in_batches
 from distributions.fitting.problem import Problem, is_neural
 from distributions.fitting.result import FitResult
+from distributions.fitting.verdict import announce
 from distributions.trainable import Trainable
 from distributions.training import lbfgs
 from distributions.training.checkpoint import VERSION, Checkpoint, digest
 from distributions.training.devices import Devices, to_host
-from distributions.training.loop import ConvergenceWarning, seed_of
+from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 
 D = TypeVar("D")
@@ -133,10 +133,8 @@ def fit(
             steps = steps or lbfgs.DEFAULT_STEPS
             seed = np.zeros(2, np.uint32) if problem.by_likelihood else seed_of(key)
             trained, complaints = full_batch.minimise(problem, seed, steps, progress, store)
-        fitted, complaints = verdict.judge(problem, trained, steps, validation, complaints)
+        fitted, complaints = checks.judge(problem, trained, steps, validation, complaints)
 
-    for complaint in complaints:
-        warnings.warn(f"fit: {complaint}", ConvergenceWarning, stacklevel=2)
     information = None
     if fitted is not None and problem.by_likelihood and problem.in_memory and not problem.neural:
         information = Information.of(problem, fitted, trained.params, call.names)
@@ -144,7 +142,7 @@ def fit(
         model if fitted is None else call.restore(fitted),
         trained.losses,
         trained.validation_losses,
-        trained.converged and not complaints,
+        announce("fit", complaints),
         trained.validation_steps,
         trained.skipped_steps,
         information.standard_errors if information else None,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Gaussian(NamedTuple):
+class Frame(NamedTuple):
     """The map `loc + scale @ noise`. A vector `scale` stands for a diagonal matrix."""
 
     loc: np.ndarray

@@ -7,14 +7,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from bijectors import Module, internal
+from bijectors import Module
 from bijectors.core import Indices
-from bijectors.core.module import members
+from bijectors.core.module import children_of, dynamic_fields_of, fields_of, members
 from distributions.fitting import version_1
 from distributions.fitting.problem import Problem
 from distributions.training.checkpoint import digest
 from distributions.training.devices import Devices
-from distributions.training.loop import seed_of
 
 
 def identity_of(key: Array, problem: Problem, options: tuple[Any, ...]) -> dict[str, np.ndarray]:
@@ -24,7 +23,7 @@ def identity_of(key: Array, problem: Problem, options: tuple[Any, ...]) -> dict[
     leaves = map(np.asarray, jax.tree.leaves(model))
     return {
         "another model": digest([structure, *leaves, *_index_arrays(model)]),
-        "another key": digest([seed_of(key)]),
+        "another key": digest([np.asarray(jax.random.bits(key, (2,), np.uint32))]),
         "other options": digest([problem.free, problem.encoder.dtype, problem.batched, options]),
     }
 
@@ -51,8 +50,8 @@ def _structure(node: Any, version: int) -> str:
     if not isinstance(node, Module):
         return str(jax.tree.structure(node)).removeprefix("PyTreeDef(")[:-1]
     name, absent = version_1.outline(node) if version == 1 else (type(node).__name__, set())
-    fields = {field: x for field, x in internal.fields_of(node).items() if field not in absent}
-    dynamic = [field for field in internal.dynamic_fields_of(node) if field in fields]
+    fields = {field: x for field, x in fields_of(node).items() if field not in absent}
+    dynamic = [field for field in dynamic_fields_of(node) if field in fields]
     children = ", ".join(_structure(fields.pop(field), version) for field in dynamic)
     return f"CustomNode({name}[{tuple(fields.values())!r}], [{children}])"
 
@@ -60,6 +59,6 @@ def _structure(node: Any, version: int) -> str:
 def _index_arrays(tree: Any) -> Iterator[np.ndarray]:
     """The masks and permutations in `tree`, which its printed structure abbreviates."""
     for module in members(tree):
-        fields = internal.fields_of(module).values()
+        fields = fields_of(module).values()
         yield from (x.array for x in fields if isinstance(x, Indices))
-        yield from _index_arrays(internal.children_of(module))
+        yield from _index_arrays(children_of(module))

@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array
 
 from bijectors.parameters import values_of
-from distributions.data.rows import Rows
 from distributions.fitting.objective import Encoder, Objective, Raw
 from distributions.fitting.problem import Problem
 from distributions.fitting.surface import Surface, chunk_loss
 from distributions.fitting.units import Units
+from distributions.stats.rows import Rows
 from distributions.trainable import Estimate, Trainable
 from distributions.training.checkpoint import digest
 from distributions.training.compiling import quick_jit

@@ -11,17 +11,17 @@ import numpy as np
 import optax
 from jax import Array
 
-from distributions.data.rows import VALUES_AT_ONCE, Rows, concatenate
 from distributions.fitting import version_1
 from distributions.fitting.objective import Encoder, Objective, Raw, in_batches, weighted_loss
 from distributions.fitting.problem import Problem
 from distributions.fitting.surface import Surface
+from distributions.stats.rows import VALUES_AT_ONCE, Rows, concatenate
 from distributions.training import defaults, lbfgs
 from distributions.training.batches import batch_indices, permuted
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
-from distributions.training.loop import Batches, Settings, Trained, seed_of, train
+from distributions.training.loop import Batches, Settings, Trained, train
 from distributions.training.optimizers import check_optimizer
 
 _MOST_VALIDATION_ROWS = 2**15
@@ -66,7 +66,7 @@ def train_in_batches(
     """Split the data and train. Returns the held-out rows too."""
     model, source, encoder = problem.given, problem.source, problem.encoder
     devices, rows = encoder.devices, source.rows
-    split_seed, order_seed = seed_of(key, fold=True).tolist()
+    split_seed, order_seed = jax.random.bits(jax.random.fold_in(key, 0), (2,), np.uint32).tolist()
     with devices.failing_together():
         held_out = np.zeros(0, int)
         if parts := model._fit_split(rows, settings.validation_fraction):

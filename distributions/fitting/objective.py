@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 from bijectors.parameters import parameters
-from distributions.data.rows import Rows
 from distributions.fitting.censoring import censored_losses
 from distributions.fitting.units import Units
+from distributions.stats.rows import Rows
 from distributions.trainable import Trainable
 from distributions.training.devices import Devices
 

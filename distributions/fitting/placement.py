@@ -15,14 +15,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import Bijector, Module, Sequential, internal
+from bijectors import Bijector, Module, Sequential
 from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
+from bijectors.core.module import unchecked
 from bijectors.parameters import parameters, values_of, with_values
 from distributions.composite.stages import location_scales_of, mixing_matrix, without_stages
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
-from distributions.fitting.frame import Gaussian
+from distributions.fitting.frame import Frame
 from distributions.trainable import LocationScale, Trainable
 
 T = TypeVar("T", bound=Trainable)
@@ -87,14 +88,14 @@ class Placement:
         """The inner distribution and the outer bijector."""
         return (model, Sequential([])) if self.cut is None else _split(model, self.cut)
 
-    def read(self, model: Distribution) -> Gaussian:
+    def read(self, model: Distribution) -> Frame:
         """The map that the layer computes."""
         values, size = values_of(model), math.prod(self.shape)
         loc = values[self.loc].ravel() if self.loc else np.zeros(size)
         scale = values[self.scale].ravel() if self.scale else np.ones(size)
         if self.matrix:
             scale = scale[:, None] * np.tril(values[self.matrix])
-        return Gaussian(loc, scale)
+        return Frame(loc, scale)
 
     def reset(self, model: Distribution) -> Distribution:
         """The model with the layer at the identity."""
@@ -103,14 +104,14 @@ class Placement:
             model, np.zeros(size), np.ones(size), np.eye(size) if self.matrix else None
         )
 
-    def restrict(self, given: Gaussian, frame: Gaussian) -> Gaussian:
+    def restrict(self, given: Frame, frame: Frame) -> Frame:
         """`frame` with the frozen fields of `given`, and the signs of its scale."""
         loc = given.loc if self.loc in self.frozen else frame.loc
         if self.frozen & {self.scale, self.matrix}:
-            return Gaussian(loc, given.scale)
-        return Gaussian(loc, frame.scale * _signs(frame.scale) * _signs(given.scale))
+            return Frame(loc, given.scale)
+        return Frame(loc, frame.scale * _signs(frame.scale) * _signs(given.scale))
 
-    def fold(self, model: Distribution, frame: Gaussian) -> Distribution:
+    def fold(self, model: Distribution, frame: Frame) -> Distribution:
         """The model with `frame` applied after the layer."""
         own = self.read(model)
         loc = frame.push(own.loc)
@@ -151,11 +152,11 @@ def find_placement(model: Distribution, frozen: Collection[str] = ()) -> Placeme
 def _split(model: Distribution, cut: int) -> tuple[Distribution, Bijector]:
     base, *members = (stage for _, stage in model._stages())
     before, after = _in_sequence(members[: cut - 1]), _in_sequence(members[cut - 1 :])
-    return internal.unchecked(Transformed, {"base": base, "bijector": before}), after
+    return unchecked(Transformed, {"base": base, "bijector": before}), after
 
 
 def _in_sequence(bijectors: Iterable[Module]) -> Sequential:
-    return internal.unchecked(Sequential, {"bijectors": tuple(bijectors)})
+    return unchecked(Sequential, {"bijectors": tuple(bijectors)})
 
 
 def _signs(scale: np.ndarray) -> np.ndarray:

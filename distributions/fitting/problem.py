@@ -10,13 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import internal
 from bijectors.constraints import nonzero, positive
+from bijectors.core.module import holds_network
 from bijectors.neural.conditions import with_condition_units
 from bijectors.parameters import builder, parameters, unconstrain, values_of, with_values
-from distributions.data.rows import Rows
 from distributions.data.source import Source
-from distributions.data.summary import DataSummary, Rule
 from distributions.fitting import refusals, version_1
 from distributions.fitting.censoring import has_intervals
 from distributions.fitting.objective import Encoder, Objective, Raw, RowLoss, own_loss
@@ -24,6 +22,8 @@ from distributions.fitting.placement import Layer, layers
 from distributions.fitting.smoothing import Smoother
 from distributions.fitting.surface import Surface
 from distributions.fitting.units import Units
+from distributions.stats.rows import Rows
+from distributions.stats.summary import DataSummary, Rule
 from distributions.trainable import Trainable
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
@@ -35,7 +35,7 @@ _MOST_PARAMETERS = 1000
 def is_neural(model: Trainable) -> bool:
     """Whether `model` is flexible enough to overfit, and so is trained with early stopping."""
     size = sum(value.size for _, value, spec in parameters(model) if spec.trainable)
-    return internal.holds_network(model) or (size > _MOST_PARAMETERS and not model.batch_shape)
+    return holds_network(model) or (size > _MOST_PARAMETERS and not model.batch_shape)
 
 
 class Problem:
@@ -216,7 +216,7 @@ class Problem:
         if layer is None or not layer.outer:
             return layer
         conditional = layer.outer_bijector.condition_shape is not None
-        hidden = internal.holds_network(layer.outer) or (conditional and self.given.batch_shape)
+        hidden = holds_network(layer.outer) or (conditional and self.given.batch_shape)
         if hidden or self.version == 1:
             return None
         return layer if np.isfinite(self._pulled_back(layer).data).all() else None

@@ -8,9 +8,9 @@ import numpy as np
 from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key, check_size
 from distributions.data.checks import check_spread, column_ranges
-from distributions.data.rows import Rows
 from distributions.data.source import Source
 from distributions.fitting.units import Units
+from distributions.stats.rows import Rows
 from distributions.trainable import Trainable
 from distributions.training.devices import Devices
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from bijectors import internal
 from distributions.trainable import Estimate
 
 _Z = 1.959963984540054
@@ -85,7 +84,7 @@ def lines_of(
 
 def _interval(estimate: Estimate, error: np.ndarray) -> np.ndarray:
     """A normal interval for the value or, to stay inside its bounds, for its log or logit."""
-    hull, value = internal.hull(estimate.constraint), estimate.value
+    hull, value = estimate.constraint.hull(), estimate.value
     low, high = np.asarray(hull.low, float), np.asarray(hull.high, float)
     reach = np.multiply.outer([-_Z, _Z], error)
     with np.errstate(all="ignore"):

@@ -9,12 +9,13 @@ import numpy as np
 
 from distributions.fitting.information import Information
 from distributions.fitting.report import Summary, lines_of
+from distributions.fitting.verdict import Verdict
 
 Model = TypeVar("Model")
 
 
 @dataclass(frozen=True, eq=False)
-class FitResult(Generic[Model]):
+class FitResult(Verdict, Generic[Model]):
     """A fitted model and the history of its fit.
 
     Losses are mean negative log-likelihoods per row, in the data's own units.
@@ -23,7 +24,7 @@ class FitResult(Generic[Model]):
         model: The fitted model, with the structure of the one passed in.
         losses: The training loss at each step.
         validation_losses: The loss on the held-out rows; empty if none were held out.
-        converged: Whether the fit reached an optimum or a plateau before it ended.
+        warnings: The text of each warning that the fit gave. `converged` is true without any.
         validation_steps: How many steps had been taken at each of `validation_losses`.
         skipped_steps: How many steps were not taken because they were not finite.
     """
@@ -31,7 +32,7 @@ class FitResult(Generic[Model]):
     model: Model
     losses: np.ndarray
     validation_losses: np.ndarray
-    converged: bool
+    warnings: tuple[str, ...]
     validation_steps: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     skipped_steps: int = 0
     _standard_errors: Callable[[], dict[str, np.ndarray]] | None = None

@@ -21,7 +21,7 @@ from distributions.fitting.surface import Surface
 from distributions.training import lbfgs
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.devices import to_host
-from distributions.training.loop import Trained, progress_bar, warn_interrupted
+from distributions.training.loop import Trained, progress_bar
 
 _MOST_ROUNDS = 30
 _STEPS_PER_ROUND = 8
@@ -62,10 +62,6 @@ class _Whitened:
 
     def step_lengths(self, point: np.ndarray) -> np.ndarray:
         return np.ones_like(point)
-
-
-class _Interrupted(KeyboardInterrupt):
-    """An interrupt that L-BFGS has caught, and told the user of."""
 
 
 class Smoother:
@@ -124,10 +120,8 @@ class Smoother:
             self._finish(everything)
             self._save()
             self._bar.total = self._bar.n
-        except KeyboardInterrupt as stop:
+        except KeyboardInterrupt:
             interrupted = True
-            if not isinstance(stop, _Interrupted):
-                warn_interrupted("fit", len(self._losses))
         finally:
             self._bar.close()
         shares, curves = self._shares(everything), self._indices.items()
@@ -184,7 +178,7 @@ class Smoother:
         self._losses += trained.losses.tolist()
         self._bar.update(len(trained.losses))
         if trained.interrupted:
-            raise _Interrupted
+            raise KeyboardInterrupt
         lowest, slopes = whitened(trained.params)
         return trained.converged, whitened(origin)[0] - lowest, slopes
 

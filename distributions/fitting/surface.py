@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from distributions.data.rows import Rows
 from distributions.fitting.objective import Objective, Raw, in_batches, weighted_loss
+from distributions.stats.rows import Rows
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 

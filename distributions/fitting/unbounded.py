@@ -9,8 +9,8 @@ import numpy as np
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.parameters import parameters
 from distributions.data.checks import Labels
-from distributions.data.summary import DataSummary
 from distributions.fitting.surface import Surface
+from distributions.stats.summary import DataSummary
 from distributions.trainable import Trainable
 from distributions.training import lbfgs
 

@@ -16,9 +16,9 @@ from bijectors.arrays import Shape
 from bijectors.constraints.base import is_real
 from bijectors.parameters import values_of
 from distributions.data.pulling import pulled_back
-from distributions.data.rows import Rows
-from distributions.data.summary import DataSummary
 from distributions.fitting.placement import Layer
+from distributions.stats.rows import Rows
+from distributions.stats.summary import DataSummary
 from distributions.trainable import LocationScale, Trainable
 
 

@@ -1,66 +1,48 @@
-"""Whether what training ended on may be returned, and what the user must be told of it."""
+"""The one verdict that every fit gives: its warnings, of which a converged fit has none."""
 
-from bijectors import internal
-from bijectors.parameters import values_of, with_values
-from distributions.data.rows import Rows
-from distributions.fitting.problem import Problem
-from distributions.fitting.refusals import support_advice
-from distributions.fitting.unbounded import degenerate_columns
-from distributions.trainable import Trainable
-from distributions.training.devices import to_host
+from collections.abc import Iterable
+
+from distributions.data.wording import warn
 from distributions.training.loop import Trained
 
-
-def judge(
-    problem: Problem, trained: Trained, steps: int, validation: Rows | None, known: list[str]
-) -> tuple[Trainable | None, list[str]]:
-    """The fitted model, or None if it is not valid, and all complaints, the `known` ones first."""
-    if (fitted := problem.fitted(trained.params)) is None:
-        lost = "the parameters left the range of floats, so the model is returned unfitted."
-        return None, [*known, lost]
-    if refusal := _refusal(fitted):
-        given = values_of(problem.given)
-        culprits = [p for p in problem.free if not _refusal(with_values(fitted, {p: given[p]}))]
-        advice = f"Pass freeze={culprits[0]!r}." if culprits else "Freeze the parameters at fault."
-        return None, [
-            "the best parameters make a model that its constructor refuses, so the model is "
-            f"returned unfitted. {advice} The cause: {refusal}"
-        ]
-    complaints = list(known)
-    spiky = problem.neural and problem.by_likelihood and not fitted._fit_by_step
-    spiky &= problem.source.rows.bounds is None
-    if spiky and (words := degenerate_columns(problem.summary, problem.source.labels)):
-        complaints.append(f"the likelihood has no maximum, as {words}.")
-    if not known:
-        complaints += _unfinished(problem, trained, steps)
-    if validation is not None and not trained.interrupted:
-        complaints += fitted._fit_complaints(validation)
-    return fitted, complaints
+_MOST_SKIPPED = 0.05
 
 
-def _refusal(model: Trainable) -> str | None:
-    try:
-        internal.validate_tree(to_host(model))
-    except ValueError as error:
-        return str(error)
-    return None
+class ConvergenceWarning(UserWarning):
+    """A fit ended before it converged, or its result is doubtful."""
 
 
-def _unfinished(problem: Problem, trained: Trained, steps: int) -> list[str]:
-    taken, moving = len(trained.losses), problem.support_parameters
-    if trained.skipped_steps > 0.05 * taken:
-        cause = (
-            support_advice(moving) if moving else "Look for outliers, or lower the learning rate."
-        )
+class Verdict:
+    """The base of every result. A subclass stores `warnings`."""
+
+    warnings: tuple[str, ...]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit gave no warning."""
+        return not self.warnings
+
+
+def announce(label: str, warnings: Iterable[str]) -> tuple[str, ...]:
+    """Issue each warning at the user's line, and return them for the result to keep."""
+    for text in (warnings := tuple(warnings)):
+        warn(f"{label}: {text}", ConvergenceWarning)
+    return warnings
+
+
+def unfinished(trained: Trained, steps: int, cause: str | None = None) -> list[str]:
+    """Why training did not reach its end, if it did not. `cause` explains steps that failed."""
+    taken = len(trained.losses)
+    if trained.interrupted:
+        return [f"interrupted after {taken} steps; returning the best model so far."]
+    if trained.skipped_steps > _MOST_SKIPPED * taken:
+        cause = cause or "Look for outliers, or lower the learning rate."
         return [
             f"{trained.skipped_steps} of {taken} steps were not finite and were skipped. {cause}"
         ]
-    if trained.converged or trained.interrupted:
+    if trained.converged:
         return []
     if taken >= steps:
         return [f"not converged after {taken} steps. Pass a larger steps=."]
-    cause = "Either the batches ran out, or the likelihood has no smooth maximum for this model."
-    return [
-        f"not converged, and stopped after {taken} steps. "
-        + (support_advice(moving) if moving else cause)
-    ]
+    cause = cause or "The loss has no smooth minimum for this model."
+    return [f"not converged, and stopped after {taken} steps. {cause}"]

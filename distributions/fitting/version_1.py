@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from bijectors import Module, internal
+from bijectors import Module
+from bijectors.core.module import dynamic_fields_of, replace_unchecked
 from bijectors.neural.layer import NeuralBijector
 from bijectors.parameters import with_values
-from distributions.data.summary import DataSummary
+from distributions.stats.summary import DataSummary
 from distributions.training.loop import Settings, adam
 from distributions.versions import CHANGES
 
@@ -32,8 +33,8 @@ def model_of_then(tree: M) -> M:
     def reset(node: Any) -> Any:
         if not isinstance(node, Module):
             return node
-        fields = {name: model_of_then(x) for name, x in internal.dynamic_fields_of(node).items()}
-        return internal.replace_unchecked(node, **fields | added_fields(node))
+        fields = {name: model_of_then(x) for name, x in dynamic_fields_of(node).items()}
+        return replace_unchecked(node, **fields | added_fields(node))
 
     return jax.tree.map(reset, tree, is_leaf=lambda node: isinstance(node, Module))
 
@@ -53,10 +54,10 @@ def with_condition_units(model: M, summary: DataSummary) -> M:
     def update(node: Any) -> Any:
         if not isinstance(node, NeuralBijector) or node.condition_shape != center.shape:
             return node
-        if not internal.is_fresh(node):
+        if not node._is_fresh:
             return node
         units = with_values(node.condition_units, values)
-        return internal.replace_unchecked(node, condition_units=units)
+        return replace_unchecked(node, condition_units=units)
 
     return jax.tree.map(update, model, is_leaf=lambda node: isinstance(node, NeuralBijector))
 

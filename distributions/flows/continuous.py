@@ -14,9 +14,9 @@ from bijectors.constraints import Constraint
 from bijectors.core.arguments import check_key
 from bijectors.networks.velocity import angle_left, pace
 from distributions.composite.transformed import Transformed
-from distributions.data.rows import Rows
 from distributions.families import StandardNormal
 from distributions.flows.parts import Conditioning, linear_ending, onto_support
+from distributions.stats.rows import Rows
 from distributions.training import defaults
 from distributions.training.loop import Settings
 

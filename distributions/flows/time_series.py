@@ -19,18 +19,18 @@ from bijectors import (
     Sequential,
     SinhArcsinh,
     TriangularLinear,
-    internal,
 )
 from bijectors.arrays import Numbers, Shape, as_float, is_traced
 from bijectors.core import Call, require
 from bijectors.core.arguments import check_size
 from bijectors.core.conditions import as_condition
+from bijectors.core.module import replace_unchecked, unchecked
 from bijectors.math import gaussian
 from distributions.composite.transformed import Transformed
-from distributions.data.rows import Rows
-from distributions.data.summary import DataSummary
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal
+from distributions.stats.rows import Rows
+from distributions.stats.summary import DataSummary
 from distributions.training.compiling import quick_jit
 from distributions.training.loop import Settings
 
@@ -176,7 +176,7 @@ class TimeSeriesFlow(Transformed):
     @property
     def _units(self) -> Sequential:
         """The map from the network's units to the data's, for one step."""
-        return internal.unchecked(Sequential, {"bijectors": self.bijector.bijectors[1:]})
+        return unchecked(Sequential, {"bijectors": self.bijector.bijectors[1:]})
 
     @property
     def _fit_by_step(self) -> bool:
@@ -198,10 +198,10 @@ class TimeSeriesFlow(Transformed):
         return self if self.lags else super()._fit_start(summary)
 
     def _fit_in_order(self, summary: DataSummary) -> Self:
-        if not self.lags or not internal.is_fresh(self._recurrent):
+        if not self.lags or not self._recurrent._is_fresh:
             return self
         layers = time_series_start.started(self.bijector, summary.within("bijector."))
-        return internal.replace_unchecked(self, bijector=layers)
+        return replace_unchecked(self, bijector=layers)
 
     def _fit_split(self, rows: Rows, fraction: float) -> tuple[Rows, Rows | None]:
         return time_series_training.training_and_validation(rows, fraction)
@@ -218,8 +218,8 @@ class TimeSeriesFlow(Transformed):
             jax.tree.map(lambda x: jnp.where(related, jax.lax.stop_gradient(x), x), member)
             for member in self._units.bijectors
         )
-        bijector = internal.replace_unchecked(self.bijector, bijectors=(self._recurrent, *held))
-        flow = internal.replace_unchecked(self, bijector=bijector)
+        bijector = replace_unchecked(self.bijector, bijectors=(self._recurrent, *held))
+        flow = replace_unchecked(self, bijector=bijector)
         return -flow.step_log_prob(flow._spread(data, key), condition=condition)
 
     def _spread(self, series: Array, key: Array) -> Array:
@@ -254,8 +254,8 @@ def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -
     prepared, series, condition = _prepared(flow, series, condition)
     flow = cast(TimeSeriesFlow, prepared)
     finite = jnp.isfinite(series)
-    y, units_log_det, _ = internal.apply(flow._units, jnp.where(finite, series, 0), Call(True))
-    x, log_det, _ = internal.observe(flow._recurrent, y, condition)
+    y, units_log_det, _ = flow._units._apply(jnp.where(finite, series, 0), Call(True))
+    x, log_det, _ = flow._recurrent._observe(y, condition)
     base = gaussian.log_density(x).sum(-1)
     possible = ~_from_first(~finite.all(-1)) & (base != -jnp.inf)
     score = jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
@@ -292,11 +292,9 @@ def _forecast(
                 f"{condition.shape[-2]}."
             )
         past, future = condition[..., :known, :], condition[..., known:, :]
-    standard = internal.apply(flow._units, series, Call(True)).value
-    memory = internal.observe(flow._recurrent, standard, past)[2]
+    standard = flow._units._apply(series, Call(True)).value
+    memory = flow._recurrent._observe(standard, past)[2]
     noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
     noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
-    paths = internal.apply(
-        flow._units, internal.generate(flow._recurrent, memory, noise, future)[0], Call(False)
-    )
+    paths = flow._units._apply(flow._recurrent._generate(memory, noise, future)[0], Call(False))
     return paths.value.astype(history.dtype)

@@ -5,13 +5,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from bijectors import Sequential, internal
+from bijectors import Sequential
+from bijectors.core.module import replace_unchecked
 from bijectors.parameters import values_of, with_values
 from bijectors.recurrent.linear_path import LinearPath
 from bijectors.recurrent.normal_scores import NormalScores
-from distributions.data.summary import DataSummary
 from distributions.flows import time_series_ties as ties
 from distributions.flows.time_series_regression import least_squares
+from distributions.stats.summary import DataSummary
 from distributions.training.compiling import quick_jit
 
 # The validation part of a short series is too short to stop the network from learning its noise.
@@ -37,8 +38,8 @@ def started(layers: Sequential, summary: DataSummary) -> Sequential:
             covariates = np.asarray(standard, np.float64).reshape(*series.shape[:2], -1)
         weights = np.broadcast_to(summary.weights.reshape(len(series), -1), series.shape[:2])
         path = _fitted_path(recurrent.linear_path, series, covariates, weights)
-        recurrent = internal.replace_unchecked(recurrent, linear_path=path)
-    return internal.replace_unchecked(layers, bijectors=(recurrent, mixing, units))
+        recurrent = replace_unchecked(recurrent, linear_path=path)
+    return replace_unchecked(layers, bijectors=(recurrent, mixing, units))
 
 
 _standardised = quick_jit(lambda units, condition: units(condition))
@@ -56,6 +57,6 @@ def _fitted_path(
         for j in lumpy:
             series[..., j] = np.interp(series[..., j], values[j], scores[j])
         knots = jax.device_put([part.astype(path.grid.dtype) for part in (values, scores)])
-        path = internal.replace_unchecked(path, scores=NormalScores(*knots))
+        path = replace_unchecked(path, scores=NormalScores(*knots))
     fixed = {"grid": grid, "stiffness": np.clip(_AMPLE_STEPS / observed.sum(), 1, _MOST_STIFFNESS)}
     return with_values(path, least_squares(series, covariates, weights, path.lags) | fixed)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from bijectors import Recurrent
 from bijectors.arrays import Shape
 from bijectors.neural.template import parameter_roles
-from distributions.data.rows import Rows
+from distributions.stats.rows import Rows
 from distributions.training.loop import Settings, adam
 
 _WINDOW = 128

@@ -16,8 +16,9 @@ from numpyro.distributions.util import sum_rightmost
 from numpyro.infer import init_to_uniform
 from numpyro.infer.autoguide import AutoContinuous
 
-from bijectors import Affine, Scan, Sequential, SinhArcsinh, TriangularLinear, internal, unconstrain
+from bijectors import Affine, Scan, Sequential, SinhArcsinh, TriangularLinear, unconstrain
 from bijectors.arrays import is_traced
+from bijectors.core.module import children_of
 from bijectors.parameters import parameters
 from distributions.composite.transformed import Transformed
 from distributions.families.multivariate_normal import MultivariateNormal
@@ -206,7 +207,7 @@ def _unstacked_ranks(tree: Any) -> Iterator[int]:
     """How many axes each leaf has in one layer, without those that a `Scan` adds."""
     for node in jax.tree.leaves(tree, lambda node: isinstance(node, Scan)):
         if isinstance(node, Scan):
-            yield from (rank - 1 for rank in _unstacked_ranks(internal.children_of(node)))
+            yield from (rank - 1 for rank in _unstacked_ranks(children_of(node)))
         else:
             yield jnp.ndim(node)
 

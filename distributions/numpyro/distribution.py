@@ -14,7 +14,6 @@ from jax import Array
 from numpyro.distributions import constraints
 from numpyro.distributions.batch_util import promote_batch_shape
 
-from bijectors import internal
 from bijectors.arrays import Numbers, Shape, as_float, broadcast_batches
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core.conditions import (
@@ -23,6 +22,7 @@ from bijectors.core.conditions import (
     condition_batch_shape,
     condition_for,
 )
+from bijectors.core.module import fields_of
 from distributions.composite.independent import Independent
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
@@ -88,14 +88,14 @@ class FlowDistribution(numpyro.distributions.Distribution):
             return to_constraint(_support, self.dist)
 
         def bounds(dist: Distribution, condition: Array | None) -> tuple[Array, ...]:
-            hull, shape = internal.hull(dist.support), self._member_shape + self.event_shape
+            hull, shape = dist.support.hull(), self._member_shape + self.event_shape
             return tuple(jnp.broadcast_to(bound, shape) for bound in (hull.low, hull.high))
 
         if not isinstance(self.dist.support, Interval):
             raise NotImplementedError(
                 f"Inside scan, a support that moves must be an interval, got {self.dist.support}."
             )
-        stacked = internal.over_events(Interval(*self._map(bounds)), self.event_dim)
+        stacked = Interval(*self._map(bounds)).over_events(self.event_dim)
         return to_constraint(lambda support: support, stacked)
 
     @property
@@ -175,7 +175,7 @@ class FlowDistribution(numpyro.distributions.Distribution):
 
 
 def _support(dist: Distribution) -> Constraint:
-    return internal.over_events(dist.support, len(dist.event_shape))
+    return dist.support.over_events(len(dist.event_shape))
 
 
 def _swap(x: Array, first: int, second: int) -> Array:
@@ -234,15 +234,15 @@ def _blank(family: type[Distribution]) -> LocationScaleFlow:
 
 def _fields_by_keyword(family: type[Distribution]) -> dict[str, str]:
     keywords = {"location": "loc", "scale": "scale"}
-    specs = internal.params_of(family)
+    specs = family._params
     return {keywords.get(spec.role or "", name): name for name, spec in specs.items()}
 
 
 def _has_location_and_scale(dist: Distribution) -> bool:
-    specs = internal.params_of(dist)
+    specs = dist._params
     return (
         {spec.role for spec in specs.values()} >= {"location", "scale"}
-        and set(internal.fields_of(dist)) == set(specs)
+        and set(fields_of(dist)) == set(specs)
         and (dist.event_shape, dist.condition_shape) == ((), None)
         and is_real(dist.support)
     )

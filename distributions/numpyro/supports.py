@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import constraints as theirs
 
-from bijectors import constraints, internal
+from bijectors import constraints
 from bijectors.arrays import Numbers, as_float, is_traced, last_axes
 from bijectors.constraints.base import Constraint, Interval, is_real
 
@@ -39,18 +39,18 @@ class Support(theirs.interval):
 
     @property
     def lower_bound(self) -> Array:
-        return jnp.asarray(internal.hull(self.constraint).low)
+        return jnp.asarray(self.constraint.hull().low)
 
     @property
     def upper_bound(self) -> Array:
-        return jnp.asarray(internal.hull(self.constraint).high)
+        return jnp.asarray(self.constraint.hull().high)
 
     def __call__(self, x: Any) -> Array:
         return self.constraint.contains(x)
 
     def feasible_like(self, prototype: Any) -> Array:
         prototype = jnp.asarray(prototype, jnp.result_type(prototype, float))
-        point = jnp.asarray(internal.safe_point(self.constraint, prototype), prototype.dtype)
+        point = jnp.asarray(self.constraint.safe_point(prototype), prototype.dtype)
         return jnp.broadcast_to(point, jnp.broadcast_shapes(point.shape, prototype.shape))
 
     def tree_flatten(self) -> tuple[Any, Any]:
@@ -112,7 +112,7 @@ class NumPyroConstraint(Constraint):
         holds = jnp.asarray(self.constraint(as_float(x)))
         return holds.all(last_axes(self.event_ndims - self.constraint.event_dim))
 
-    def _feasible(self, x: Array) -> Any:
+    def safe_point(self, x: Array) -> Any:
         return self.constraint.feasible_like(x)
 
     def _label(self) -> str:
@@ -139,4 +139,4 @@ def from_constraint(constraint: theirs.Constraint) -> Constraint:
     else:
         known = {type(same): ours for ours, same in (*_PAIRS, (constraints.real, theirs.real))}
         ours = known.get(type(constraint)) or NumPyroConstraint(constraint)
-    return internal.over_events(ours, ndims)
+    return ours.over_events(ndims)

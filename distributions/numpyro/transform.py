@@ -11,7 +11,7 @@ from jax import Array
 from numpyro.distributions import constraints, transforms
 from numpyro.distributions.util import array_equiv
 
-from bijectors import Bijector, biject_to, internal
+from bijectors import Bijector, biject_to
 from bijectors.arrays import Numbers, Shape, as_float, broadcast_batches, is_traced, split_shape
 from bijectors.constraints import Constraint
 from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
@@ -57,7 +57,7 @@ class BijectorTransform(transforms.Transform):
     def sign(self) -> Array:
         if self.bijector.event_ndims_in or self.bijector.event_ndims_out:
             raise NotImplementedError(f"{type(self.bijector).__name__} is not elementwise.")
-        return jnp.where(internal.is_increasing(self.bijector, self.condition), 1, -1)
+        return jnp.where(self.bijector._increasing(self.condition), 1, -1)
 
     def __call__(self, x: Any) -> Array:
         return self._call("forward", x)
@@ -109,11 +109,11 @@ class BijectorTransform(transforms.Transform):
 
 
 def _domain(bijector: Bijector) -> Constraint:
-    return internal.over_events(bijector.domain, bijector.event_ndims_in)
+    return bijector.domain.over_events(bijector.event_ndims_in)
 
 
 def _codomain(bijector: Bijector) -> Constraint:
-    return internal.over_events(bijector.codomain, bijector.event_ndims_out)
+    return bijector.codomain.over_events(bijector.event_ndims_out)
 
 
 @transforms.biject_to.register(Support)

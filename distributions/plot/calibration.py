@@ -13,7 +13,7 @@ from scipy.stats import binom
 from bijectors.core.arguments import check_size
 from distributions.data.arrays import column_names, read_array, shaped
 from distributions.data.cells import Name
-from distributions.data.frames import Frame, as_names
+from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.plot.canvas import label, subplots
@@ -110,11 +110,11 @@ def _distribution_ranks(
 def _table_ranks(
     model: TableDensity, data: Any, condition: Any, columns: Any, draws: int, key: jax.Array
 ) -> Ranks:
-    frame = Frame(data)
+    frame = UserTable(data)
     frame.label(model._order, model.columns)
     cells = frame.read([name for name in frame.names if name in model._order])
     if condition is not None:
-        given = Frame(condition)
+        given = UserTable(condition)
         given.label(model.given)
         cells |= given.read(model.given)
     names = [name for name in model.columns if name in cells and cells[name].numeric]

@@ -16,7 +16,7 @@ from distributions.plot.canvas import DATA, MODEL, label, subplots
 from distributions.plot.comparison import Comparison
 from distributions.plot.covariates import qq_within_ranges
 from distributions.plot.discrete import bars, jittered, mark_axis
-from distributions.table.rounding import rounding_step
+from distributions.stats.grids import rounding_step
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

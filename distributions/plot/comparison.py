@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from distributions.data.cells import Cells, Name, as_label
-from distributions.data.frames import Frame, as_names
+from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.table.checks import require_numbers
@@ -38,7 +38,7 @@ class Comparison:
             raise TypeError("The model comes first and the data second.")
         self.model, self.condition = model, condition
         self._key = jax.random.key(0) if key is None else key
-        self._frame = None if data is None else Frame(data)
+        self._frame = None if data is None else UserTable(data)
         self._all = self._name_columns()
         self.names = self._all if columns is None else as_names(columns)
         if unknown := [name for name in self.names if name not in self._all]:
@@ -86,7 +86,7 @@ class Comparison:
     @cached_property
     def draws(self) -> np.ndarray:
         if isinstance(self.model, TableDensity):
-            frame = Frame(self._table_draws())
+            frame = UserTable(self._table_draws())
             frame.label(self.model._order)
             return self._matrix(frame)
         draws = self.model
@@ -94,7 +94,7 @@ class Comparison:
             count = -(-DRAWS // int(np.prod(self._condition_batch)))
             draws = self.model.sample(self._key, count, condition=self.condition)
             draws = np.reshape(draws, (-1, len(self._all)))
-        frame = Frame(draws)
+        frame = UserTable(draws)
         frame.label(self._all)
         return self._matrix(frame)
 
@@ -120,7 +120,7 @@ class Comparison:
                 frame.label(model._order, model.columns)
             return list(model.columns)
         if not isinstance(model, Distribution):
-            samples = Frame(model)
+            samples = UserTable(model)
             named = frame if frame is not None and samples.kind == "array" else samples
             if frame is not None:
                 frame.label(named.names)
@@ -149,7 +149,7 @@ class Comparison:
         cells = self.model._conditions(self.condition)[1]
         return [len(column.values) for column in cells.values()] == [1] * len(self.model.given)
 
-    def _matrix(self, frame: Frame) -> np.ndarray:
+    def _matrix(self, frame: UserTable) -> np.ndarray:
         columns = frame.read(self.names)
         if isinstance(self.model, Distribution):
             require_numbers(columns, "Choose numeric ones with columns=.")

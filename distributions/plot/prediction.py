@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distributions.data.cells import Name, as_label
-from distributions.data.frames import Frame
+from distributions.data.frames import UserTable
 from distributions.data.wording import listing
 from distributions.plot.canvas import DATA, MODEL, label, subplots
 from distributions.plot.comparison import raw_values
@@ -57,7 +57,7 @@ def bands(
         raise ValueError(f"condition names {listing(strange)}, but can name {listing(others)}.")
     if absent := [name for name in model.given if name != against and name not in fixed]:
         raise ValueError(f"Pass condition= with a value for {listing(absent)}.")
-    frame = Frame(data)
+    frame = UserTable(data)
     frame.label(model._order)
     cells = frame.read([against, column])
     rows = np.flatnonzero(~cells[against].missing & ~cells[column].missing)

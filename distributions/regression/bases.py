@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors import internal
 from bijectors.arrays import compute_dtype
 from bijectors.core import Module, Param, param, require
+from bijectors.core.module import replace_unchecked
 from bijectors.networks import MLP
 from bijectors.networks.layers import tempered
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.parameters import values_of, with_values
-from distributions.data.summary import DataSummary
 from distributions.regression.splines import SplineBasis
+from distributions.stats.summary import DataSummary
 
 _HIDDEN = 64
 
@@ -134,7 +134,7 @@ class Bases(Module):
             ends = {"low": columns.min(0) - margin, "high": columns.max(0) + margin}
             new["network"] = with_values(self.network, ends).replace(units=units)
         cast = jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf, dtype)), new)
-        return internal.replace_unchecked(self, **cast)
+        return replace_unchecked(self, **cast)
 
     def _validate(self) -> None:
         classes = {"linear": LinearBasis, "spline": SplineBasis, "network": NetworkBasis}

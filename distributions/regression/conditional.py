@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors import internal
 from bijectors.arrays import Shape, cast, compute_dtype
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import is_real
@@ -19,9 +18,9 @@ from bijectors.core import require, static
 from bijectors.core.arguments import check_key, check_size
 from bijectors.core.conditions import checked_condition
 from bijectors.core.fields import ParamSpec
+from bijectors.core.module import replace_unchecked
 from bijectors.parameters import parameters, values_of, with_values
 from distributions.composite.stages import final_location_scales, with_start_of
-from distributions.data.summary import DataSummary
 from distributions.distribution import Distribution
 from distributions.regression.bases import Bases
 from distributions.regression.columns import as_features, storable
@@ -35,6 +34,7 @@ from distributions.regression.terms import (
     moved,
     with_leaves,
 )
+from distributions.stats.summary import DataSummary
 from distributions.trainable import Estimate, LocationScale
 
 
@@ -145,7 +145,7 @@ class Conditional(Distribution):
         none = jax.ShapeDtypeStruct((0, *self.batch_shape, self.condition_features), self.dtype)
         bounds = jax.eval_shape(lambda model, c: jax.tree.leaves(_at(model, c).support), self, none)
         fixed = all(math.prod(bound.shape) for bound in bounds)
-        return support if fixed else internal.over_events(real, len(self.event_shape))
+        return support if fixed else real.over_events(len(self.event_shape))
 
     @property
     def _event_pattern(self) -> tuple[int | None, ...]:
@@ -256,7 +256,7 @@ class Conditional(Distribution):
             columns = self.columns
         bases = self.bases.placed(kinds, summary) if kinds else self.bases
         model = with_values(self, {path: 0.0 for path, term in terms.items() if term.kind in kinds})
-        return internal.replace_unchecked(model, bases=bases, columns=columns)
+        return replace_unchecked(model, bases=bases, columns=columns)
 
     def _location_scales(self) -> list[LocationScale]:
         """The template's, and the weights of a location's term, which change as a scale does."""

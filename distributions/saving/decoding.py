@@ -7,10 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import Scan, internal
+from bijectors import Scan
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
-from bijectors.core.module import members
+from bijectors.core.module import children_of, members, unchecked
 from distributions.saving.names import CLASSES
 from distributions.saving.schema import MAX_DEPTH, MAX_EMPTY_EXTENT, MAX_MODULES, named_constraints
 from distributions.table import TableDensity
@@ -55,9 +55,9 @@ class Decoder:
             case {"table": dict(state)}:
                 return TableDensity._from_state(_validated(self._entries(state, depth)))
             case {"interval": [_, _, _, _] as bounds, "event_ndims": int(ndims)}:
-                return internal.over_events(Interval(*self._decode(bounds, depth)), ndims)
+                return Interval(*self._decode(bounds, depth)).over_events(ndims)
             case {"constraint": str(name), "event_ndims": int(ndims)}:
-                return internal.over_events(_named_constraint(name), ndims)
+                return _named_constraint(name).over_events(ndims)
             case {"indices": str(name)}:
                 return Indices(self._take(name, "bi"))
             case {"numpy": str(name)}:
@@ -70,8 +70,8 @@ class Decoder:
         return {name: self._decode(node, depth + 1) for name, node in entries.items()}
 
     def _module(self, cls: Any, nodes: dict[str, Any], depth: int) -> Module:
-        module = internal.unchecked(cls, self._entries(nodes, depth))
-        for name in internal.params_of(cls):
+        module = unchecked(cls, self._entries(nodes, depth))
+        for name in cls._params:
             if not isinstance(getattr(module, name), jnp.ndarray):
                 raise ValueError(f"{cls.__name__}: {name} must be a tensor")
         return module
@@ -107,7 +107,7 @@ def _count_modules(tree: Any) -> int:
     total = 0
     for module in members(tree):
         repeats = module.depth if isinstance(module, Scan) and type(module.depth) is int else 1
-        total += 1 + max(repeats, 1) * _count_modules(internal.children_of(module))
+        total += 1 + max(repeats, 1) * _count_modules(children_of(module))
     return total
 
 
@@ -115,5 +115,5 @@ def _validated(tree: Any) -> Any:
     if _count_modules(tree) > MAX_MODULES:
         raise ValueError(f"it has more than the limit of {MAX_MODULES} modules")
     for module in members(tree):
-        internal.validate_tree(module)
+        module._validate_tree()
     return tree

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bijectors import internal
 from bijectors.arrays import is_traced
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
+from bijectors.core.module import fields_of
 from distributions.saving.names import NAMES
 from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
 from distributions.table import TableDensity
@@ -37,16 +37,16 @@ class Encoder:
             return {"dict": self._entries(value, path)}
         if isinstance(value, Module):
             # After `jax.device_get`, parameters are NumPy arrays.
-            params = {name: jnp.asarray(getattr(value, name)) for name in internal.params_of(value)}
-            fields = self._entries(internal.fields_of(value) | params, path)
+            params = {name: jnp.asarray(getattr(value, name)) for name in value._params}
+            fields = self._entries(fields_of(value) | params, path)
             return self._class(type(value)) | {"fields": fields}
         if isinstance(value, TableDensity):
             return {"table": self._entries(value._state(), path)}
         if isinstance(value, Interval):
             bounds = self.encode((value.low, value.high, value.low_closed, value.high_closed), path)
             return {"interval": bounds, "event_ndims": value.event_ndims}
-        if isinstance(value, Constraint) and internal.public_name(value) in named_constraints():
-            return {"constraint": internal.public_name(value), "event_ndims": value.event_ndims}
+        if isinstance(value, Constraint) and value._name in named_constraints():
+            return {"constraint": value._name, "event_ndims": value.event_ndims}
         if isinstance(value, Indices):
             return {"indices": self._store(value.array, path)}
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":

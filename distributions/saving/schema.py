@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bijectors import constraints, internal
+from bijectors import constraints
 
 FORMAT = "bijectors"
 VERSION = 2
@@ -23,7 +23,7 @@ def is_ours(cls: type) -> bool:
 def named_constraints() -> dict[str, constraints.Constraint]:
     """The constraints that have no parameters, by their public names."""
     values = vars(constraints).values()
-    named = {internal.public_name(c): c for c in values if isinstance(c, constraints.Constraint)}
+    named = {c._name: c for c in values if isinstance(c, constraints.Constraint)}
     return {name: constraint for name, constraint in named.items() if name}
 
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from distributions.data.arrays import column_names
 from distributions.data.cells import Name, from_objects
-from distributions.data.frames import Frame
+from distributions.data.frames import UserTable
 from distributions.table.density import TableDensity
 from distributions.table.ensemble import Options
 from distributions.table.fitting import fit_table
@@ -60,7 +60,7 @@ class TableEstimator(BaseEstimator):
             X = self._array(X, _MIN_ROWS if reset else 1)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
-            self._names = Frame(X).names
+            self._names = UserTable(X).names
         return X
 
     def _array(self, X: Any, min_rows: int) -> np.ndarray:
@@ -76,14 +76,14 @@ class TableEstimator(BaseEstimator):
 
     def _columns(self, table: Any) -> dict[Name, Any]:
         """The columns under the names of the fit. scikit-learn has checked their order."""
-        return dict(zip(self._names, Frame(table).columns, strict=True))
+        return dict(zip(self._names, UserTable(table).columns, strict=True))
 
     def _key(self, random_state: Any = None) -> jax.Array:
         state = check_random_state(self.random_state if random_state is None else random_state)
         return jax.random.key(state.randint(2**31 - 1))
 
     def _fit(self, table: Any, given: Sequence[Name] = (), **changes: Any) -> TableDensity:
-        rows = len(Frame(table).columns[0]) if Frame(table).columns else 0
+        rows = len(UserTable(table).columns[0]) if UserTable(table).columns else 0
         if rows < _MIN_ROWS:
             raise ValueError(f"Found {rows} sample(s), but a minimum of {_MIN_ROWS} is required.")
         options = Options(self.members, self.hidden, self.steps, progress=False)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
-from distributions.data.frames import Frame, build
+from distributions.data.frames import UserTable, build
 from distributions.sklearn.base import TableEstimator
 from distributions.table.prediction import Prediction
 
@@ -129,7 +129,7 @@ class FlowImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     def transform(self, X: Any) -> Any:
         """`X` without gaps: a DataFrame for a DataFrame, and otherwise an array."""
         table = self._table(X, reset=False)
-        frame = Frame(table)
+        frame = UserTable(table)
         if frame.kind == "array" or frame.names == self._names:
             return self.density_.impute(self._key(), table, method=self.method)
         filled = self.density_.impute(self._key(), self._columns(table), method=self.method)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors import Bijector, biject_to, internal
+from bijectors import Bijector, biject_to
 from bijectors.arrays import Numbers, Shape, as_float, check_event_shape, is_traced, split_shape
 from bijectors.constraints import Constraint, real
 from bijectors.core import Module, static
@@ -161,13 +161,13 @@ class Joined(Constraint):
 
     def _each(self, x: Array) -> list[tuple[Constraint, Array]]:
         entries = zip(self.parts, self.shapes, _cut(x, self.shapes), strict=True)
-        return [(internal.over_events(part, len(shape)), value) for part, shape, value in entries]
+        return [(part.over_events(len(shape)), value) for part, shape, value in entries]
 
     def _holds(self, x: Any) -> Any:
         return jnp.stack([part.contains(value) for part, value in self._each(x)]).all(0)
 
-    def _feasible(self, x: Array) -> Array:
-        points = [jnp.broadcast_to(internal.safe_point(c, v), v.shape) for c, v in self._each(x)]
+    def safe_point(self, x: Array) -> Array:
+        points = [jnp.broadcast_to(c.safe_point(v), v.shape) for c, v in self._each(x)]
         return _join(points, x.shape[:-1])
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from jax import Array
 
-from bijectors import internal
 from bijectors.arrays import Numbers
 from bijectors.constraints.base import is_real
 from bijectors.core import require
+from bijectors.core.module import unchecked
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.structured.layout import Constrain, Layout
@@ -72,7 +72,7 @@ class Structured(Adapter):
     def _joined(self) -> Transformed:
         """The distribution of the constrained values, laid end to end."""
         bijector = Constrain(self.layout)
-        return internal.unchecked(Transformed, {"base": self.distribution, "bijector": bijector})
+        return unchecked(Transformed, {"base": self.distribution, "bijector": bijector})
 
     def _validate(self) -> None:
         require(self, "distribution", self.distribution, Distribution)

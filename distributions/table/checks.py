@@ -7,7 +7,7 @@ import numpy as np
 
 from distributions.data.cells import Cells, Name
 from distributions.data.wording import listing, plural
-from distributions.table.rounding import snapped
+from distributions.stats.grids import snapped
 
 MIN_ROWS = 20
 MAX_CATEGORIES = 1000

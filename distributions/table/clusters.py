@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from distributions.stats.warps import ordinary
 from distributions.table.gaussians import SLOTS, Gaussians, regress
 from distributions.table.layout import Encoded, Layout
-from distributions.table.warp import ordinary
 
 # An exact relation is kept to about this share of a column's variance.
 _RIDGE = 1e-11

@@ -9,9 +9,9 @@ import numpy as np
 from distributions.data.cells import Cells, Name, as_label, read_column
 from distributions.data.storage import Storage
 from distributions.data.wording import listing, plural
+from distributions.stats.grids import Grid, snapped
+from distributions.stats.warps import Warp
 from distributions.table.checks import MAX_CATEGORIES, require_holds
-from distributions.table.rounding import Grid, snapped
-from distributions.table.warp import Warp
 
 
 @dataclass(frozen=True)

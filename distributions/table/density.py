@@ -9,7 +9,7 @@ import numpy as np
 
 from bijectors.core.arguments import check_key
 from distributions.data.cells import Cells, Name
-from distributions.data.frames import Frame, build
+from distributions.data.frames import UserTable, build
 from distributions.data.wording import listing, plain
 from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
@@ -203,8 +203,8 @@ class TableDensity:
     def _conditions(self, given: Any) -> tuple[Any, dict[Name, Cells]]:
         return reading.conditions(given, self.columns, self.given, self._order)
 
-    def _frame(self, table: Any, *other_names: Sequence[Name]) -> Frame:
-        frame = Frame(table)
+    def _frame(self, table: Any, *other_names: Sequence[Name]) -> UserTable:
+        frame = UserTable(table)
         frame.label(self._order, *other_names)
         return frame
 

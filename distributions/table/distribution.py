@@ -8,17 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors import constraints, internal
+from bijectors import constraints
 from bijectors.arrays import Shape
 from bijectors.core import Indices, Param, param, static
+from bijectors.core.module import unchecked
 from distributions.distribution import Distribution
+from distributions.stats.warps import Warp
 from distributions.table import network
 from distributions.table.gaussians import SLOTS, from_innovations, inflation, ordered_factors
 from distributions.table.layout import Encoded, Layout
 from distributions.table.mixtures import COMPONENTS, WARPED, Mixtures, draw, log_probs, make_targets
 from distributions.table.model import TableModel
 from distributions.table.spreading import Spreading, measure_spreading
-from distributions.table.warp import Warp
 
 _INDEXES = ("feature_column", "feature_atom", "atom_column", "atom_feature")
 
@@ -55,7 +56,7 @@ class TableDistribution(Distribution):
     def support(self) -> constraints.Constraint:
         if np.isinf(self.bounds).all():
             return super().support
-        return internal.over_events(constraints.interval(*np.array(self.bounds), closed=True), 1)
+        return constraints.interval(*np.array(self.bounds), closed=True).over_events(1)
 
     def _validate(self) -> None:
         modelled = np.arange(len(self.positions))
@@ -208,4 +209,4 @@ def as_distribution(model: TableModel) -> TableDistribution:
         "orders": Indices(np.concatenate([member.orders for member in model.members])),
     }
     # Checking would trace the density, which a caller who only asks the table would wait for.
-    return internal.unchecked(TableDistribution, fields)
+    return unchecked(TableDistribution, fields)

@@ -11,9 +11,10 @@ from bijectors import constraints
 from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
 from distributions.data.cells import Cells, Name
-from distributions.data.frames import Frame, as_names
+from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing, plain, plural, warn
 from distributions.fitting.result import FitResult
+from distributions.fitting.verdict import announce, unfinished
 from distributions.table import checks
 from distributions.table.columns import Column
 from distributions.table.density import TableDensity
@@ -24,7 +25,7 @@ from distributions.table.layout import arranged, choose_indicators
 from distributions.table.model import TableModel
 from distributions.table.prediction import generator
 from distributions.table.recognition import recognise_category, recognise_number
-from distributions.training.loop import ConvergenceWarning, Trained
+from distributions.training.loop import Trained
 
 
 def fit_density(
@@ -102,7 +103,7 @@ def fit_table(
     any_size: bool = False,
 ) -> TableDensity:
     """`fit_density`. With `any_size` it takes very few rows, as scikit-learn expects."""
-    frame, bounds = Frame(table), _bounds(supports)
+    frame, bounds = UserTable(table), _bounds(supports)
     given, categorical = (
         as_names(() if names is None else names) for names in (given, categorical)
     )
@@ -201,16 +202,13 @@ def _rows_to_keep(columns: dict[Name, Cells], missing: str) -> np.ndarray:
 
 def _result(model: TableModel, runs: list[Trained], steps: int) -> FitResult:
     """One record for the ensemble, with the networks' curves end to end."""
-    converged = all(run.converged for run in runs)
-    if not converged and not runs[-1].interrupted:
-        message = f"The density was still improving after {steps:,} steps. Raise steps= to go on."
-        warn(message, ConvergenceWarning)
+    doubts = [text for run in runs for text in unfinished(run, steps)]
     starts = np.cumsum([0] + [len(run.losses) for run in runs[:-1]])
     return FitResult(
         as_distribution(model),
         np.concatenate([run.losses for run in runs]),
         np.concatenate([run.validation_losses for run in runs]),
-        converged,
+        announce("fit_density", doubts[-1:]),
         validation_steps=np.concatenate(
             [run.validation_steps + start for run, start in zip(runs, starts, strict=True)]
         ),

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distributions.stats.warps import Warp
 from distributions.table.columns import Category, Column, Number
-from distributions.table.warp import Warp
 
 FAR = 1e15
 """A distance in standard units that stands for infinity, and that float32 can still multiply."""

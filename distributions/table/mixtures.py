@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from distributions.stats.warps import Warp
 from distributions.table.gaussians import SLOTS
 from distributions.table.layout import FAR, FLOOR, FLOOR_SCALE, Layout
-from distributions.table.warp import Warp
 
 WARPED = 4
 """How many components are over the warped value. The slots of the Gaussians follow them."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from distributions.stats.warps import Warp
 from distributions.table import network
 from distributions.table.columns import Column, Number
 from distributions.table.gaussians import Gaussians
@@ -31,7 +32,6 @@ from distributions.table.mixtures import (
     make_targets,
 )
 from distributions.table.network import Part, Weights
-from distributions.table.warp import Warp
 
 # Rows go through a network in blocks that stay in the processor's cache.
 _BLOCK = 1024

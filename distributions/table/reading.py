@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from distributions.data.cells import Cells, Name
-from distributions.data.frames import Frame
+from distributions.data.frames import UserTable
 from distributions.data.wording import listing, warn
 from distributions.table import checks
 from distributions.table.columns import Number
@@ -23,7 +23,7 @@ def as_values(model: TableModel, cells: Mapping[Name, Cells], rows: int) -> np.n
 
 
 def known_cells(
-    model: TableModel, frame: Frame, without: Name | None = None
+    model: TableModel, frame: UserTable, without: Name | None = None
 ) -> tuple[dict[Name, Cells], np.ndarray]:
     """The cells and the values of a table that may have gaps and lack modelled columns."""
     given, names = [column.name for column in model.given], frame.names
@@ -60,7 +60,7 @@ def conditions(
         if given:
             raise ValueError(f"Pass given= with values for {listing(given)}.")
         return None, {}
-    frame = Frame(table)
+    frame = UserTable(table)
     if given:
         frame.label(given, order)
     # A whole table may be passed for its given columns, but a part of one is a request.

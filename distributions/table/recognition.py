@@ -8,14 +8,20 @@ import numpy as np
 
 from distributions.data.cells import Cells, Name
 from distributions.data.storage import Storage
+from distributions.stats.grids import (
+    MOST_POINT_MASSES,
+    Grid,
+    center_and_scale,
+    find_grid,
+    point_masses,
+    snapped,
+)
+from distributions.stats.warps import Warp, fit_warp
 from distributions.table.checks import MAX_CATEGORIES
 from distributions.table.columns import Category, Number
-from distributions.table.rounding import Grid, find_grid, snapped
-from distributions.table.warp import Warp, fit_warp
 
 # Up to this many distinct values are each given a probability of their own.
 _FEW_LEVELS = 20
-_MOST_POINT_MASSES = 64
 _SHAPE_ROWS = 50_000
 
 
@@ -56,7 +62,7 @@ def recognise_number(
     standard = column.standardize(x)
     free = column.atom_of(x) < 0
     shape_from = standard if column.coarse or free.sum() < 20 else standard[free]
-    if len(column.atoms) > _MOST_POINT_MASSES:
+    if len(column.atoms) > MOST_POINT_MASSES:
         shape_from = standard
     zero, step = -column.center / scale, column.grid.step / scale
     return replace(column, warp=fit_warp(shape_from, standard, zero, step))
@@ -67,14 +73,6 @@ def as_continuous(storage: Storage) -> Storage:
     if storage.kind not in "iu":
         return storage
     return Storage(native="Float64" if storage.native[:1] in ("I", "U") else "")
-
-
-def center_and_scale(x: np.ndarray) -> tuple[float, float]:
-    """The median and a standard deviation that outliers do not move."""
-    lower, center, upper = np.quantile(x, [0.25, 0.5, 0.75])
-    others = np.abs(x[x != center] - center)
-    scale = (upper - lower) / 1.349 or (np.median(others) if len(others) else 1.0)
-    return float(center), float(scale)
 
 
 def _with_discrete_structure(column: Number, x: np.ndarray) -> Number:
@@ -100,29 +98,12 @@ def _with_discrete_structure(column: Number, x: np.ndarray) -> Number:
     elif not filled and repeated and len(values) <= MAX_CATEGORIES:
         atoms = values[counts > 1]
     else:
-        atoms = _point_masses(values, counts, grid)
+        atoms = point_masses(values, counts, grid)
     atoms = atoms[(atoms >= column.low) & (atoms <= column.high)]
     least = _wall(values, counts, grid, column.low, column.scale)
     mirrored = Grid(grid.step, -grid.origin, grid.digits)
     most = 0.0 - _wall(-values[::-1], counts[::-1], mirrored, -column.high, column.scale)
     return replace(column, grid=grid, atoms=tuple(atoms.tolist()), least=least, most=most)
-
-
-def _point_masses(values: np.ndarray, counts: np.ndarray, grid: Grid) -> np.ndarray:
-    """The values that far more rows hold than hold the values around them."""
-    common = np.flatnonzero(counts >= max(5, counts.sum() / 1000))
-    offsets = np.array([-3, -2, -1, 1, 2, 3])
-    if grid.step:
-        index = np.rint(grid.position(values))
-        wanted = index[common, None] + offsets
-        found = np.minimum(np.searchsorted(index, wanted), len(index) - 1)
-        around = np.where(index[found] == wanted, counts[found], 0)
-    else:
-        around = np.pad(counts, 3)[common[:, None] + 3 + offsets]
-    expected = np.sort(around, axis=1)[:, 3]
-    masses = common[counts[common] > 1.5 * expected + 5 * np.sqrt(expected + 0.5)]
-    largest = masses[np.argsort(-counts[masses], kind="stable")[:_MOST_POINT_MASSES]]
-    return values[np.sort(largest)]
 
 
 def _wall(values: np.ndarray, counts: np.ndarray, grid: Grid, bound: float, scale: float) -> float:

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import logsumexp
 
+from distributions.stats.warps import Warp
 from distributions.table.gaussians import Gaussians
 from distributions.table.layout import Encoded, Layout
 from distributions.table.mixtures import WARPED
 from distributions.table.model import TableModel
-from distributions.table.warp import Warp
 
 # Equal mixtures of 1, 2 and 4 logistics that are close to a standard normal: locations and scales.
 _NORMALS = {

@@ -10,15 +10,15 @@ from distributions.data.cells import Name
 from distributions.data.frames import KINDS
 from distributions.data.storage import Storage
 from distributions.fitting.result import FitResult
+from distributions.stats.grids import Grid
+from distributions.stats.warps import Warp
 from distributions.table.columns import Category, Column, Number
 from distributions.table.distribution import as_distribution
 from distributions.table.entries import rebuild, require_entries
 from distributions.table.gaussians import SLOTS, Gaussians
 from distributions.table.model import Member, TableModel
-from distributions.table.rounding import Grid
 from distributions.table.version_1 import state as version_1
 from distributions.table.version_1.model import FlowModel
-from distributions.table.warp import Warp
 
 Parts = tuple[FitResult, TableModel | FlowModel, tuple[Name, ...], str]
 
@@ -69,7 +69,7 @@ def read(state: dict[str, Any]) -> Parts:
         distribution,
         losses,
         validation,
-        state["converged"],
+        () if state["converged"] else ("the fit had not converged when it was saved.",),
         validation_steps=steps.astype(int),
         skipped_steps=state["skipped_steps"],
     )

@@ -14,7 +14,7 @@ import numpy as np
 
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.devices import Devices, to_host
-from distributions.training.loop import Trained, progress_bar, warn_interrupted
+from distributions.training.loop import Trained, progress_bar
 
 DEFAULT_STEPS = 2000
 _STEPS_PER_RUN = 100  # After these, the coordinates are scaled again.
@@ -80,7 +80,6 @@ def minimise(
         bar.total = bar.n
     except KeyboardInterrupt:
         interrupted = True
-        warn_interrupted("fit", len(position.losses))
     finally:
         bar.close()
     losses, none = np.array(position.losses), np.zeros(0, int)

@@ -1,7 +1,6 @@
 """The compiled training loop, for any loss: many steps per call, then one validation."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -14,7 +13,6 @@ import optax
 from jax import Array
 from tqdm.auto import tqdm
 
-from bijectors.kernels.initial_weights import two_words
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
@@ -32,11 +30,7 @@ Batches = Callable[[int, int], Any]
 _CUT = 0.3
 
 
-class ConvergenceWarning(UserWarning):
-    """A fit ended before it converged, or its result is doubtful."""
-
-
-class _Blind(optax.GradientTransformationExtraArgs):
+class ElementwiseOptimizer(optax.GradientTransformationExtraArgs):
     """An optimiser whose steps do not depend on how the numbers are divided into arrays."""
 
 
@@ -46,7 +40,7 @@ def adam(
 ) -> optax.GradientTransformation:
     """AdamW on clipped gradients. Equal arguments give one object, which compiles once."""
     adamw = optax.adamw(learning_rate, weight_decay=weight_decay)
-    return _Blind(*optax.chain(optax.clip_by_global_norm(clip), adamw))
+    return ElementwiseOptimizer(*optax.chain(optax.clip_by_global_norm(clip), adamw))
 
 
 @dataclass(frozen=True)
@@ -179,7 +173,9 @@ def train(
     validation loss. They are scored by steps of length 0, which is slower but compiles nothing.
     """
     devices = devices or Devices()
-    packing = Packing.of(params) if isinstance(settings.optimizer, _Blind) else Packing()
+    packing = (
+        Packing.of(params) if isinstance(settings.optimizer, ElementwiseOptimizer) else Packing()
+    )
     loss, validate = OfVector(loss, packing), validate and OfVector(validate, packing)
     params, context, seed = devices.replicate((packing.pack(params), context, seed_of(key)))
     state = _State(params, params, _initial_state(settings.optimizer, params, devices))
@@ -231,7 +227,6 @@ def train(
             bar.update(count)
     except KeyboardInterrupt:  # It may fall between two updates above, so nothing is saved.
         interrupted = True
-        warn_interrupted(label, len(position.losses))
     else:
         if checkpoint:
             checkpoint.save(packing.unpack_all((state, best)), vars(position))
@@ -252,20 +247,15 @@ def train(
     )
 
 
-def seed_of(key: Array, *, fold: bool = False) -> np.ndarray:
-    """Two words drawn from a key of any kind, which NumPy and files can hold; or two others."""
-    return two_words(key, fold=fold)
+def seed_of(key: Array) -> np.ndarray:
+    """Two words drawn from a key of any kind, which NumPy and files can hold."""
+    words = to_host(jax.random.key_data(key)).ravel().tolist()
+    return np.random.SeedSequence(words).generate_state(2)
 
 
 def progress_bar(label: str, steps: int, done: int, shown: bool, delay: float = 0.0) -> tqdm:
     """A bar that suits a terminal and a notebook. It appears after `delay` seconds."""
     return tqdm(desc=label, total=steps, initial=done, unit="step", disable=not shown, delay=delay)
-
-
-def warn_interrupted(label: str, step: int) -> None:
-    """Say that Ctrl-C ended a fit."""
-    message = f"{label}: interrupted after {step} steps; returning the best model so far."
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _initial_state(optimizer: optax.GradientTransformation, params: Any, devices: Devices) -> Any:

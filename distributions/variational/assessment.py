@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from distributions.distribution import Distribution
-from distributions.fitting.frame import Gaussian
+from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
 from distributions.variational.diagnosis import fit_complaints
 from distributions.variational.draws import DRAWS, draw, log_prob_at
@@ -25,7 +25,7 @@ class Assessment(NamedTuple):
     """A model in its frame, `log p(x) - log q(x)` at fresh draws, and the first of those draws."""
 
     model: Distribution
-    frame: Gaussian
+    frame: Frame
     log_ratios: np.ndarray
     points: np.ndarray
 
@@ -47,7 +47,7 @@ class Assessment(NamedTuple):
 def assess(
     rng: np.random.Generator,
     model: Distribution,
-    frame: Gaussian,
+    frame: Frame,
     placement: Placement,
     target: Target,
 ) -> Assessment:
@@ -84,7 +84,7 @@ def quality_complaints(fit: Assessment) -> list[str]:
 def mode_complaints(
     rng: np.random.Generator,
     fit: Assessment,
-    modes: list[Gaussian],
+    modes: list[Frame],
     placement: Placement,
     target: Target,
 ) -> list[str]:

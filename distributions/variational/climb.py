@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distributions.fitting.frame import Gaussian
+from distributions.fitting.frame import Frame
 from distributions.variational.gaussian import Evaluate
 
 _STEPS = 150
@@ -11,7 +11,7 @@ _LEAST_GAIN, _IDLE_STEPS = 1e-3, 4
 
 
 def climb(
-    evaluate: Evaluate, frame: Gaussian, starts: np.ndarray, longest: float
+    evaluate: Evaluate, frame: Frame, starts: np.ndarray, longest: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The points that L-BFGS reaches from `frame.push(starts)`, and their log-densities.
 

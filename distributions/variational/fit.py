@@ -1,7 +1,6 @@
 """`fit_variational`."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,9 +14,10 @@ from bijectors.core.arguments import check_key, check_size
 from bijectors.parameters import frozen_paths, parameters
 from distributions.distribution import Distribution
 from distributions.fitting.placement import find_placement
+from distributions.fitting.verdict import announce, unfinished
 from distributions.structured.layout import Constrain, Layout
 from distributions.structured.structured import Structured
-from distributions.training.loop import ConvergenceWarning, seed_of
+from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 from distributions.variational.assessment import mode_complaints, quality_complaints
 from distributions.variational.cycles import Options, train_in_cycles
@@ -107,8 +107,7 @@ def fit_and_warn(
         result = dataclasses.replace(result, model=fitted, _log_density=log_density)
     else:
         result = _fit(key, model, log_density, options, frozen, restarts)
-    for complaint in result.warnings:
-        warnings.warn(f"{options.label}: {complaint}", ConvergenceWarning, stacklevel=3)
+    announce(options.label, result.warnings)
     return result
 
 
@@ -140,13 +139,14 @@ def _fit(
 
     missed = mode_complaints(rng, fit, start.modes, placement, target)
     complaints = missed + quality_complaints(fit)
-    if not run.converged and not run.interrupted:
+    if run.interrupted:
+        complaints[:0] = unfinished(run, len(run.losses))
+    elif not run.converged:
         steps = len(run.losses)
         complaints.insert(0, f"the ELBO had not levelled off after {steps} steps. Pass more steps.")
     return VariationalResult(
         model=placement.fold(fit.model, fit.frame),
         losses=run.losses,
-        converged=run.converged and not missed,
         elbo=fit.elbo,
         pareto_k=pareto_k(fit.log_ratios),
         skipped_steps=run.skipped_steps,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from distributions.fitting.frame import Gaussian
+from distributions.fitting.frame import Frame
 
 # Maps points of shape (n, d) to their log-densities (n,) and gradients (n, d).
 Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -25,11 +25,11 @@ _DIFFERENCE = 0.1
 
 def best_gaussian(
     evaluate: Evaluate,
-    given: Gaussian,
+    given: Frame,
     noise: np.ndarray,
     rng: np.random.Generator,
-    summits: Sequence[Gaussian] = (),
-) -> Gaussian:
+    summits: Sequence[Frame] = (),
+) -> Frame:
     """The placement of `noise` with the highest ELBO.
 
     The candidates are `given` and the best Laplace approximation, of `summits` and of those on the
@@ -47,7 +47,7 @@ def best_gaussian(
     return max(candidates + refined, key=rate)
 
 
-def laplace_at(evaluate: Evaluate, near: Gaussian) -> Gaussian:
+def laplace_at(evaluate: Evaluate, near: Frame) -> Frame:
     """The Laplace approximation at a mode close to `near.loc`, with a scale of the same form."""
     if near.loc.size > _MAX_LAPLACE_SIZE:
         return near
@@ -57,14 +57,14 @@ def laplace_at(evaluate: Evaluate, near: Gaussian) -> Gaussian:
     return _mean_field(last) if diagonal else last
 
 
-def score(evaluate: Evaluate, gaussian: Gaussian, noise: np.ndarray) -> float:
+def score(evaluate: Evaluate, gaussian: Frame, noise: np.ndarray) -> float:
     """The ELBO, less the entropy of the noise, which all candidates share."""
     values, gradients = evaluate(gaussian.push(noise))
     elbo = values.mean() + gaussian.log_det()
     return elbo if np.isfinite(elbo) and np.isfinite(gradients).all() else -np.inf
 
 
-def _laplace(evaluate: Evaluate, given: Gaussian, noise: np.ndarray) -> list[Gaussian]:
+def _laplace(evaluate: Evaluate, given: Frame, noise: np.ndarray) -> list[Frame]:
     """The best Laplace approximation on the way to the mode, if the search can start.
 
     The mode of a hierarchical model is far from its mass, or at infinity, so every iterate is a
@@ -76,7 +76,7 @@ def _laplace(evaluate: Evaluate, given: Gaussian, noise: np.ndarray) -> list[Gau
     if not usable.any():
         return []
     diagonal = given.scale.ndim == 1
-    start = Gaussian(points[usable.argmax()], np.diag(given.scale) if diagonal else given.scale)
+    start = Frame(points[usable.argmax()], np.diag(given.scale) if diagonal else given.scale)
     path = (_mean_field(g) if diagonal else g for g in _newton_path(evaluate, start))
     # The later of two equal scores wins, because the last iterate is the mode.
     scored = ((score(evaluate, g, noise), index, g) for index, g in enumerate(path))
@@ -84,8 +84,8 @@ def _laplace(evaluate: Evaluate, given: Gaussian, noise: np.ndarray) -> list[Gau
 
 
 def _newton_path(
-    evaluate: Evaluate, start: Gaussian, steps: int = _NEWTON_STEPS, longest: int = 4
-) -> Iterator[Gaussian]:
+    evaluate: Evaluate, start: Frame, steps: int = _NEWTON_STEPS, longest: int = 4
+) -> Iterator[Frame]:
     """Newton's method with the curvature's magnitude, and a line search to `2**longest` steps."""
     loc, scale = start
     lengths = np.append(0.0, 2.0 ** (longest - 0.75 * np.arange(BATCH - 1)))
@@ -110,17 +110,17 @@ def _newton_path(
         values = evaluate(points)[0]
         best = np.where(np.isfinite(values), values, -np.inf).argmax()
         loc = points[best]
-        yield Gaussian(loc, scale)
+        yield Frame(loc, scale)
         if (best == 0 or slope @ slope < 1e-4) and np.abs(np.log(curvatures)).max() < 0.1:
             return
 
 
 def _pursue(
     evaluate: Evaluate,
-    start: Gaussian,
-    score: Callable[[Gaussian], float],
+    start: Frame,
+    score: Callable[[Frame], float],
     rng: np.random.Generator,
-) -> Iterator[Gaussian]:
+) -> Iterator[Frame]:
     """Refine until the location stops drifting, with growing leaps along the drift.
 
     In the neck of a funnel, a group's scale can rise only as fast as its members spread, and they
@@ -142,9 +142,7 @@ def _pursue(
             stride /= 4
 
 
-def refine(
-    evaluate: Evaluate, start: Gaussian, rng: np.random.Generator, hold: int = 0
-) -> Gaussian:
+def refine(evaluate: Evaluate, start: Frame, rng: np.random.Generator, hold: int = 0) -> Frame:
     """Ascend the ELBO by bounded natural-gradient steps, after `hold` that move only the scale."""
     current, pairs = start, BATCH // 2
     for step, rate in enumerate([0.4] * hold + list(np.geomspace(0.4, 0.02, _REFINE_STEPS))):
@@ -152,7 +150,7 @@ def refine(
         noise = np.vstack([half, -half])
         gradients = current.pull_gradients(evaluate(current.push(noise))[1]) + noise
         if not np.isfinite(gradients).all():
-            current = Gaussian(current.loc, current.scale * (1 - rate))
+            current = Frame(current.loc, current.scale * (1 - rate))
             continue
         # Mirrored draws keep an error in the location out of the scale's gradient.
         even = _bounded((gradients[:pairs] + gradients[pairs:]) / 2)
@@ -164,10 +162,10 @@ def refine(
             scale = scale + shear * (scale @ odd.T) @ half / pairs
         stretch = np.exp(rate / 2 * (odd * half).mean(axis=0))
         loc = current.loc if step < hold else current.push(rate * even.mean(axis=0))
-        current = Gaussian(loc, scale * stretch)
+        current = Frame(loc, scale * stretch)
     if current.scale.ndim == 1:
         return current
-    return Gaussian(current.loc, _triangular(current.scale))
+    return Frame(current.loc, _triangular(current.scale))
 
 
 def _bounded(gradients: np.ndarray) -> np.ndarray:
@@ -180,6 +178,6 @@ def _triangular(scale: np.ndarray) -> np.ndarray:
     return lower * np.where(np.diag(lower) < 0, -1.0, 1.0)
 
 
-def _mean_field(gaussian: Gaussian) -> Gaussian:
+def _mean_field(gaussian: Frame) -> Frame:
     """The diagonal Gaussian with the highest ELBO: it matches the diagonal of the precision."""
-    return Gaussian(gaussian.loc, 1 / np.linalg.norm(np.linalg.inv(gaussian.scale), axis=0))
+    return Frame(gaussian.loc, 1 / np.linalg.norm(np.linalg.inv(gaussian.scale), axis=0))

@@ -12,8 +12,9 @@ from jax import Array
 
 from bijectors.core.arguments import check_key, check_size
 from distributions.distribution import Distribution, as_shape
+from distributions.fitting.verdict import ConvergenceWarning
 from distributions.structured import Structured
-from distributions.training.loop import ConvergenceWarning, seed_of
+from distributions.training.loop import seed_of
 from distributions.variational.diagnosis import weight_complaints
 from distributions.variational.pareto import weigh
 from distributions.variational.tails import Probe, noise_shape, sample_with

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, special
 
-from distributions.fitting.frame import Gaussian
+from distributions.fitting.frame import Frame
 from distributions.variational.climb import climb
 from distributions.variational.gaussian import (
     Evaluate,
@@ -24,13 +24,13 @@ _UNCOVERED = 3.0  # Nats by which the target must exceed a fit for that mass to 
 
 def find_modes(
     evaluate: Evaluate,
-    given: Gaussian,
+    given: Frame,
     noise: np.ndarray,
     rng: np.random.Generator,
     *,
     restarts: int,
     cautious: bool,
-) -> list[Gaussian]:
+) -> list[Frame]:
     """A Gaussian for each distinct mode, from the highest ELBO down.
 
     Half of the starts lie within two scales of `given`. The others lie around the best mode that
@@ -38,7 +38,7 @@ def find_modes(
     """
     size, near, far = given.loc.size, restarts - restarts // 2, restarts // 2
     rate = functools.partial(score, evaluate, noise=noise[:256])
-    summits: list[Gaussian] = []
+    summits: list[Frame] = []
     if restarts > 1:
         starts = rng.uniform(-2, 2, (near, size))
         starts[0] = 0
@@ -66,13 +66,13 @@ def find_modes(
 
 def _summits(
     evaluate: Evaluate,
-    frame: Gaussian,
+    frame: Frame,
     points: np.ndarray,
     values: np.ndarray,
-    known: list[Gaussian],
-) -> list[Gaussian]:
+    known: list[Frame],
+) -> list[Frame]:
     """Laplace approximations at the highest of `points`, other than those near a known one."""
-    found: list[Gaussian] = []
+    found: list[Frame] = []
     tries = _MOST_SUMMITS if points.shape[1] <= 100 else 2
     for index in np.argsort(-values):
         if tries and np.isfinite(values[index]) and _is_new(points[index], known + found):
@@ -81,11 +81,11 @@ def _summits(
     return found
 
 
-def _is_new(point: np.ndarray, gaussians: list[Gaussian]) -> bool:
+def _is_new(point: np.ndarray, gaussians: list[Frame]) -> bool:
     return all(np.linalg.norm(whiten(gaussian, point)) > 2 for gaussian in gaussians)
 
 
-def whiten(gaussian: Gaussian, points: np.ndarray) -> np.ndarray:
+def whiten(gaussian: Frame, points: np.ndarray) -> np.ndarray:
     """The inverse of `gaussian.push`."""
     loc, scale = gaussian
     if scale.ndim == 1:
@@ -95,7 +95,7 @@ def whiten(gaussian: Gaussian, points: np.ndarray) -> np.ndarray:
 
 def missed_log_mass(
     evaluate: Evaluate,
-    mode: Gaussian,
+    mode: Frame,
     log_fit: Callable[[np.ndarray], np.ndarray],
     noise: np.ndarray,
 ) -> float:

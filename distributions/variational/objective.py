@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
-from bijectors import internal
+from bijectors.core.module import replace_unchecked
 from distributions.composite.mixture import Mixture
 from distributions.distribution import Distribution
 from distributions.fitting.placement import Placement
@@ -70,6 +70,6 @@ def _only_weights_live(tree: Any) -> Any:
     def hold(node: Any) -> Any:
         if not _is_mixture(node):
             return stop_gradient(node)
-        return internal.replace_unchecked(node, components=_only_weights_live(node.components))
+        return replace_unchecked(node, components=_only_weights_live(node.components))
 
     return jax.tree.map(hold, tree, is_leaf=_is_mixture)

@@ -7,29 +7,27 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from distributions.fitting.verdict import Verdict
 from distributions.variational.importance import ImportanceResult, importance_sample
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class VariationalResult:
+class VariationalResult(Verdict):
     """What `fit_variational` returns.
 
     Attributes:
         model: The fitted model, with the structure of the one passed in.
         losses: The estimate of the negative ELBO at each step.
-        converged: Whether the ELBO had stopped improving before the steps ran out, and the
-            restarts found no mode that the model misses.
         elbo: The fitted model's ELBO, a lower bound on the log evidence. It is the mean over
             10,240 fresh draws, or up to ten times as many to bring its standard error to 0.01.
         pareto_k: The tail index of those draws' importance ratios. It measures the tail's shape
             and not its size, so it can pass 0.7 for a fit that is all but exact.
         skipped_steps: How many steps were left out because the loss or a gradient was not finite.
-        warnings: The text of each warning that the fit gave. A fit to trust has none.
+        warnings: The text of each warning that the fit gave. `converged` is true without any.
     """
 
     model: Any = dataclasses.field(repr=False)
     losses: np.ndarray = dataclasses.field(repr=False)
-    converged: bool
     elbo: float
     pareto_k: float
     skipped_steps: int

@@ -8,7 +8,7 @@ import numpy as np
 
 from bijectors.constraints.base import is_real
 from distributions.distribution import Distribution
-from distributions.fitting.frame import Gaussian
+from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
 from distributions.variational.draws import DRAWS, draw
 from distributions.variational.gaussian import score
@@ -25,8 +25,8 @@ class Start(NamedTuple):
     """
 
     model: Distribution
-    frame: Gaussian
-    modes: list[Gaussian]
+    frame: Frame
+    modes: list[Frame]
 
 
 def choose_start(
@@ -52,7 +52,7 @@ def choose_start(
                 return Start(model, frames[np.argmax(scores)], modes)
         elif restarts > 1 and is_real(inner.support):
             # A mixture, say, cannot be placed, but can still be told what it misses.
-            around = Gaussian(noise.mean(axis=0), noise.std(axis=0))
+            around = Frame(noise.mean(axis=0), noise.std(axis=0))
             modes = search(around, rng.standard_normal(noise.shape), rng)
     points = given.push(noise)
     values, gradients = evaluate(points)

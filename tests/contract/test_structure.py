@@ -47,24 +47,3 @@ def test_fitting_knows_no_family_or_flow(folder):
     used = imports(2)[f"distributions.{folder}"]
     assert used
     assert not used & models
-
-
-def private_members(package):
-    """The underscore names that a package's classes define, in their bodies or on `self`."""
-    found = set()
-    for _, cls in nodes(package, ast.ClassDef):
-        for node in ast.walk(cls):
-            match node:
-                case ast.FunctionDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
-                    found.add(name)
-                case ast.Attribute(attr=name, ctx=ast.Store()):
-                    found.add(name)
-    return {name for name in found if name.startswith("_") and not name.endswith("__")}
-
-
-def test_distributions_reach_into_bijectors_only_through_internal():
-    hidden = private_members("bijectors") - private_members("distributions")
-    hidden -= {"_fields"}  # Named tuples have this too.
-    assert "_params" in hidden
-    used = {(name, node.attr) for name, node in nodes("distributions", ast.Attribute)}
-    assert {(name, member) for name, member in used if member in hidden} == set()

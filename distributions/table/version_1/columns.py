@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distributions.data.cells import Name
-from distributions.table.rounding import snapped
+from distributions.stats.grids import snapped
 
 # Measured from a bound further off than this, the data would lose their digits in float32.
 _FAR_BOUND = 1e3

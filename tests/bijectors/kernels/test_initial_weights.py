@@ -29,6 +29,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_building_compiles_next_to_nothing(name, caplog):
     (make, most), key = MODELS[name], jax.random.key(0)
+    split_key(key, 2)  # The one program that all models share.
     with jax.log_compiles():
         jax.jit(lambda x: x + 1)(np.float32(1))  # To show that the log has what is counted.
         make(key)

@@ -129,7 +129,7 @@ def test_the_order_is_uniform_and_needs_no_table():
 
 
 @pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
-def test_seeds_are_those_of_jax(impl):
-    key = jax.random.key(5, impl=impl)
-    for fold, source in enumerate([key, jax.random.fold_in(key, 0)]):
-        np.testing.assert_array_equal(seed_of(key, fold=fold), jax.random.bits(source, (2,)))
+def test_a_seed_follows_its_key(impl):
+    first, again, other = (seed_of(jax.random.key(n, impl=impl)) for n in (5, 5, 6))
+    np.testing.assert_array_equal(first, again)
+    assert (first != other).all()

@@ -9,7 +9,7 @@ from scipy import stats
 
 from bijectors import Exp, networks
 from distributions import ConvergenceWarning, Normal, Transformed, continuous_flow, fit, load, save
-from distributions.data.rows import Rows
+from distributions.stats.rows import Rows
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 THETA = RNG.normal(size=(4000, 2))

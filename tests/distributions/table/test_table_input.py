@@ -11,10 +11,10 @@ import pytest
 
 from bijectors import constraints
 from distributions import fit_density
-from distributions.data.frames import Frame, build
+from distributions.data.frames import UserTable, build
+from distributions.stats.grids import rounding_step
 from distributions.table.checks import require_support
 from distributions.table.recognition import recognise_category, recognise_number
-from distributions.table.rounding import rounding_step
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 300))
@@ -150,7 +150,7 @@ def test_errors_count_rows_as_the_user_does_after_a_drop():
     ],
 )
 def test_numbers_are_read_however_they_are_kept(table):
-    values = Frame(table).read(["x"])["x"].values
+    values = UserTable(table).read(["x"])["x"].values
     assert (values.dtype, values.tolist()) == (np.float64, [1, 2, 3])
 
 
@@ -163,11 +163,11 @@ def test_numbers_are_read_however_they_are_kept(table):
     ],
 )
 def test_a_table_is_rebuilt_in_its_own_kind(table):
-    frame = Frame(table)
+    frame = UserTable(table)
     columns = dict(zip(frame.names, [np.array([1.5, 2.5]), np.array(["u", "v"])], strict=True))
     rebuilt = build(frame.kind, columns)
     assert type(rebuilt) is type(table)
-    read = Frame(rebuilt).read(frame.names).values()
+    read = UserTable(rebuilt).read(frame.names).values()
     assert [cells.values.tolist() for cells in read] == [[1.5, 2.5], ["u", "v"]]
 
 
@@ -195,7 +195,7 @@ def test_rounding_is_recognised_from_the_values(values, step):
 
 
 def recognised(values, bounds=(-np.inf, np.inf)):
-    return recognise_number("x", Frame({"x": values}).read(["x"])["x"], bounds, discrete=True)
+    return recognise_number("x", UserTable({"x": values}).read(["x"])["x"], bounds, discrete=True)
 
 
 def draws(column, x):
@@ -236,19 +236,19 @@ def test_whole_draws_stop_at_a_value_that_many_rows_reach_and_none_passes():
 
 @pytest.mark.parametrize("make", LIBRARIES)
 def test_integers_beyond_the_exact_floats_are_read(make):
-    assert Frame(make({"x": [2**60 + 1, 5]})).read(["x"])["x"].values.tolist() == [2.0**60, 5]
+    assert UserTable(make({"x": [2**60 + 1, 5]})).read(["x"])["x"].values.tolist() == [2.0**60, 5]
 
 
 def test_float32_values_lie_on_a_bound_that_float32_cannot_hold():
     single = np.clip(X, 0.1, 0.3).astype(np.float32)  # Both round up.
-    require_support("x", Frame({"x": single}).read(["x"])["x"], np.ones(300, bool), 0.1, 0.3)
+    require_support("x", UserTable({"x": single}).read(["x"])["x"], np.ones(300, bool), 0.1, 0.3)
     assert recognised(single, (0.1, 0.3)).atoms == (0.1, 0.3)
 
 
 def test_intervals_of_pandas_cut_are_categories():
     bins = pd.Series(pd.cut([1, 7, 2], [0, 5, 10]))
-    column = recognise_category("x", Frame({"x": bins}).read(["x"])["x"])
-    cells = Frame({"x": [pd.Interval(5, 10), "(0, 5]"]}).read(["x"])["x"]
+    column = recognise_category("x", UserTable({"x": bins}).read(["x"])["x"])
+    cells = UserTable({"x": [pd.Interval(5, 10), "(0, 5]"]}).read(["x"])["x"]
     assert column.read(cells).tolist() == [1, 0]
 
 

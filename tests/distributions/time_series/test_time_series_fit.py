@@ -6,7 +6,7 @@ from scipy import signal, stats
 from benchmarks.forecasts import forecast_scores, load_series
 from bijectors import Exp
 from distributions import TimeSeriesFlow, Transformed, fit
-from distributions.data.rows import Rows
+from distributions.stats.rows import Rows
 
 KEY = jax.random.key(0)
 

@@ -5,7 +5,7 @@ from scipy import signal, stats
 
 from bijectors import Exp, Recurrent, unconstrain
 from distributions import TimeSeriesFlow, load, save
-from distributions.data.summary import DataSummary
+from distributions.stats.summary import DataSummary
 
 KEY = jax.random.key(0)
 LENGTH = 6

@@ -6,9 +6,9 @@ import pytest
 from scipy import signal, stats
 
 from distributions import TimeSeriesFlow
-from distributions.data.summary import DataSummary
 from distributions.flows.time_series_calibration import complaints
 from distributions.flows.time_series_regression import least_squares
+from distributions.stats.summary import DataSummary
 
 
 def regress(series, lags=4, covariates=None, weights=None):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from distributions.fitting.frame import Gaussian
+from distributions.fitting.frame import Frame
 from distributions.variational.gaussian import best_gaussian
 from distributions.variational.pareto import pareto_k
 
@@ -24,7 +24,7 @@ def test_pareto_k_of_degenerate_ratios():
 
 def search(evaluate, scale):
     rng = np.random.default_rng(0)
-    given = Gaussian(np.zeros(len(scale)), scale)
+    given = Frame(np.zeros(len(scale)), scale)
     return best_gaussian(evaluate, given, rng.normal(size=(512, len(scale))), rng)
 
 

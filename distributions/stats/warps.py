@@ -68,7 +68,7 @@ def fit_warp(shape_from: np.ndarray, x: np.ndarray, zero: float, step: float) ->
     normal = special.ndtri(levels)
     warp = Warp()
     # A normal sample misses the line by about 2 / rows.
-    if len(np.unique(points)) > 4 and _crookedness(points, normal) > 5 / len(shape_from) + 1e-3:
+    if len(np.unique(points)) > 4 and qq_misfit(points, normal) > 5 / len(shape_from) + 1e-3:
         beyond = np.geomspace(1e-3, 3, 8)
         inner = points[np.linspace(0, count - 1, 15).astype(int)]
         origins = np.r_[zero, shape_from.min() - beyond, shape_from.max() + beyond, inner]
@@ -77,7 +77,7 @@ def fit_warp(shape_from: np.ndarray, x: np.ndarray, zero: float, step: float) ->
         narrowest = np.clip(np.maximum(0.03 * nearest, step / 2), 1e-12, 10)
         widths = np.geomspace(narrowest, 30, 20, axis=1)
         curves = np.arcsinh((points - origins[:, None])[:, None] / widths[..., None])
-        misses = _crookedness(curves, normal)
+        misses = qq_misfit(curves, normal)
         misses[0] *= 0.5  # Zero wins a close contest.
         row, column = np.unravel_index(misses.argmin(), misses.shape)
         origin, width = origins[row], widths[row, column]
@@ -85,18 +85,17 @@ def fit_warp(shape_from: np.ndarray, x: np.ndarray, zero: float, step: float) ->
         warp = Warp(origin, width, *(np.sort([*ends, *(2 * ends), *(ends / 2)])[[0, -1]] / width))
         if len(shape_from) >= 100:
             warp = (
-                _lighter(points, normal, x, float(_crookedness(curves[row, column], normal)))
-                or warp
+                _lighter(points, normal, x, float(qq_misfit(curves[row, column], normal))) or warp
             )
     z = warp.forward(x[ordinary(x)])
     return Warp(*map(float, warp._replace(shift=z.mean(), gain=1 / (z.std() or 1.0))))
 
 
 def _lighter(points: np.ndarray, normal: np.ndarray, x: np.ndarray, rival: float) -> Warp | None:
-    """A warp for light tails, if one is clearly straighter than the crookedness `rival`."""
+    """A warp for light tails, if one is clearly straighter than the misfit `rival`."""
     origins, widths = np.quantile(points, np.linspace(0.1, 0.9, 17)), np.geomspace(0.5, 8, 9)
     curves = np.sinh(_POWER * np.arcsinh((points - origins[:, None, None]) / widths[:, None]))
-    misses = _crookedness(curves, normal)
+    misses = qq_misfit(curves, normal)
     row, column = np.unravel_index(misses.argmin(), misses.shape)
     if misses.min() > 0.7 * rival:
         return None
@@ -114,7 +113,7 @@ def ordinary(x: np.ndarray) -> np.ndarray:
     return (x >= low - reach) & (x <= high + reach)
 
 
-def _crookedness(curves: np.ndarray, normal: np.ndarray) -> np.ndarray:
+def qq_misfit(curves: np.ndarray, normal: np.ndarray) -> np.ndarray:
     """One minus the squared correlation with the normal quantiles, along the last axis."""
     centred = curves - curves.mean(-1, keepdims=True)
     return 1 - (centred @ normal) ** 2 / ((centred**2).sum(-1) * (normal @ normal) + 1e-300)

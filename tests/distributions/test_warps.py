@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from distributions.table.warp import fit_warp
+from distributions.stats.warps import fit_warp
 
 
 @pytest.mark.parametrize(

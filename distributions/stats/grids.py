@@ -1,4 +1,4 @@
-"""Recognise rounded columns by their values, in any units."""
+"""Recognise rounded columns and point masses by their values, in any units."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 # Ties among this many rows show any rounding that is coarse enough for a model to resolve.
 _ROWS = 10_000
+MOST_POINT_MASSES = 64
 
 
 def whole_unit(x: np.ndarray) -> float:
@@ -113,3 +114,28 @@ def snapped(x: np.ndarray, *bounds: float) -> np.ndarray:
         if math.isfinite(bound) and not float(bound).is_integer():
             x = np.where(x == float(np.float32(bound)), bound, x)
     return x
+
+
+def point_masses(values: np.ndarray, counts: np.ndarray, grid: Grid) -> np.ndarray:
+    """The values that far more rows hold than hold the values around them."""
+    common = np.flatnonzero(counts >= max(5, counts.sum() / 1000))
+    offsets = np.array([-3, -2, -1, 1, 2, 3])
+    if grid.step:
+        index = np.rint(grid.position(values))
+        wanted = index[common, None] + offsets
+        found = np.minimum(np.searchsorted(index, wanted), len(index) - 1)
+        around = np.where(index[found] == wanted, counts[found], 0)
+    else:
+        around = np.pad(counts, 3)[common[:, None] + 3 + offsets]
+    expected = np.sort(around, axis=1)[:, 3]
+    masses = common[counts[common] > 1.5 * expected + 5 * np.sqrt(expected + 0.5)]
+    largest = masses[np.argsort(-counts[masses], kind="stable")[:MOST_POINT_MASSES]]
+    return values[np.sort(largest)]
+
+
+def center_and_scale(x: np.ndarray) -> tuple[float, float]:
+    """The median and a standard deviation that outliers do not move."""
+    lower, center, upper = np.quantile(x, [0.25, 0.5, 0.75])
+    others = np.abs(x[x != center] - center)
+    scale = (upper - lower) / 1.349 or (np.median(others) if len(others) else 1.0)
+    return float(center), float(scale)

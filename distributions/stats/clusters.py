@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distributions.data.summary import DataSummary
+from distributions.stats.summary import DataSummary
 
 _TRIES, _ITERATIONS, _ROWS_TO_CLUSTER = 4, 20, 4096
 

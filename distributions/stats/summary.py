@@ -8,7 +8,7 @@ import numpy as np
 from bijectors import Bijector
 from bijectors.arrays import Shape
 from distributions.data.pulling import pulled_back
-from distributions.data.rows import VALUES_AT_ONCE, Rows
+from distributions.stats.rows import VALUES_AT_ONCE, Rows
 from distributions.training.batches import permuted
 from distributions.training.devices import Devices
 
