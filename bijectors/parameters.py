@@ -15,6 +15,7 @@ from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core import Module
 from bijectors.core.fields import ParamSpec
 from bijectors.core.foreign import Skeleton, is_float_array, partition
+from bijectors.core.module import all_modules
 from bijectors.supports import biject_to
 
 M = TypeVar("M")
@@ -43,15 +44,26 @@ def values_of(model: Any) -> dict[str, np.ndarray]:
 
 
 def with_values(model: M, values: Mapping[str, Any]) -> M:
-    """`model` with some parameters replaced, unchecked, each in its old shape and dtype."""
-    with np.errstate(over="ignore"):
-        leaves = [
-            jax.device_put(np.broadcast_to(values[path], old.shape).astype(old.dtype))
-            if path in values
-            else old
-            for path, old, _ in parameters(model)
-        ]
+    """`model` with some parameters replaced, unchecked, each in its old shape, dtype and place."""
+
+    def like(old: Any, new: Any) -> Any:
+        with np.errstate(over="ignore"):
+            new = np.broadcast_to(new, old.shape).astype(old.dtype)
+        return new if isinstance(old, np.ndarray) else jax.device_put(new)
+
+    leaves = [like(x, values[path]) if path in values else x for path, x, _ in parameters(model)]
     return jax.tree.unflatten(jax.tree.structure(model), leaves)
+
+
+def readout_paths(model: Module) -> list[str]:
+    """The paths of the readouts of all the networks in a model."""
+    return [prefix + path for prefix, module in all_modules(model) for path in module._readouts()]
+
+
+def is_silent(model: Module) -> bool:
+    """Whether no network in the model has learned anything: their outputs are all still 0."""
+    readouts = {*readout_paths(model)}
+    return not any(np.asarray(x).any() for path, x, _ in parameters(model) if path in readouts)
 
 
 def free_paths(model: Any, freeze: str | Iterable[str] = ()) -> tuple[str, ...]:

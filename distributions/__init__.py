@@ -28,10 +28,12 @@ from distributions.families import (
     Weibull,
     WrappedNormal,
 )
-from distributions.fitting import Censored, ConvergenceWarning, FitResult, fit
-from distributions.flows import TimeSeriesFlow, autoregressive_flow, continuous_flow, coupling_flow
+from distributions.fitting import Censored, ConvergenceWarning, FitResult, calibration, fit
+from distributions.flows import autoregressive_flow, continuous_flow, coupling_flow
+from distributions.levels import density_level
 from distributions.regression import Conditional
 from distributions.saving import load, save
+from distributions.series import TimeSeriesFlow
 from distributions.structured import Layout, Structured
 from distributions.table import Prediction, TableDensity, fit_density
 from distributions.variational import fit_variational, importance_sample
@@ -72,8 +74,10 @@ __all__ = [
     "Weibull",
     "WrappedNormal",
     "autoregressive_flow",
+    "calibration",
     "continuous_flow",
     "coupling_flow",
+    "density_level",
     "fit",
     "fit_density",
     "fit_variational",

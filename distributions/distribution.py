@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from bijectors.arrays import (
     Numbers,
     Shape,
     as_float,
+    as_real,
     broadcast_batches,
     broadcast_to,
     cast,
@@ -30,9 +31,10 @@ from bijectors.arrays import (
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
-from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
+from bijectors.core.conditions import checked_condition, condition_batch_shape, read_condition
 from bijectors.math.roots import solve
 from bijectors.math.undefined import nan_where
+from distributions.columns import as_array, require_pairing
 from distributions.numerics.line import Line
 from distributions.numerics.statistics import statistic
 from distributions.trainable import Trainable
@@ -93,7 +95,8 @@ class Distribution(Trainable):
     ) -> Array:
         """Draw samples. Each member of the batch, and each condition, gets its own noise."""
         check_key("sample", key)
-        return _draw(self, key, self._read_condition(condition), as_shape(sample_shape), False)
+        model, given = self._read_condition(condition)
+        return _draw(model, key, given, as_shape(sample_shape), False)
 
     def sample_and_log_prob(
         self,
@@ -104,63 +107,81 @@ class Distribution(Trainable):
     ) -> tuple[Array, Array]:
         """The draws of `sample` and their log-densities, without inverting any bijector."""
         check_key("sample_and_log_prob", key)
-        return _draw(self, key, self._read_condition(condition), as_shape(sample_shape), True)
+        model, given = self._read_condition(condition)
+        return _draw(model, key, given, as_shape(sample_shape), True)
 
     def log_prob(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """The log-density: `-inf`, with zero gradients, outside the support, and NaN at NaN."""
-        return _score(self, as_float(value), self._read_condition(condition))
+        return _score(*self._arguments(value, condition))
 
     def prob(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """The density."""
-        value = as_float(value)
-        return jnp.exp(self.log_prob(value, condition=condition)).astype(value.dtype)
+        model, value, given = self._arguments(value, condition)
+        return jnp.exp(_score(model, value, given)).astype(value.dtype)
 
     def cdf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """`P(X <= value)`, for events of one number.
 
         If the event has axes, such as `(1,)`, `value` may have them or not, and the result has not.
         """
-        return _probability(self, as_float(value), self._read_condition(condition), False, False)
+        return _probability(*self._arguments(value, condition), False, False)
 
     def sf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """`P(X > value)`, which keeps its digits where `1 - cdf` is 0."""
-        return _probability(self, as_float(value), self._read_condition(condition), True, False)
+        return _probability(*self._arguments(value, condition), True, False)
 
     def log_cdf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """`log P(X <= value)`, which stays finite where `cdf` underflows."""
-        return _probability(self, as_float(value), self._read_condition(condition), False, True)
+        return _probability(*self._arguments(value, condition), False, True)
 
     def log_sf(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """`log P(X > value)`."""
-        return _probability(self, as_float(value), self._read_condition(condition), True, True)
+        return _probability(*self._arguments(value, condition), True, True)
 
     def quantile(self, p: Numbers, *, condition: Numbers | None = None) -> Array:
         """The inverse of `cdf`: the support's bounds at 0 and 1, and NaN beyond them."""
-        return _invert(self, as_float(p, "p"), self._read_condition(condition))
+        model, given = self._read_condition(condition)
+        return _invert(model, as_float(p, "p"), given)
 
     def mean(self, *, condition: Numbers | None = None) -> Array:
         """The mean, with shape `batch_shape + event_shape`: inf or NaN if it does not exist."""
-        return _summarise(self, self._read_condition(condition), "mean")
+        return _summarise(*self._read_condition(condition), "mean")
 
     def variance(self, *, condition: Numbers | None = None) -> Array:
         """The variance of each coordinate: inf or NaN if it does not exist."""
-        return _summarise(self, self._read_condition(condition), "variance")
+        return _summarise(*self._read_condition(condition), "variance")
 
     def stddev(self, *, condition: Numbers | None = None) -> Array:
         """The standard deviation of each coordinate."""
-        return _summarise(self, self._read_condition(condition), "stddev")
+        return _summarise(*self._read_condition(condition), "stddev")
 
     def entropy(self, *, condition: Numbers | None = None) -> Array:
         """The differential entropy in nats, with shape `batch_shape`."""
-        return _summarise(self, self._read_condition(condition), "entropy")
+        return _summarise(*self._read_condition(condition), "entropy")
 
     def mode(self, *, condition: Numbers | None = None) -> Array:
         """The point where the density is highest, which may be a bound of the support."""
-        return _summarise(self, self._read_condition(condition), "mode")
+        return _summarise(*self._read_condition(condition), "mode")
 
-    def _read_condition(self, condition: Any) -> Array | None:
-        """The user's condition as an array."""
-        return as_condition(condition)
+    def _read_condition(self, condition: Any) -> tuple[Self, Array | None]:
+        """The user's condition as an array, and the model that takes it."""
+        if condition is None:
+            return self, None
+        shape = self.condition_shape or ()
+        return read_condition(self, as_array(self, "condition_columns", condition, shape))
+
+    def _arguments(self, value: Any, condition: Any) -> tuple[Self, Array, Array | None]:
+        """The model and the user's arguments, as the compiled methods take them."""
+        if not isinstance(value, Array):
+            require_pairing({"the value": value, "the condition": condition})
+            value = as_array(self, "data_columns", value, self.event_shape)
+            wide = (
+                np.dtype(getattr(value, "dtype", "f4")).itemsize > jnp.result_type(float).itemsize
+            )
+            if wide and isinstance(support := self.support, Interval):
+                value = support.rounded_inside(as_real(value), np.float32)
+        model, given = self._read_condition(condition)
+        return model, as_float(value), given
 
     # In the hooks, parameters and arguments share one dtype, float32 or float64.
 

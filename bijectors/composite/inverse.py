@@ -21,6 +21,8 @@ class Inverse(Composite):
 
     bijector: Bijector
 
+    _passes_condition = True
+
     @property
     def domain(self) -> Constraint:
         return self.bijector.codomain

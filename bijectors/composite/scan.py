@@ -53,6 +53,8 @@ class Scan(Composite):
     depth: int = static()
     permutations: Indices | None = static()  # Applied after the layers, one row each, flattened.
 
+    _passes_condition = True
+
     def __init__(self, layers: Iterable[Bijector] | Bijector, *, memory: str = "auto") -> None:
         if isinstance(layers, Bijector):
             lengths = [len(leaf) for leaf in jax.tree.leaves(layers) if jnp.ndim(leaf)]

@@ -18,6 +18,8 @@ class Group(Composite):
 
     bijectors: Sequence[Bijector]
 
+    _passes_condition = True
+
     @property
     def condition_shape(self) -> Shape | None:
         return shared_condition_shape(self, self.bijectors)

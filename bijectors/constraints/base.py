@@ -177,6 +177,22 @@ class Interval(Constraint):
             has_low, select(has_high, low / 2 + high / 2, above), select(has_high, below, 0.0)
         )
 
+    def rounded_inside(self, x: np.ndarray, dtype: Any) -> np.ndarray:
+        """`x` in a narrower dtype, where a value that was inside does not land on a bound."""
+        with np.errstate(over="ignore"):
+            narrow = x.astype(dtype)
+        if (self._no_low and self._no_high) or is_traced(self):
+            return narrow
+        try:
+            low, high = (np.broadcast_to(b, x.shape).astype(dtype) for b in (self.low, self.high))
+        except ValueError:  # One value against a batch of bounds.
+            return narrow
+        tiny = np.finfo(dtype).tiny  # XLA takes smaller numbers for 0.
+        least = np.maximum(np.nextafter(low, high), low + tiny)
+        most = np.minimum(np.nextafter(high, low), high - tiny)
+        inside = (x > self.low) & (x < self.high) & np.isfinite(narrow)
+        return np.where(inside, np.clip(narrow, least, most), narrow)
+
     def hull(self) -> Interval:
         return self
 

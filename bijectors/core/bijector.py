@@ -28,10 +28,10 @@ from bijectors.arrays import (
 from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import regions
 from bijectors.core.conditions import (
-    as_condition,
     checked_condition,
     condition_batch_shape,
     condition_for,
+    read_condition,
 )
 from bijectors.core.module import Module, fields_of, unchecked
 from bijectors.math.undefined import nan_where
@@ -292,7 +292,8 @@ class Bijector(Module):
     def _run(
         self, x: Numbers, condition: Numbers | None, inverse: bool, ndims: int | None, want: str
     ) -> Any:
-        return _evaluate(self, as_float(x), as_condition(condition), inverse, ndims, want)
+        bijector, given = read_condition(self, condition)
+        return _evaluate(bijector, as_float(x), given, inverse, ndims, want)
 
 
 # Compiled, so that a call outside jit is one kernel and gives the same bits as a call inside.

@@ -1,13 +1,17 @@
 """Checks and alignment of the `condition` argument."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors.arrays import Numbers, Shape, as_float, split_shape
+from bijectors.arrays import Numbers, Shape, as_float, as_real, split_shape
+from bijectors.core.module import Module, named_members, replace_unchecked, with_members
+
+M = TypeVar("M", bound=Module)
 
 
 class Conditioned(Protocol):
@@ -23,6 +27,47 @@ class Conditioned(Protocol):
 def as_condition(condition: Numbers | None) -> Array | None:
     """`condition` as a float array, if there is one."""
     return None if condition is None else as_float(condition, "condition")
+
+
+def condition_readers(module: Module, prefix: str = "") -> Iterator[tuple[str, Module]]:
+    """The outermost modules that use the condition themselves, with their paths' prefixes."""
+    if module._passes_condition:
+        for name, member in named_members(module).items():
+            yield from condition_readers(member, prefix + name)
+    elif getattr(module, "condition_shape", ()) is not None:
+        yield prefix, module
+
+
+def units_of_readers(module: Module) -> dict[str, Any]:
+    """Each reader's `ConditionUnits` by their prefix, or None for a reader that has none."""
+    readers = condition_readers(module)
+    return {f"{at}condition_units.": getattr(x, "condition_units", None) for at, x in readers}
+
+
+def with_offset(module: M, offset: tuple[float, ...] | None) -> M:
+    """`module` with this offset in the units of all its readers."""
+    units = units_of_readers(module).items()
+    return with_members(module, {at: replace_unchecked(x, offset=offset) for at, x in units})
+
+
+def offset_of(module: Module) -> tuple[float, ...] | None:
+    """The offset that all of a module's readers take from the condition, if they share one."""
+    offsets = {getattr(units, "offset", None) for units in units_of_readers(module).values()}
+    return offsets.pop() if len(offsets) == 1 else None
+
+
+def read_condition(module: M, condition: Numbers | None) -> tuple[M, Array | None]:
+    """The module and its condition, with any offset taken from both while the digits are there."""
+    if condition is None:
+        return module, None
+    values = as_real(condition, "condition")
+    if values.dtype.itemsize >= 8 and (offset := offset_of(module)):
+        shift = np.squeeze(offset)
+        if values.shape[-1:] == shift.shape or not shift.shape:
+            return with_offset(module, None), as_float(
+                values - np.broadcast_to(shift, values.shape)
+            )
+    return module, as_float(condition, "condition")
 
 
 def checked_condition(

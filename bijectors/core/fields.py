@@ -70,6 +70,11 @@ def static(*, default: Any = dataclasses.MISSING, kw_only: bool = False) -> Any:
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True})
 
 
+def recorded(*, init: Literal[False] = False) -> Any:
+    """Declare a static field that is None until fitting sets it, and that no constructor takes."""
+    return dataclasses.field(default=None, init=init, metadata={"static": True})
+
+
 class Indices:
     """An integer or boolean array for a static field, which hashes and compares quickly."""
 

@@ -18,6 +18,7 @@ from bijectors.core.fields import (
     checked_param,
     checked_static,
     param,
+    recorded,
     show_array,
     static,
 )
@@ -26,7 +27,7 @@ M = TypeVar("M", bound="Module")
 
 
 # Not declared frozen, or type checkers would refuse assignments in `__init__`.
-@dataclass_transform(eq_default=False, field_specifiers=(param, static))
+@dataclass_transform(eq_default=False, field_specifiers=(param, static, recorded))
 class Module(abc.ABC):  # noqa: B024
     """A frozen dataclass that is a pytree, and whose leaves are all float arrays.
 
@@ -48,9 +49,12 @@ class Module(abc.ABC):  # noqa: B024
     _dynamic: ClassVar[tuple[str, ...]] = ()
     _static: ClassVar[tuple[str, ...]] = ()
     _params: ClassVar[Mapping[str, ParamSpec]] = {}
+    _unset: ClassVar[Mapping[str, Any]] = {}  # Fields that only fitting sets, and their defaults.
     _own_init: ClassVar[bool] = False
     # A model that holds a network is fitted in minibatches, and stopped early.
     _is_network: ClassVar[bool] = False
+    # Whether the module only hands its condition, as it is, to its members.
+    _passes_condition: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -62,6 +66,7 @@ class Module(abc.ABC):  # noqa: B024
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         cls._static = tuple(f.name for f in fields if "static" in f.metadata)
         cls._dynamic = tuple(f.name for f in fields if "static" not in f.metadata)
+        cls._unset = {f.name: f.default for f in fields if not f.init}
         cls._params = {f.name: f.metadata["param"] for f in fields if "param" in f.metadata}
         roles = [spec.role for spec in cls._params.values() if spec.role]
         if len(roles) > len(set(roles)):
@@ -79,7 +84,11 @@ class Module(abc.ABC):  # noqa: B024
     def _validate(self) -> None:  # noqa: B027
         """Raise if fields disagree with each other. Shapes are known; values may be traced."""
 
-    def _fit_start(self, summary: Any) -> Self:
+    def _readouts(self) -> Iterable[str]:
+        """The paths of the arrays that start at 0, and while they are 0 silence a network."""
+        return ()
+
+    def _start(self, summary: Any) -> Self:
         """The module with parameters set from a `DataSummary` of what it is to produce."""
         return self
 
@@ -137,7 +146,7 @@ class Module(abc.ABC):  # noqa: B024
         return self
 
     def __repr__(self) -> str:
-        parts = [f"{name}={_show(value)}" for name, value in fields_of(self).items()]
+        parts = [f"{name}={_show(value)}" for name, value in set_fields_of(self).items()]
         return _bracket(f"{type(self).__name__}(", parts, ")")
 
 
@@ -193,9 +202,46 @@ def members(tree: Any) -> Iterator[Module]:
     return filter(_is_module, jax.tree.leaves(tree, is_leaf=_is_module))
 
 
+def named_members(module: Module) -> dict[str, Module]:
+    """The outermost modules in a module's fields, by the prefixes of their paths."""
+    leaves = jax.tree.leaves_with_path(dynamic_fields_of(module), _is_module)
+    return {
+        jax.tree_util.keystr(keys, simple=True, separator=".") + ".": leaf
+        for keys, leaf in leaves
+        if _is_module(leaf)
+    }
+
+
+def all_modules(module: Module, prefix: str = "") -> Iterator[tuple[str, Module]]:
+    """A module and all that are inside it, with the prefixes of their paths."""
+    yield prefix, module
+    for name, member in named_members(module).items():
+        yield from all_modules(member, prefix + name)
+
+
+def with_members(module: M, new: Mapping[str, Module]) -> M:
+    """`module`, unchecked, with other modules at these prefixes, which may be at any depth."""
+
+    def update(keys: Any, node: Any) -> Any:
+        at = jax.tree_util.keystr(keys, simple=True, separator=".") + "."
+        inside = {path.removeprefix(at): x for path, x in new.items() if path.startswith(at)}
+        return with_members(node, inside) if inside else node
+
+    if "" in new:
+        return new[""]  # type: ignore[return-value]
+    fields = jax.tree.map_with_path(update, dynamic_fields_of(module), is_leaf=_is_module)
+    return replace_unchecked(module, **fields)
+
+
 def fields_of(module: Module) -> dict[str, Any]:
     """Every field by name: those that hold arrays, and then the static ones."""
     return {name: getattr(module, name) for name in module._dynamic + module._static}
+
+
+def set_fields_of(module: Module) -> dict[str, Any]:
+    """`fields_of`, less those that only fitting sets and has not."""
+    fields = fields_of(module).items()
+    return {name: x for name, x in fields if x is not None or name not in module._unset}
 
 
 def dynamic_fields_of(module: Module) -> dict[str, Any]:
@@ -210,7 +256,7 @@ def children_of(module: Module) -> list[Any]:
 
 def unchecked(cls: type[M], fields: Mapping[str, Any]) -> M:
     """An instance with these fields as they are, which may be traced or invalid."""
-    names = cls._dynamic + cls._static
+    names, fields = cls._dynamic + cls._static, {**cls._unset, **fields}
     if wrong := sorted(set(fields) ^ set(names)):
         raise TypeError(f"{cls.__name__} has the fields {list(names)}; check {wrong}.")
     module = object.__new__(cls)

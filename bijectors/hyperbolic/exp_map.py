@@ -80,7 +80,7 @@ class LorentzExpMap(OntoHyperboloid):
     def _moved(self, space: Array, sign: int) -> Array:
         return translate(sign * self.origin[..., 1:], space)
 
-    def _fit_start(self, summary: Any) -> Self:
+    def _start(self, summary: Any) -> Self:
         """Move an origin that is still at (1, 0, ..., 0) to the data."""
         if summary.rule == "keep" or np.asarray(self.origin)[..., 1:].any():
             return self

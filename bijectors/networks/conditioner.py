@@ -59,10 +59,8 @@ class Conditioner(Module):
         """The number of inputs, of units in each hidden layer, and of outputs."""
         return self.layers[0].weight.shape[-1], *(d.weight.shape[-2] for d in self.layers)
 
-    @property
-    def is_fresh(self) -> bool:
-        """Whether the outputs still ignore the inputs."""
-        return not np.asarray(self.layers[-1].weight).any()
+    def _readouts(self) -> list[str]:
+        return [f"layers.{len(self.layers) - 1}.{name}" for name in ("weight", "bias")]
 
     def _validate(self) -> None:
         check_activation("Conditioner", self.activation)

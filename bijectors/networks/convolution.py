@@ -58,10 +58,8 @@ class ImageConditioner(Module):
         sizes = sizes_of(self, "layers")
         return sizes[0][0] // (9 if sizes[1:] else 1) - 2, sizes[-1][1]
 
-    @property
-    def is_fresh(self) -> bool:
-        """Whether the outputs still ignore the inputs."""
-        return not np.asarray(self.layers[-1].weight).any()
+    def _readouts(self) -> list[str]:
+        return [f"layers.{len(self.layers) - 1}.{name}" for name in ("weight", "bias")]
 
     def _validate(self) -> None:
         check_activation("ImageConditioner", self.activation)

@@ -46,10 +46,8 @@ class UserNetwork(Module):
         """The number of inputs and of outputs."""
         return self.n_in, self.gate.shape[-1]
 
-    @property
-    def is_fresh(self) -> bool:
-        """Whether the outputs still ignore the inputs."""
-        return not np.asarray(self.gate).any()
+    def _readouts(self) -> list[str]:
+        return ["gate"]
 
     def _one(self, vector: Array) -> Array:
         # Rebuilt for each call, as Flax NNX lets a module change only in the trace that made it.

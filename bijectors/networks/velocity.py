@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bijectors.core import Module, static
@@ -63,10 +62,8 @@ class VelocityField(Module):
             h = h + update if gate is not None and update.shape == h.shape else update
         return pace(t) * self.layers[-1](h)
 
-    @property
-    def is_fresh(self) -> bool:
-        """Whether the outputs still ignore the inputs."""
-        return not np.asarray(self.layers[-1].weight).any()
+    def _readouts(self) -> list[str]:
+        return [f"layers.{len(self.layers) - 1}.{name}" for name in ("weight", "bias")]
 
     def _validate(self) -> None:
         inputs, outputs = zip(*sizes_of(self, "layers"), strict=True)

@@ -54,7 +54,7 @@ class MaskedAutoregressive(VectorLayer):
         activation: str = "gelu",
         condition_features: int | None = None,
     ) -> None:
-        hidden = self._start(features, transformer, hidden, activation, condition_features)
+        hidden = self._set_up(features, transformer, hidden, activation, condition_features)
         n_in, n_out = self._network_sizes()
         self.conditioner = Conditioner(key, n_in, hidden, n_out, activation)
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape
@@ -35,11 +34,6 @@ class NetworkBijector(Bijector):
         """The length of a condition, or `None` if the layer takes none."""
         return None if self.condition_shape is None else self.condition_shape[0]
 
-    @property
-    @abc.abstractmethod
-    def _is_fresh(self) -> bool:
-        """Whether the network's outputs still ignore its inputs."""
-
     def _context(self, condition: Array | None, x: Array) -> list[Array]:
         """The standardised condition with the batch of the vectors `x`, or nothing."""
         units = self.condition_units
@@ -62,7 +56,7 @@ class VectorMap(NetworkBijector):
     def _event_shape(self) -> Shape:
         return (self.features,)
 
-    def _start(self, key: Array, features: int, condition_features: int | None) -> None:
+    def _set_up(self, key: Array, features: int, condition_features: int | None) -> None:
         """Check the arguments that all constructors share, and set their fields."""
         check_key(name := type(self).__name__, key)
         check_size(name, "features", features)
@@ -83,10 +77,6 @@ class OffsetByCondition(VectorMap):
     @abc.abstractmethod
     def _offset_sizes(self) -> list[int]:
         """The lengths of the vectors that are offset."""
-
-    @property
-    def _is_fresh(self) -> bool:
-        return self.conditioner is None or self.conditioner.is_fresh
 
     def _add_conditioner(self, key: Array) -> None:
         n_in, n_out = self.condition_features, sum(self._offset_sizes)
@@ -113,9 +103,3 @@ class OffsetByCondition(VectorMap):
             self.condition_features and (self.condition_features, sum(self._offset_sizes))
         ):
             raise ValueError(f"{type(self).__name__}: the conditioner does not fit the layer.")
-
-
-def is_identity(units: ConditionUnits) -> bool:
-    """Whether fitting has yet to set the units."""
-    center, scale = np.asarray(units.center), np.asarray(units.scale)
-    return units.warp is None and not center.any() and bool((scale == 1).all())

@@ -92,7 +92,7 @@ class BlockAutoregressive(OffsetByCondition):
         hidden: Sequence[int] = (8,),
         condition_features: int | None = None,
     ) -> None:
-        self._start(key, features, condition_features)
+        self._set_up(key, features, condition_features)
         if not (widths := widths_of("BlockAutoregressive", hidden)):
             raise ValueError("BlockAutoregressive: hidden must list at least one width.")
         n, layers = self.features, []
@@ -112,6 +112,9 @@ class BlockAutoregressive(OffsetByCondition):
     @property
     def _offset_sizes(self) -> list[int]:
         return [self.features, *(math.prod(layer.bias.shape[-2:]) for layer in self.layers)]
+
+    def _readouts(self) -> list[str]:
+        return [f"layers.{len(self.layers) - 1}.{name}" for name in ("own", "earlier", "bias")]
 
     def _validate(self) -> None:
         require(self, "layers", self.layers, tuple)

@@ -65,7 +65,7 @@ class Coupling(VectorLayer):
     ) -> None:
         shape = tuple(features) if isinstance(features, Iterable) else (features,)
         sizes: Any = shape[0] if len(shape) == 1 else shape
-        hidden = self._start(sizes, transformer, hidden, activation, condition_features)
+        hidden = self._set_up(sizes, transformer, hidden, activation, condition_features)
         if mask is None:
             mask = "checkerboard" if len(shape) == 3 else "channels"
         self.mask = cast(Indices, _named_mask(mask, shape) if isinstance(mask, str) else mask)

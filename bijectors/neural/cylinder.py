@@ -17,7 +17,6 @@ from bijectors.kernels.products import row
 from bijectors.math.angles import wrap
 from bijectors.neural.base import NetworkBijector
 from bijectors.neural.conditions import ConditionUnits
-from bijectors.neural.layer import VectorLayer
 from bijectors.parameters import with_values
 
 
@@ -60,12 +59,6 @@ class CylinderLayer(NetworkBijector):
     def _event_shape(self) -> Shape:
         return (sum(self.sizes),)
 
-    @property
-    def _is_fresh(self) -> bool:
-        inner = self.of_angles, self.of_reals
-        layers = jax.tree.leaves(inner, lambda node: isinstance(node, VectorLayer))
-        return all(layer._is_fresh for layer in layers)
-
     def _validate(self) -> None:
         super()._validate()
         (angles, reals), own = self.sizes, self.condition_features or 0
@@ -106,6 +99,7 @@ class Periodic(Composite):
     bijector: Bijector
     is_angle: tuple[bool, ...] = static()
 
+    _passes_condition = True
     event_ndims_in = 1
     codomain = real.over_events(1)
 
@@ -169,7 +163,7 @@ class UnitsOfReals(Bijector):
         if not self.center.shape == self.spread.shape == self._event_shape:
             raise ValueError("UnitsOfReals: center and spread need one number for each feature.")
 
-    def _fit_start(self, summary: Any) -> Self:
+    def _start(self, summary: Any) -> Self:
         center = summary.location(np.zeros(self._event_shape))
         spread = summary.spread(center, self._event_shape)
         values = {"center": (0.0, center), "spread": (1.0, spread)}

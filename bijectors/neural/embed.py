@@ -1,20 +1,18 @@
 """A network in front of a bijector's condition."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Shape, as_float
+from bijectors.arrays import Shape
 from bijectors.constraints import Constraint
 from bijectors.core import Bijector, Call, Composite, Mapped, require, static
 from bijectors.core.arguments import check_size
-from bijectors.core.conditions import checked_condition
-from bijectors.core.module import children_of, members
+from bijectors.core.conditions import checked_condition, read_condition
 from bijectors.networks.foreign import as_module, for_each, output_length
-from bijectors.neural.base import NetworkBijector, is_identity
 from bijectors.neural.conditions import ConditionUnits
 
 _FARTHEST = 1e6  # In standard units. It keeps the sums and powers in a network finite.
@@ -56,13 +54,13 @@ class EmbedCondition(Composite):
         self.bijector = bijector
         self.embedding = as_module("EmbedCondition", "embedding", embedding)
         self.input_shape = shape = checked_shape("EmbedCondition", condition_shape)
-        self.condition_units = ConditionUnits(np.zeros(shape[-1:] or 1), np.ones(shape[-1:] or 1))
+        self.condition_units = ConditionUnits.of_width(shape[-1] if shape else 1)
 
     def embed(self, condition: Any) -> Array:
         """The vector that the inner bijector is given for each condition."""
-        condition = as_float(condition, "condition")
+        layer, condition = read_condition(self, condition)
         checked_condition(self, condition, condition.dtype)
-        units = self.condition_units
+        units = layer.condition_units
         standard = units(condition) if self.input_shape else units(condition[..., None])[..., 0]
         standard = jnp.clip(standard, -_FARTHEST, _FARTHEST)
         return for_each(self.embedding, standard, len(self.input_shape))
@@ -101,11 +99,6 @@ class EmbedCondition(Composite):
     def _condition_ndims(self) -> int:
         return len(self.input_shape) + self.bijector._condition_ndims - 1
 
-    @property
-    def _is_fresh(self) -> bool:
-        fresh = [layer._is_fresh for layer in _layers(self.bijector)]
-        return all(fresh) if fresh else is_identity(self.condition_units)
-
     def _validate(self) -> None:
         require(self, "bijector", self.bijector, Bijector)
         require(self, "condition_units", self.condition_units, ConditionUnits)
@@ -138,11 +131,3 @@ def checked_shape(owner: str, shape: Any) -> Shape:
     for size in sizes:
         check_size(owner, "each length in condition_shape", size)
     return tuple(map(int, sizes))
-
-
-def _layers(tree: Any) -> Iterator[NetworkBijector]:
-    for module in members(tree):
-        if isinstance(module, NetworkBijector):
-            yield module
-        else:
-            yield from _layers(children_of(module))

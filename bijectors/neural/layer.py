@@ -80,11 +80,7 @@ class VectorLayer(NeuralBijector):
         """A network sees an angle as its cosine and sine."""
         return 2 if is_circular(self.transformer) else 1
 
-    @property
-    def _is_fresh(self) -> bool:
-        return self.conditioner.is_fresh
-
-    def _start(
+    def _set_up(
         self,
         features: int,
         transformer: Bijector | None,

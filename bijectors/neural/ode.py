@@ -20,12 +20,12 @@ from bijectors.arrays import (
 )
 from bijectors.core import static
 from bijectors.core.arguments import check_size
-from bijectors.core.conditions import as_condition, checked_condition, condition_batch_shape
+from bijectors.core.conditions import checked_condition, condition_batch_shape, read_condition
 from bijectors.kernels.products import row
 from bijectors.networks.foreign import as_module, for_each, output_length
 from bijectors.networks.layers import widths_of
 from bijectors.networks.velocity import VelocityField
-from bijectors.neural.base import VectorMap, is_identity
+from bijectors.neural.base import VectorMap
 
 # The classical Runge-Kutta rule: where in a step each stage looks, and its weight.
 _STAGES = np.array([[0.0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1.0, 1 / 6]])
@@ -69,7 +69,7 @@ class ODE(VectorMap):
         steps: int = 32,
         network: Any = None,
     ) -> None:
-        self._start(key, features, condition_features)
+        self._set_up(key, features, condition_features)
         if network is None:
             widths = widths_of("ODE", hidden)
             self.network = VelocityField(key, self.features, widths, self.condition_features or 0)
@@ -79,13 +79,8 @@ class ODE(VectorMap):
 
     def velocity(self, t: Numbers, x: Numbers, *, condition: Numbers | None = None) -> Array:
         """`dz/dt` at the points `x`. The times `t`, from 0 to 1, broadcast against their batch."""
-        return _velocity(self, as_float(t, "t"), as_float(x), as_condition(condition))
-
-    @property
-    def _is_fresh(self) -> bool:
-        if isinstance(self.network, VelocityField):
-            return self.network.is_fresh
-        return self.condition_units is None or is_identity(self.condition_units)
+        layer, given = read_condition(self, condition)
+        return _velocity(layer, as_float(t, "t"), as_float(x), given)
 
     def _validate(self) -> None:
         super()._validate()

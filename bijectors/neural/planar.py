@@ -47,7 +47,7 @@ class Planar(OffsetByCondition):
     bias: Param = param()
 
     def __init__(self, key: Array, features: int, *, condition_features: int | None = None) -> None:
-        self._start(key, features, condition_features)
+        self._set_up(key, features, condition_features)
         normal, self.bias = uniform_arrays(key, [(self.features,), ()])
         self.normal = normal * math.sqrt(3 / features)
         self.direction = np.zeros(features)

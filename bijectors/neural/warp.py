@@ -39,14 +39,14 @@ class ConditionWarp(Module):
             raise ValueError("ConditionWarp: origin, width and active must have one shape.")
 
 
-def fit_warp(columns: np.ndarray, weights: np.ndarray) -> tuple[ConditionWarp | None, np.ndarray]:
-    """The warp of the columns that need one, or `None` if none does, and the warped columns."""
+def fit_warp(columns: np.ndarray, weights: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The fields of the warp, which is active in the columns that need it, and its result."""
     warped, fields = columns.copy(), np.tile([[0.0], [1.0], [0.0]], columns.shape[1])
     for j, values in enumerate(columns.T):
         if found := _origin_and_width(values, weights):
             fields[:, j] = *found, 1.0
             warped[:, j] = np.arcsinh((values - found[0]) / found[1])
-    return ConditionWarp(*fields) if fields[2].any() else None, warped
+    return dict(zip(("origin", "width", "active"), fields, strict=True)), warped
 
 
 def _origin_and_width(values: np.ndarray, weights: np.ndarray) -> tuple[float, float] | None:

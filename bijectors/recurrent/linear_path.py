@@ -38,7 +38,7 @@ class LinearPath(Module):
             such a feature's innovations in place of its values.
         grid: The width over which fitting spreads a feature that repeats its values, or 0.
         stiffness: How many times stronger than usual fitting makes the network's prior.
-        scores: If a feature has a point mass, the map to the `y` of the formula.
+        scores: The map to the `y` of the formula, which bends a feature that has a point mass.
     """
 
     weights: Param = param(trainable=False)
@@ -55,7 +55,8 @@ class LinearPath(Module):
         """The path whose innovations are the series itself."""
         weights = np.zeros((lags + 1, features, 1 + covariates + lags * features))
         scale, zeros = np.tile(np.eye(features), (lags + 1, 1, 1)), np.zeros(features)
-        return cls(weights, scale, np.zeros((lags - 1, features)), zeros + 1, zeros, zeros)
+        correction, scores = np.zeros((lags - 1, features)), NormalScores.identity(features)
+        return cls(weights, scale, correction, zeros + 1, zeros, zeros, scores=scores)
 
     @property
     def lags(self) -> int:

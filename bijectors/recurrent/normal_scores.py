@@ -7,6 +7,8 @@ from jax import Array
 from bijectors.arrays import is_traced
 from bijectors.core import Module, Param, param
 
+KNOTS = 34
+
 
 class NormalScores(Module):
     """For each feature, straight lines through `(values[k], scores[k])`. The outer ones go on.
@@ -17,6 +19,12 @@ class NormalScores(Module):
 
     values: Param = param(trainable=False)
     scores: Param = param(trainable=False)
+
+    @classmethod
+    def identity(cls, features: int) -> "NormalScores":
+        """Scores that are the values. A knot at 0 keeps the digits of small ones."""
+        knots = np.tile((np.arange(KNOTS) - KNOTS // 2) / 4, (features, 1))
+        return cls(knots, knots)
 
     def to_scores(self, y: Array) -> tuple[Array, Array]:
         """The scores of steps, and each step's log-det."""

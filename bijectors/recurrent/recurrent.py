@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from bijectors.core import Bijector, Call, require
@@ -116,13 +115,9 @@ class Recurrent(NeuralBijector):
     def _condition_ndims(self) -> int:
         return 0 if self.condition_units is None else 2
 
-    @property
-    def _is_fresh(self) -> bool:
-        """Whether the result still ignores the condition."""
-        step = self.within_step
-        silent = not np.asarray(self.readout.weight).any()
-        silent &= self.linear_path is None or not np.asarray(self.linear_path.weights).any()
-        return silent and (step is None or step.conditioner.is_fresh)
+    def _readouts(self) -> list[str]:
+        linear = ["linear_path.weights", "linear_path.correction"] if self.linear_path else []
+        return ["readout.weight", "readout.bias", *linear]
 
     @property
     def _inputs(self) -> int:

@@ -25,6 +25,8 @@ class CDF(Bijector):
 
     distribution: Distribution
 
+    _passes_condition = True
+
     codomain = constraints.interval(0.0, 1.0)
 
     @property

@@ -40,7 +40,7 @@ def shared_ending(parts: Sequence[Distribution], event_ndims: int) -> Ending | N
     if not count:
         return None
     endings = [dict(own[-count:]) for own in stages]
-    beginnings = tuple(without_stages(p, "", own) for p, own in zip(parts, endings, strict=True))
+    beginnings = tuple(without_stages(p, own) for p, own in zip(parts, endings, strict=True))
     steps, *others = (tuple(own.values()) for own in endings)
     alike: Any = True
     for other in others:

@@ -1,6 +1,6 @@
 """Batch axes taken as event axes."""
 
-from typing import Any, Self
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,11 +9,10 @@ from jax.typing import DTypeLike
 
 from bijectors.arrays import Shape, last_axes, split_shape
 from bijectors.constraints import Constraint
-from bijectors.core import Module, require, static
+from bijectors.core import require, static
 from bijectors.core.conditions import condition_for
-from distributions.composite.stages import with_start_of
 from distributions.distribution import Distribution, full_batch_shape
-from distributions.stats.summary import DataSummary
+from distributions.trainable import Part
 
 
 class Independent(Distribution):
@@ -28,6 +27,8 @@ class Independent(Distribution):
 
     base: Distribution
     ndims: int = static(default=1)
+
+    _passes_condition = True
 
     @property
     def batch_shape(self) -> Shape:
@@ -123,14 +124,5 @@ class Independent(Distribution):
     def _quantile(self, p: Array, upper: Any, condition: Array | None) -> Array:
         return self._of_base(self.base._quantile, p, upper, condition)
 
-    def _stages(self) -> list[tuple[str, Module]]:
-        return [(f"base.{prefix}", stage) for prefix, stage in self.base._stages()]
-
-    def _support_parameters(self) -> list[str]:
-        return [f"base.{path}" for path in self.base._support_parameters()]
-
-    def _fit_start(self, summary: DataSummary) -> Self:
-        return with_start_of(self, "base.", self.base, summary)
-
-    def _fit_penalty(self) -> Array | float:
-        return self.base._fit_penalty()
+    def _parts(self) -> list[Part]:
+        return [Part("base.", self.base, {})]

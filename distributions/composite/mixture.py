@@ -18,15 +18,15 @@ from bijectors.core.conditions import condition_for, shared_condition_shape
 from bijectors.core.module import holds_network, replace_unchecked, unchecked
 from bijectors.math.elementary import log1p
 from bijectors.math.gamma import refined
-from bijectors.parameters import with_values
+from bijectors.parameters import free_paths, with_values
 from distributions.composite.endings import shared_ending
 from distributions.composite.mixing import log_density, log_sum
-from distributions.composite.stages import final_location_scales, with_start_of
+from distributions.composite.stages import final_location_scales
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution, full_batch_shape
 from distributions.stats.clusters import clusters
 from distributions.stats.summary import DataSummary
-from distributions.trainable import LocationScale
+from distributions.trainable import LocationScale, with_start_of
 
 _LEAK = 1e-3  # Every row's share in every cluster, so that a cluster of one row has a spread.
 
@@ -52,23 +52,25 @@ class Mixture(Distribution):
     weights: Param = param(constraints.simplex)
     components: Distribution | Sequence[Distribution]
 
+    _passes_condition = True
+
     @property
     def batch_shape(self) -> Shape:
         cut = -1 if self._batched else None
-        shapes = [part.batch_shape[:cut] for part in self._parts]
+        shapes = [part.batch_shape[:cut] for part in self._components]
         return broadcast_batches(self, self.weights.shape[:-1], *shapes)
 
     @property
     def event_shape(self) -> Shape:
-        return self._parts[0].event_shape
+        return self._components[0].event_shape
 
     @property
     def condition_shape(self) -> Shape | None:
-        return shared_condition_shape(self, self._parts)
+        return shared_condition_shape(self, self._components)
 
     @property
     def support(self) -> Constraint:
-        supports, ndims = [part.support for part in self._parts], len(self.event_shape)
+        supports, ndims = [part.support for part in self._components], len(self.event_shape)
         first = supports[0]
         if not jax.tree.leaves(first) and all(type(other) is type(first) for other in supports):
             return first
@@ -84,33 +86,35 @@ class Mixture(Distribution):
         return isinstance(self.components, Distribution)
 
     @property
-    def _parts(self) -> Sequence[Distribution]:
+    def _components(self) -> Sequence[Distribution]:
         return (self.components,) if isinstance(self.components, Distribution) else self.components
 
     @property
     def _event_pattern(self) -> tuple[int | None, ...]:
-        patterns = {part._event_pattern for part in self._parts}
+        patterns = {part._event_pattern for part in self._components}
         return patterns.pop() if len(patterns) == 1 else self.event_shape
 
     @property
     def _condition_ndims(self) -> int:
-        return max(part._condition_ndims for part in self._parts)
+        return max(part._condition_ndims for part in self._components)
 
     def _validate(self) -> None:
         if not self._batched:
             require(self, "components", self.components, Sequence)
-        for position, part in enumerate(self._parts):
+        for position, part in enumerate(self._components):
             require(self, f"components[{position}]", part, Distribution)
         count = self.weights.shape[-1]
-        if self._batched and self._parts[0].batch_shape[-1:] != (count,):
+        if self._batched and self._components[0].batch_shape[-1:] != (count,):
             raise ValueError(
                 f"Mixture: got {count} weights, so the batch shape of components must end in "
-                f"{count}, but it is {self._parts[0].batch_shape}. For vector events, use "
+                f"{count}, but it is {self._components[0].batch_shape}. For vector events, use "
                 "Independent, or pass a list of distributions."
             )
-        if not self._batched and len(self._parts) != count:
-            raise ValueError(f"Mixture: got {count} weights but {len(self._parts)} components.")
-        if len(shapes := {part.event_shape for part in self._parts}) > 1:
+        if not self._batched and len(self._components) != count:
+            raise ValueError(
+                f"Mixture: got {count} weights but {len(self._components)} components."
+            )
+        if len(shapes := {part.event_shape for part in self._components}) > 1:
             raise ValueError(f"Mixture: components must have one event shape, got {shapes}.")
         _ = self.batch_shape, self.condition_shape
 
@@ -131,7 +135,7 @@ class Mixture(Distribution):
 
         The arrays and the result run over the components along `axis`, just after the batch.
         """
-        parts = self._parts
+        parts = self._components
 
         def call(part: Distribution, number: Any, slices: Sequence[Array]) -> Any:
             own = condition_for(part, self, condition, int(self._batched))
@@ -196,7 +200,7 @@ class Mixture(Distribution):
         self, key: Array, shape: Shape, dtype: DTypeLike, condition: Array | None
     ) -> tuple[Array, Array]:
         # A draw that has rounded onto a bound can be scored only by where it came from.
-        shared = shared_ending(self._parts, len(self.event_shape))
+        shared = shared_ending(self._components, len(self.event_shape))
         if shared is None:
             return self._scored_draws(key, shape, dtype, condition)
         inner = shared.beginnings[0] if self._batched else shared.beginnings
@@ -242,7 +246,7 @@ class Mixture(Distribution):
         return jnp.concatenate([own, peaks.reshape(-1, *shape)])
 
     def _statistic(self, name: str, condition: Array | None) -> Array:
-        if name in ("entropy", "mode") or any(part._circular for part in self._parts):
+        if name in ("entropy", "mode") or any(part._circular for part in self._components):
             return self._numerical(name, condition)
         shape = full_batch_shape(self, condition)
         own, weights = self._own_shape(shape) + self.event_shape, self._over_event(self.weights)
@@ -263,38 +267,31 @@ class Mixture(Distribution):
     def _over_event(self, array: Array) -> Array:
         return jnp.expand_dims(array, last_axes(len(self.event_shape)))
 
-    @property
-    def _parts_by_prefix(self) -> dict[str, Distribution]:
-        if isinstance(self.components, Distribution):
-            return {"components.": self.components}
-        return {f"components.{k}.": part for k, part in enumerate(self.components)}
-
     def _location_scales(self) -> list[LocationScale]:
-        found = {at: final_location_scales(part) for at, part in self._parts_by_prefix.items()}
+        found = {part.prefix: final_location_scales(part.model) for part in self._parts()}
         # Between a batch of mixtures and their events lies the axis of components.
         if self.batch_shape or not all(found.values()):
             return []
         return [pair.within(prefix) for prefix, pairs in found.items() for pair in pairs]
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         """Networks differ already, so each starts from all the data. Others get a cluster each."""
-        if self.batch_shape or summary.weights.ndim > 1 or not np.isfinite(summary.data).all():
-            return self
         model, count = self, self.weights.shape[-1]
-        weights = np.repeat(summary.weights[:, None], count, axis=1)
-        if not holds_network(self):
+        data, weights = summary.data, np.repeat(summary.weights[..., None], count, -1)
+        if self.batch_shape or summary.weights.ndim > 1 or not np.isfinite(data).all():
+            # No clusters, and components that start alike would stay alike.
+            summary = replace(summary, frozen=summary.frozen | {*free_paths(self)})
+        elif not holds_network(self):
             weights = weights * (_LEAK + np.eye(count)[clusters(summary, count)])
             model = with_values(self, {"weights": weights.sum(0) / weights.sum()})
-        for k, (prefix, part) in enumerate(self._parts_by_prefix.items()):
-            share = replace(summary, weights=weights[:, k])
-            if self._batched:
-                data = np.repeat(summary.data[:, None], count, axis=1)
-                share = replace(summary, data=data, weights=weights)
-            model = with_start_of(model, prefix, part, share)
+        if self._batched:
+            axis = data.ndim - len(self.event_shape)
+            data = np.repeat(np.expand_dims(data, axis), count, axis)
+        for k, part in enumerate(self._parts()):
+            whole = self._batched and weights.ndim == data.ndim - len(self.event_shape)
+            share = replace(summary, data=data, weights=weights if whole else weights[..., k])
+            model = with_start_of(model, part, share)
         return model
-
-    def _fit_penalty(self) -> Array | float:
-        return sum(part._fit_penalty() for part in self._parts)
 
 
 def _worth_a_loop(parts: Sequence[Distribution]) -> bool:

@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from bijectors import Bijector, Identity, Module, Sequential
-from bijectors.core.module import fields_of, holds_network, replace_unchecked
+from bijectors import Affine, Bijector, Identity, Module, Sequential
+from bijectors.arrays import Shape
+from bijectors.core.module import holds_network, with_members
 from bijectors.parameters import values_of, with_values
+from distributions.numerics.pulling import pulled_back
 from distributions.stats.summary import DataSummary
-from distributions.trainable import LocationScale, Trainable
+from distributions.trainable import LocationScale, Part, Trainable, with_start_of
 
 T = TypeVar("T", bound=Trainable)
 
@@ -24,23 +26,15 @@ def chain(bijector: Bijector, prefix: str) -> Iterator[tuple[str, Bijector]]:
         yield prefix, bijector
 
 
-def without_stages(node: Any, prefix: str, dropped: Collection[str]) -> Any:
-    """`node`, found under `prefix`, with the identity for each stage whose prefix is dropped."""
-    if prefix in dropped:
-        return Identity()
-    if not any(path.startswith(prefix) for path in dropped):
-        return node
-    if isinstance(node, tuple):
-        return tuple(without_stages(x, f"{prefix}{i}.", dropped) for i, x in enumerate(node))
-    fields = fields_of(node)
-    changed = {name: without_stages(x, f"{prefix}{name}.", dropped) for name, x in fields.items()}
-    return replace_unchecked(node, **changed)
+def without_stages(model: T, dropped: Collection[str]) -> T:
+    """`model` with the identity for the stages at these prefixes, so that its other paths stay."""
+    return with_members(model, dict.fromkeys(dropped, Identity()))
 
 
 def shift_and_scale(bijector: Module) -> tuple[str, str] | None:
     """The names of a bijector's location and of its elementwise scale, if it has both."""
     match LocationScale.of(bijector):
-        case [LocationScale(str(location), str(scale), False)]:
+        case [LocationScale(str(location), str(scale), False, _)]:
             return location, scale
     return None
 
@@ -48,7 +42,7 @@ def shift_and_scale(bijector: Module) -> tuple[str, str] | None:
 def mixing_matrix(bijector: object) -> str | None:
     """The name of the triangular matrix that a bijector multiplies by, if it does only that."""
     match LocationScale.of(bijector) if isinstance(bijector, Bijector) else []:
-        case [LocationScale(None, str(matrix), True)]:
+        case [LocationScale(None, str(matrix), True, _)]:
             return matrix
     return None
 
@@ -66,40 +60,43 @@ def final_location_scales(model: Trainable) -> list[LocationScale]:
     return [pair.within(prefix) for pair in location_scales_of(stage)]
 
 
-def with_start_of(model: T, prefix: str, member: Trainable, summary: DataSummary) -> T:
-    """`model` with the distribution that it holds under `prefix` started from the data."""
-    values = values_of(member._fit_start(summary.within(prefix)))
-    return with_values(model, {prefix + name: value for name, value in values.items()})
+def started_through(model: T, base: Part, summary: DataSummary) -> T:
+    """Start each bijector from the outermost in, pulling the data back, and then the base.
 
-
-def started_through(model: T, base: Trainable, bijector: Bijector, summary: DataSummary) -> T:
-    """Pull the data back through the bijectors as far as the first shift and scale, and set it."""
-    steps = list(chain(bijector, "bijector."))
+    The walk ends at a network, unless the base has parameters.
+    """
+    steps, startable = list((base.steps or {}).items()), bool(values_of(base.model))
     while steps:
-        prefix, member = steps.pop()
-        if names := shift_and_scale(member):
-            own, standard = _shift_and_scale_for(member, *names, summary.within(prefix))
-            new = {prefix + name: value for name, value in own.items()}
-            if steps and (matrix := mixing_matrix(steps[-1][1])):
-                shape = getattr(steps[-1][1], matrix).shape
-                new[steps[-1][0] + matrix] = standard.cholesky(np.zeros(()), shape)
-            return with_values(model, new)
-        conditional = member.condition_shape is not None
-        if holds_network(member) or (conditional and model.batch_shape):
+        prefix, step = steps.pop()
+        neural = holds_network(step)
+        if neural and not startable:
             return model
-        values = values_of(member._fit_start(summary.within(prefix)))
-        values = {name: x for name, x in values.items() if prefix + name not in summary.frozen}
-        model = with_values(model, {prefix + name: value for name, value in values.items()})
-        summary = summary.pulled_back(with_values(member, values))
-    return with_start_of(model, "base.", base, summary)
+        if not neural:
+            new = _start_of(step, summary.within(prefix))
+            new = {name: x for name, x in new.items() if prefix + name not in summary.frozen}
+            model = with_values(model, {prefix + name: x for name, x in new.items()})
+            step = with_values(step, new)
+        if startable or (steps and not holds_network(steps[-1][1])):
+            summary = replace(summary, data=before(step, summary, model.batch_shape))
+    return with_start_of(model, base, summary) if startable else model
 
 
-def _shift_and_scale_for(
-    bijector: Bijector, location: str, scale: str, summary: DataSummary
-) -> tuple[dict[str, np.ndarray], DataSummary]:
-    """The two fields set from the data, and the data standardised by them."""
-    old = values_of(bijector)
+def _start_of(step: Bijector, summary: DataSummary) -> dict[str, np.ndarray]:
+    old = values_of(step)
+    if matrix := mixing_matrix(step):
+        return {matrix: summary.cholesky(np.zeros(()), old[matrix].shape)}
+    if not (names := shift_and_scale(step)):
+        return values_of(step._start(summary))
+    location, scale = names
     shift = old[location] if location in summary.frozen else summary.location(old[location])
-    spread = np.sign(old[scale]) * summary.spread(shift, old[scale].shape)
-    spread = old[scale] if scale in summary.frozen else spread
-    return {location: shift, scale: spread}, replace(summary, data=(summary.data - shift) / spread)
+    return {location: shift, scale: np.sign(old[scale]) * summary.spread(shift, old[scale].shape)}
+
+
+def before(step: Bijector, summary: DataSummary, batch: Shape) -> np.ndarray:
+    """What `step` maps to the data."""
+    if type(step) is Affine:  # The usual case, with nothing to compile.
+        return (summary.data - step.shift) / step.scale
+    condition = summary.condition
+    if condition is not None:
+        condition = np.expand_dims(condition, tuple(range(1, 1 + len(batch))))
+    return pulled_back(step, summary.data, condition)[0]

@@ -12,20 +12,17 @@ from jax.typing import DTypeLike
 from bijectors.arrays import Shape, broadcast_batches, last_axes
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import Interval
-from bijectors.core import Bijector, Call, Mapped, Module, require
+from bijectors.core import Bijector, Call, Mapped, require
 from bijectors.core.conditions import condition_for, shared_condition_shape
-from bijectors.core.module import holds_network, replace_unchecked, unchecked
+from bijectors.core.module import holds_network, unchecked
 from bijectors.math.undefined import nan_where
-from bijectors.parameters import free_paths, values_of
 from distributions.composite.blocks import by_blocks
 from distributions.composite.independent import Independent
 from distributions.composite.stages import chain, started_through
-from distributions.data.pulling import pulled_back
 from distributions.distribution import Distribution, full_batch_shape
 from distributions.numerics.line import Line
-from distributions.stats.rows import Rows
 from distributions.stats.summary import DataSummary
-from distributions.training.loop import Settings
+from distributions.trainable import Part
 
 
 class Transformed(Distribution):
@@ -46,6 +43,8 @@ class Transformed(Distribution):
 
     base: Distribution
     bijector: Bijector
+
+    _passes_condition = True
 
     @property
     def batch_shape(self) -> Shape:
@@ -236,87 +235,11 @@ class Transformed(Distribution):
         mapped = self._push(source._as_events(x), condition)
         return self._as_numbers(mapped.value), log_prob - mapped.log_det
 
-    # Fitting. A base that is a series, or has a loss of its own, is asked about its own data.
+    def _parts(self) -> list[Part]:
+        return [Part("base.", self.base, dict(chain(self.bijector, "bijector.")))]
 
-    def _stages(self) -> list[tuple[str, Module]]:
-        inner = [(f"base.{prefix}", stage) for prefix, stage in self.base._stages()]
-        return [*inner, *chain(self.bijector, "bijector.")]
-
-    def _fit_start(self, summary: DataSummary) -> Self:
-        return started_through(self, self.base, self.bijector, summary)
-
-    def _fit_in_order(self, summary: DataSummary) -> Self:
-        if holds_network(self.bijector):
-            return self
-        # The base is to see what it will in training, which starts only an untouched bijector.
-        given, started = values_of(self.bijector), self._fit_start(summary).bijector
-        changed = [given[p] for p, x in values_of(started).items() if (x != given[p]).any()]
-        bijector = started if all(np.isin(x, (0, 1)).all() for x in changed) else self.bijector
-        base = self.base._fit_in_order(summary.pulled_back(bijector).within("base."))
-        return replace_unchecked(self, base=base)
-
-    def _support_parameters(self) -> list[str]:
-        paths = [f"base.{path}" for path in self.base._support_parameters()]
-        region = self._source.support
-        for prefix, step in chain(self.bijector, "bijector."):
-            if not region.covers(step.domain):
-                paths[:0] = [prefix + path for path in free_paths(step)]  # The outermost first.
-            region = step._transport(region, inverse=False)
-        return paths
-
-    @property
-    def _defers_to_base(self) -> bool:
-        if self.base._fit_by_step:  # A step's loss is its own only if each is mapped by itself.
-            ndims = self.bijector.event_ndims_in
-            alike = self.event_shape == self.base.event_shape and not self.batch_shape
-            return alike and ndims < len(self.event_shape)
-        return not self.base._fit_by_likelihood
-
-    @property
-    def _fit_by_step(self) -> bool:
-        return self._defers_to_base and self.base._fit_by_step
-
-    @property
-    def _fit_by_likelihood(self) -> bool:
-        return self.base._fit_by_likelihood
-
-    @property
-    def _fit_missing_advice(self) -> str:
-        return self.base._fit_missing_advice
-
-    def _fit_row_shapes(self, shape: Shape) -> tuple[Shape, Shape | None]:
-        if self.base._fit_by_step and self._defers_to_base:
-            return self.base._fit_row_shapes(shape)
-        return super()._fit_row_shapes(shape)
-
-    def _fit_split(self, rows: Rows, fraction: float) -> tuple[Rows, Rows | None] | None:
-        return self.base._fit_split(rows, fraction) if self._defers_to_base else None
-
-    def _fit_settings(self, shape: Shape) -> Settings | None:
-        return self.base._fit_settings(shape) if self._defers_to_base else None
-
-    def _fit_penalty(self) -> Array | float:
-        return self.base._fit_penalty()
-
-    def _fit_loss(self, data: Array, condition: Array | None, key: Array) -> Array:
-        if not self._defers_to_base:
-            return super()._fit_loss(data, condition, key)
-        # Any other loss could be lowered by squeezing the data, so it trains only the base.
-        bijector = self.bijector
-        bijector = bijector if self._fit_by_likelihood else jax.lax.stop_gradient(bijector)
-        x, log_det = bijector.inverse_and_log_det(
-            data,
-            event_ndims=data.ndim - 1 - self._fit_by_step,
-            condition=condition_for(bijector, self, condition, 0),
-        )
-        loss = self.base._fit_loss(x, self._for_base(condition), key)
-        return loss - log_det if self._fit_by_likelihood else loss
-
-    def _fit_complaints(self, validation: Rows) -> list[str]:
-        if not self._defers_to_base:
-            return []
-        x = pulled_back(self.bijector, validation.data, validation.condition)[0]
-        return self.base._fit_complaints(validation._replace(data=x))
+    def _start(self, summary: DataSummary) -> Self:
+        return started_through(self, self._parts()[0], summary)
 
 
 def _inner_point(region: Constraint, shape: Shape, event: Shape, dtype: DTypeLike) -> Array:

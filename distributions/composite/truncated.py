@@ -1,7 +1,7 @@
 """A distribution cut to an interval."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,9 @@ from bijectors.math.elementary import epsilon
 from bijectors.math.gamma import refined
 from bijectors.math.logistic import log1mexp
 from bijectors.math.quadrature import gauss_legendre
-from distributions.composite.stages import with_start_of
+from distributions.composite.stages import final_location_scales
 from distributions.distribution import Distribution, full_batch_shape
-from distributions.stats.summary import DataSummary
+from distributions.trainable import LocationScale
 
 
 class _Bound(Constraint):
@@ -46,6 +46,8 @@ class Truncated(Distribution):
     base: Distribution
     low: Param = param(_Bound(), default=-math.inf, trainable=False)
     high: Param = param(_Bound(), default=math.inf, trainable=False)
+
+    _passes_condition = True
 
     @property
     def batch_shape(self) -> Shape:
@@ -145,11 +147,9 @@ class Truncated(Distribution):
         peaks = self.base._landmarks(shape, dtype, condition)[3:]
         return jnp.concatenate([super()._landmarks(shape, dtype, condition), peaks])
 
-    def _fit_start(self, summary: DataSummary) -> Self:
-        return with_start_of(self, "base.", self.base, summary)
-
-    def _fit_penalty(self) -> Array | float:
-        return self.base._fit_penalty()
+    def _location_scales(self) -> list[LocationScale]:
+        pairs = [pair.within("base.") for pair in final_location_scales(self.base)]
+        return [pair._replace(bounds=(*pair.bounds, "low", "high")) for pair in pairs]
 
 
 def log_mass_between(dist: Distribution, low: Array, high: Array, condition: Array | None) -> Array:

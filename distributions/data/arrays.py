@@ -1,6 +1,6 @@
 """Data as users keep it, read into NumPy arrays that have one row per observation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from bijectors.arrays import Shape
-from distributions.data.cells import Cells, from_objects, pandas_index, read_column
-from distributions.data.frames import UserTable, as_narwhals, unlike_indexes
-from distributions.data.wording import listing, warn
+from bijectors.arrays import Shape, is_traced
+from distributions.columns import require_pairing
+from distributions.data.cells import Cells, from_objects, read_column
+from distributions.data.frames import UserTable, as_narwhals
+from distributions.data.wording import listing
 
 
 def is_table(value: Any) -> bool:
@@ -29,43 +30,42 @@ def column_names(value: Any) -> list[Any] | None:
     return table.columns if isinstance(table, nw.DataFrame) else None
 
 
-def warn_of_unlike_indexes(named: dict[str, Any]) -> None:
-    """Warn if pandas objects whose rows are about to be paired by position are indexed unalike.
+def rows_here(name: str, value: Any) -> float:
+    """If `value` is an array that spans processes, the share of its rows that this one has."""
+    if not isinstance(value, jax.Array) or is_traced(value) or value.is_fully_addressable:
+        return np.nan
+    if any(shard.data.shape[1:] != value.shape[1:] for shard in value.addressable_shards):
+        raise ValueError(f"fit: {name} spans processes, and must be sharded by its rows alone.")
+    return sum(map(len, _own_shards(value))) / len(value)
 
-    A dict of columns counts by its first series. Other values, and objects of unequal length,
-    which are an error of their own, are passed over.
+
+def _own_shards(value: jax.Array) -> list[jax.Array]:
+    shards = {shard.index[0].start or 0: shard.data for shard in value.addressable_shards}
+    return [shards[start] for start in sorted(shards)]
+
+
+def read_array(value: Any, name: str, order: Sequence[Any] | None = None) -> np.ndarray:
+    """Real numbers with all their digits, and NaN for missing ones. A memory map stays one.
+
+    Of a table or a dict, the columns in `order` are read, and by default all.
     """
-    indexes: dict[str, Any] = {}
-    for name, value in named.items():
-        columns = value.values() if isinstance(value, Mapping) else [value]
-        indexes[name] = next((i for i in map(pandas_index, columns) if i is not None), None)
-    pair = unlike_indexes(indexes)
-    if pair and len(indexes[pair[0]]) == len(indexes[pair[1]]):
-        first, second = (f"{name} ({listing(indexes[name], most=4)})" for name in pair)
-        warn(
-            f"fit: the pandas indexes of {first} and {second} differ, but rows are paired by "
-            "position. To pair them by label, align them first, as with .reindex(); to keep this "
-            "pairing without the warning, pass .to_numpy()."
-        )
-
-
-def read_array(value: Any, name: str) -> np.ndarray:
-    """Real numbers with all their digits, and NaN for missing ones. A memory map stays one."""
+    names = column_names(value)
+    if names is not None and (missing := [key for key in order or () if key not in names]):
+        raise ValueError(f"fit: {name} has {listing(names)}, and lacks {listing(missing)}.")
     if isinstance(value, Mapping):
-        columns = {f"column {key!r}": column for key, column in value.items()}
-        warn_of_unlike_indexes(columns)
+        columns = {f"column {key!r}": value[key] for key in order or value}
+        require_pairing(columns)
         return _stacked([read_array(column, label) for label, column in columns.items()], name)
     if isinstance(table := as_narwhals(value), nw.Series):
         return _numbers(read_column(name, value), name)
     if table is not None:
         frame = UserTable(value)
-        read = (_numbers(frame.read([key])[key], f"column {key!r}") for key in frame.names)
+        read = (_numbers(frame.read([key])[key], f"column {key!r}") for key in order or frame.names)
         return _stacked(list(read), name)
     if isinstance(value, jax.core.Tracer):
         raise TypeError(f"fit: {name} is traced. Call fit outside jit; it compiles its own steps.")
     if isinstance(value, jax.Array) and not value.is_fully_addressable:
-        shards = [shard for shard in value.addressable_shards if shard.replica_id == 0]
-        return np.concatenate([shard.data for shard in shards or value.addressable_shards[:1]])
+        return np.concatenate(_own_shards(value))
     try:
         array = value if isinstance(value, np.memmap) else np.asarray(value)
         if array.dtype == object and not any(isinstance(x, str | bytes) for x in array.flat):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from bijectors.constraints.base import Interval
-from distributions.data.arrays import read_array, warn_of_unlike_indexes
+from distributions.columns import require_pairing
+from distributions.data.arrays import read_array
 
 
 class Censored:
@@ -28,7 +29,7 @@ class Censored:
 
     def __init__(self, low: Any, high: Any) -> None:
         self.low, self.high = (np.array(x) for x in _paired(low=low, high=high))
-        self._indexed = low  # For the warning about pandas indexes that differ.
+        self._indexed = low  # For the check of pandas indexes.
         _refuse(
             np.isnan(self.low) | np.isnan(self.high),
             "a bound is missing. For an open end, use -inf or inf",
@@ -77,15 +78,23 @@ def indexed(data: Any) -> Any:
 def stand_ins(low: np.ndarray, high: np.ndarray, support: Interval) -> np.ndarray:
     """A finite value for each interval, inside the support if it can be, to start a fit from."""
     below, above = low <= support.low, high >= support.high
+    # An interval that holds the whole support says nothing, so it takes another's value.
+    if (whole := below & above).all():
+        return np.zeros(low.shape)
     with np.errstate(invalid="ignore"):
         values = np.where(below, high, np.where(above, low, low / 2 + high / 2))
-    # An interval that holds the whole support says nothing, so it takes another's value.
-    whole = below & above
-    return np.where(whole, np.median(values[~whole]) if not whole.all() else 0.0, values)
+    values = np.where(whole, np.median(values[~whole]), values)
+    # A far end, such as 1e9 for "or more", must not draw the middle away from all the other rows.
+    ends = np.stack([np.where(below, -np.inf, low), np.where(above, np.inf, high)])
+    pivot = np.quantile(ends, 0.5, (0, 1), method="lower")
+    nearest = np.clip(np.where(np.isfinite(pivot), pivot, np.median(values, 0)), low, high)
+    gaps = np.abs(nearest - np.median(nearest, 0))
+    reach = 3 * np.quantile(gaps[gaps > 0], 0.75) if gaps.any() else np.inf
+    return np.clip(values, nearest - reach, nearest + reach)
 
 
 def _paired(**named: Any) -> list[np.ndarray]:
-    warn_of_unlike_indexes(named)
+    require_pairing(named)
     arrays = [read_array(value, name) for name, value in named.items()]
     shapes = {array.shape for array in arrays} - {()}
     if len(shapes) != 1:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bijectors.arrays import Shape
 from bijectors.constraints.base import Constraint, Interval, is_real
+from distributions.data.wording import plain
 from distributions.stats.rows import Rows
 
 
@@ -38,6 +39,13 @@ class Labels:
 
     name: str = "data"
     columns: Sequence[Any] | None = None
+
+    @property
+    def names(self) -> tuple[str | int, ...] | None:
+        """The names for a model to keep, unless they are only a table's default numbers."""
+        names = tuple(map(plain, self.columns or ()))
+        usable = all(type(name) in (str, int) for name in names)
+        return names if usable and names != tuple(range(len(names))) else None
 
     def column(self, index: Sequence[int]) -> str:
         """A column, by name if it has one."""

@@ -1,121 +1,117 @@
-"""The checked data of a fit: arrays, or the head of a stream of batches and the way to the rest."""
+"""The checked data of a fit, from arrays, tables or an iterable of batches."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
+from distributions.columns import require_pairing
 from distributions.data.arrays import column_names, is_table, read_array, shaped
-from distributions.data.censored import Censored, stand_ins
+from distributions.data.censored import Censored, indexed, stand_ins
 from distributions.data.checks import Expected, Labels, check_values
-from distributions.stats.rows import VALUES_AT_ONCE, Rows, concatenate
+from distributions.data.stream import spool
+from distributions.stats.rows import VALUES_AT_ONCE, Rows
 
 _BATCH_KEYS = {"data", "condition", "weights"}
-_HEAD_ROWS = 2**14
 _LARGEST_DEFAULT_BATCH = 4096
 _LARGEST_MAP_TO_LOAD = 4 * VALUES_AT_ONCE
+_STEPS_TO_READ, _FEWEST_STEPS, _SMALLEST_BATCH = 20_000, 64, 256
+
+Orders = Sequence[Sequence[Any] | None]
+"""The columns to read of the data and of the condition, if they are tables. None reads all."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """Rows that can be read in any order, and perhaps more that can only be read in turn.
+    """Rows that can be read in any order.
 
     Attributes:
-        rows: All the data, or the first rows of a stream.
-        labels: What errors call its columns.
-        stream: The stream, if it goes on after `rows`.
-        batch_size: The size of the user's own batches, if the data came in batches.
-        features: The names of the condition's columns, if it has any.
+        rows: The data.
+        labels: What errors call the columns of the data, and those of the condition.
+        batch_sizes: If the data came in batches, the size of each.
+        steps_read: If an iterator was left before its end, the steps that it was read for.
     """
 
     rows: Rows
-    labels: Labels
-    stream: "Stream | None" = None
-    batch_size: int | None = None
-    features: list[Any] | None = None
+    labels: tuple[Labels, Labels]
+    batch_sizes: Sequence[int] = ()
+    steps_read: int | None = None
+
+    @property
+    def batch_size(self) -> int:
+        """The size of the user's own batches, or 0."""
+        return min(self.batch_sizes[0], _LARGEST_DEFAULT_BATCH) if self.batch_sizes else 0
 
     @property
     def fits_in_memory(self) -> bool:
         """Whether the data may be copied whole."""
         maps = [array for array in self.rows if isinstance(array, np.memmap)]
-        return self.stream is None and sum(array.size for array in maps) <= _LARGEST_MAP_TO_LOAD
+        return sum(array.size for array in maps) <= _LARGEST_MAP_TO_LOAD
 
 
-def read(expected: Expected, data: Any, condition: Any, weights: Any) -> Source:
-    """Read and check what `fit` was given."""
+def read(
+    expected: Expected,
+    data: Any,
+    condition: Any,
+    weights: Any,
+    orders: Orders = (None, None),
+    steps: int | None = None,
+    batch_size: int | None = None,
+) -> Source:
+    """Read and check what `fit` was given. The last two bound an iterable that has no length."""
     if not _holds_batches(expected, data):
-        labels = Labels("data", column_names(data))
-        rows = _checked(expected, Rows(data, condition, weights), "", empty=False)
-        return Source(rows, labels, features=column_names(condition))
+        rows, labels = _checked(expected, Rows(data, condition, weights), orders, "")
+        if not rows.size:
+            raise ValueError("fit: data has no rows.")
+        return Source(rows, labels)
     if condition is not None or weights is not None:
         raise ValueError(
             "fit: when data is an iterable of batches, each batch brings its own condition and "
             "weights, as a tuple (data, condition) or (data, condition, weights)."
         )
-    stream, parts, size = Stream(expected, data), [], 0
-    for part in stream.first_pass:
-        parts.append(part)
-        size += part.size
-        if ongoing := size >= min(_HEAD_ROWS, max(part.rows_in(VALUES_AT_ONCE), 64)):
-            break
-    if not parts:
-        raise ValueError("fit: data has no rows. Has the iterator been used up already?")
-    batch_size = min(parts[0].size, _LARGEST_DEFAULT_BATCH)
-    labels = Labels("data", stream.columns)
-    return Source(concatenate(parts), labels, stream if ongoing else None, batch_size)
+    first: list[Any] = []
 
-
-class Stream:
-    """The checked batches of an iterable, which is read again at its end if it allows that."""
-
-    def __init__(self, expected: Expected, batches: Iterable[Any]) -> None:
-        self._expected, self._batches = expected, batches
-        self._layout: Any = None
-        self.columns: list[Any] | None = None
-        self.first_pass = self._read()
-
-    def training_rows(self, head: Rows, held_out: np.ndarray) -> Iterator[Rows]:
-        """Pass after pass, without the rows of the head whose positions are in `held_out`."""
-        parts: Iterator[Rows] = itertools.chain([head], self.first_pass)
-        while True:
-            first = 0
-            for part in parts:
-                kept = (
-                    ~np.isin(np.arange(first, first + part.size), held_out)
-                    if first < head.size
-                    else None
-                )
-                yield part if kept is None else part.take(kept)
-                first += part.size
-            if first <= len(held_out) or isinstance(self._batches, Iterator):
-                return
-            parts = self._read()
-
-    def _read(self) -> Iterator[Rows]:
-        for number, batch in enumerate(self._batches):
-            if isinstance(batch, Mapping) and "data" in batch and set(batch) <= _BATCH_KEYS:
-                given = Rows(**batch)
-            elif isinstance(batch, tuple) and len(batch) <= 3:
-                given = Rows(*batch)
-            else:
-                given = Rows(batch)
-            if not (
-                rows := _checked(self._expected, given, f" in batch {number}", empty=True)
-            ).size:
+    def batches() -> Iterator[Rows]:
+        nonlocal orders
+        for number, given in enumerate(map(_as_rows, data)):
+            if not first:
+                names = map(column_names, given[:2])
+                orders = [
+                    x if {*(x or [0])} <= {*(y or ())} else y
+                    for x, y in zip(orders, names, strict=True)
+                ]
+            rows, labels = _checked(expected, given, orders, f" in batch {number}")
+            if not rows.size:
                 continue
-            names = column_names(given.data)
-            layout = names, [None if array is None else array.shape[1:] for array in rows]
-            if self._layout is None:
-                self._layout, self.columns = layout, names
-            if layout != self._layout:
+            shapes = [None if array is None else array.shape[1:] for array in rows]
+            first[:] = first or [shapes, [x.columns for x in labels]]
+            if shapes != first[0]:
                 raise ValueError(
-                    f"fit: batch {number} has the column names and row shapes {layout}, but the "
-                    f"first had {self._layout}."
+                    f"fit: the data, condition, weights and bounds of batch {number} have rows of "
+                    f"the shapes {shapes}, but those of the first had {first[0]}."
                 )
-            yield jax.tree.map(np.array, rows)  # A loader may fill the same buffer again.
+            yield rows
+
+    steps = max(steps or _STEPS_TO_READ, _FEWEST_STEPS)
+    limit = math.inf if isinstance(data, Sized) and _has_length(data) else steps
+    rows, sizes, ended = spool(batches(), limit, max(batch_size or 0, _SMALLEST_BATCH))
+    labels = Labels("data", first[1][0]), Labels("condition", first[1][1])
+    return Source(rows, labels, sizes, None if ended else steps)
+
+
+def _has_length(loader: Sized) -> bool:
+    try:
+        return len(loader) >= 0
+    except TypeError:  # PyTorch's loader of an iterable data set has a method that refuses.
+        return False
+
+
+def _as_rows(batch: Any) -> Rows:
+    if isinstance(batch, Mapping) and "data" in batch and set(batch) <= _BATCH_KEYS:
+        return Rows(**batch)
+    return Rows(*batch) if isinstance(batch, tuple) and len(batch) <= 3 else Rows(batch)
 
 
 def _holds_batches(expected: Expected, data: Any) -> bool:
@@ -130,13 +126,21 @@ def _holds_batches(expected: Expected, data: Any) -> bool:
     return isinstance(first, Mapping | Censored) or ndims > expected.row_ndims
 
 
-def _checked(expected: Expected, given: Rows, where: str, *, empty: bool) -> Rows:
+def _checked(
+    expected: Expected, given: Rows, orders: Orders, where: str
+) -> tuple[Rows, tuple[Labels, Labels]]:
+    names = [
+        x and (order or x) for x, order in zip(map(column_names, given[:2]), orders, strict=True)
+    ]
+    labels = Labels(f"data{where}", names[0]), Labels(f"condition{where}", names[1])
+    if where:
+        require_pairing(
+            {"data": indexed(given.data), "condition": given.condition, "weights": given.weights}
+        )
     censored = given.data if isinstance(given.data, Censored) else None
-    data = read_array(given.data, f"data{where}") if censored is None else censored.low
+    data = read_array(given.data, f"data{where}", names[0]) if censored is None else censored.low
     if data.ndim and not len(data):
-        if empty:
-            return Rows(data)
-        raise ValueError("fit: data has no rows.")
+        return Rows(data), labels
     row, condition_row = expected.row_shapes(data.shape)
     data, condition, weights = shaped(data, row, f"data{where}"), None, None
     if condition_row is None and given.condition is not None:
@@ -145,7 +149,7 @@ def _checked(expected: Expected, given: Rows, where: str, *, empty: bool) -> Row
         if given.condition is None:
             raise ValueError(f"fit: this model is conditional, but got no condition{where}.")
         name = f"condition{where}"
-        condition = read_array(given.condition, name)
+        condition = read_array(given.condition, name, names[1])
         row = condition.shape[1:] if condition_row is ... else condition_row
         condition = shaped(condition, row, name, len(data))
     if given.weights is not None:
@@ -156,10 +160,5 @@ def _checked(expected: Expected, given: Rows, where: str, *, empty: bool) -> Row
         data = stand_ins(low, high, expected.support.hull())
         bounds = np.stack([low, high], -1)
     rows = Rows(data, condition, weights, bounds)
-    check_values(
-        rows,
-        expected,
-        Labels(f"data{where}", column_names(given.data)),
-        Labels(f"condition{where}", column_names(given.condition)),
-    )
-    return rows
+    check_values(rows, expected, *labels)
+    return rows, labels

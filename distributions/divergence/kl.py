@@ -12,6 +12,7 @@ from jax import Array
 from bijectors.arrays import Numbers, Shape, broadcast_batches, cast, compute_dtype
 from bijectors.core.arguments import check_key
 from bijectors.core.conditions import as_condition, checked_condition
+from distributions.columns import as_array
 from distributions.distribution import Distribution, full_batch_shape
 from distributions.divergence.formulas import closed_form
 from distributions.numerics.expectation import Point, expectations
@@ -61,6 +62,8 @@ def kl_divergence(
         raise ValueError(f"kl_divergence: samples must be at least 1, got {samples}.")
     if condition is not None and p.condition_shape is None and q.condition_shape is None:
         raise ValueError("kl_divergence: got a condition, but neither p nor q takes one.")
+    owner = q if p.condition_shape is None else p
+    condition = as_array(owner, "condition_columns", condition, owner.condition_shape or ())
     return _divergence(p, q, key, as_condition(condition), samples)
 
 

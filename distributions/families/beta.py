@@ -90,7 +90,7 @@ class Beta(Distribution):
         end = jnp.where(a == b, 0.5, (a > b).astype(a.dtype))
         return nan_where((a < 0) & (b < 0), jnp.where(peaked, a / jnp.where(peaked, a + b, 1), end))
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         x, shapes = summary.data, (self.alpha.shape, self.beta.shape)
         mean = summary.mean(x, self.batch_shape)
         rest = summary.mean(1 - x, self.batch_shape)

@@ -103,7 +103,7 @@ class Dirichlet(Distribution):
         undefined = (excess < 0).any(-1, keepdims=True)
         return nan_where(undefined, excess / jnp.abs(excess).sum(-1, keepdims=True))
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         x, shape = summary.data, self.concentration.shape
         mean = summary.mean(x, shape)
         spread = summary.mean((x - mean) ** 2, shape).sum(-1, keepdims=True)

@@ -71,5 +71,5 @@ class Exponential(Distribution):
     def _entropy(self) -> Array:
         return 1 - jnp.log(self.rate)
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         return with_values(self, {"rate": 1 / summary.mean(summary.data, self.rate.shape)})

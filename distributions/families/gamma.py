@@ -90,7 +90,7 @@ class Gamma(Distribution):
     def _mode(self) -> Array:
         return jnp.maximum(self.concentration - 1, 0) / self.rate
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         a, rate = values_of(self).values()
         mean = summary.mean(summary.data, rate.shape)
         if "rate" in summary.frozen:

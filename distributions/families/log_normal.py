@@ -58,7 +58,7 @@ class LogNormal(Warped):
     def _mode(self) -> Array:
         return jnp.exp(self.loc - self.scale**2)
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         logs, loc = replace(summary, data=np.log(summary.data)), values_of(self)["loc"]
         loc = loc if "loc" in summary.frozen else logs.location(loc)
         return with_values(self, {"loc": loc, "scale": logs.spread(loc, self.scale.shape)})

@@ -87,7 +87,7 @@ class VonMises(Distribution):
         """The circular variance, `1 - E cos(x - loc)`."""
         return _circular_variance(self.concentration)
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         x, loc = summary.data, values_of(self)["loc"]
         if "loc" not in summary.frozen:
             loc = np.arctan2(summary.mean(np.sin(x), loc.shape), summary.mean(np.cos(x), loc.shape))

@@ -76,7 +76,7 @@ class Weibull(Warped):
         k = jnp.where(peaked, self.concentration, 2)
         return jnp.where(peaked, self.scale * jnp.exp(jnp.log((k - 1) / k) / k), 0)
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         logs, k = replace(summary, data=np.log(summary.data)), values_of(self)["concentration"]
         center = logs.location(np.log(values_of(self)["scale"]))
         if "concentration" not in summary.frozen:

@@ -1,5 +1,6 @@
 """The wrapped normal distribution on the hyperboloid."""
 
+from dataclasses import replace
 from typing import Self
 
 import jax
@@ -18,6 +19,7 @@ from bijectors.hyperbolic.centre import centre_of
 from bijectors.math import gaussian
 from bijectors.parameters import with_values
 from distributions.distribution import Distribution
+from distributions.numerics.pulling import pulled_back
 from distributions.stats.summary import DataSummary
 
 
@@ -85,10 +87,11 @@ class WrappedNormal(Distribution):
     def _typical(self, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return jnp.zeros(shape + self.event_shape, dtype) + self.loc
 
-    def _fit_start(self, summary: DataSummary) -> Self:
+    def _start(self, summary: DataSummary) -> Self:
         model = self
         if summary.rule != "keep":
             loc = centre_of(summary.data, lambda x: summary.mean(x, self.loc.shape))
             model = with_values(self, {"loc": loc})
-        scale = summary.pulled_back(model._wrap).spread(np.zeros(()), self.scale.shape)
+        tangent = replace(summary, data=pulled_back(model._wrap, summary.data)[0])
+        scale = tangent.spread(np.zeros(()), self.scale.shape)
         return with_values(model, {"scale": scale})

@@ -1,7 +1,9 @@
 """`fit`: from checking the data to the fitted model in the data's units."""
 
+import importlib
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import jax
@@ -10,23 +12,16 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
-from bijectors.parameters import free_paths
-from distributions.data.arrays import warn_of_unlike_indexes
-from distributions.data.censored import indexed
-from distributions.data.checks import Expected
-from distributions.data.source import read
-from distributions.fitting import checks, full_batch, identity, refusals, version_1
-from distributions.fitting.adapters import AnyModel, adapt
-from distributions.fitting.censoring import check_censored
-from distributions.fitting.information import Information
-from distributions.fitting.minibatch import choose_settings, train_in_batches
-from distributions.fitting.problem import Problem, is_neural
+from distributions.fitting import refusals, resuming
+from distributions.fitting.job import Job, read_job
+from distributions.fitting.plan import make_plans
 from distributions.fitting.result import FitResult
+from distributions.fitting.run import choose_plan, run
 from distributions.fitting.verdict import announce
-from distributions.trainable import Trainable
-from distributions.training import lbfgs
-from distributions.training.checkpoint import VERSION, Checkpoint, digest
-from distributions.training.devices import Devices, to_host
+from distributions.schedule import Schedule, for_few_parameters, for_networks
+from distributions.task import Split
+from distributions.training.checkpoint import VERSION, Checkpoint
+from distributions.training.devices import Devices
 from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 
@@ -78,8 +73,8 @@ def fit(
         checkpoint: A file that keeps the state of the fit. The same call resumes from it.
 
     Returns:
-        The fitted model and its history. If the fit has not converged, or the likelihood has no
-        maximum, there is also a warning.
+        The fitted model, its history and its verdict. Each of its `warnings` is also issued, as a
+        `ConvergenceWarning`.
 
     Raises:
         ValueError: If the data is empty, has a constant column, or has a value that is not finite
@@ -91,68 +86,105 @@ def fit(
         >>> float(result.model.loc), float(result.standard_errors()["loc"])
         (10.000, 0.500)
     """
-    freeze = [freeze] if isinstance(freeze, str) else list(freeze)
     with jax.set_mesh(None):  # The data's placement decides where a fit runs, not the context.
         devices = Devices(mesh)
-        warn_of_unlike_indexes({"data": indexed(data), "condition": condition, "weights": weights})
-        call = adapt(model, data, condition, loss, freeze)
-        refusals.check_options(key, loss, steps, batch_size, validation_fraction)
-        chosen = None if optimizer is None else as_optimizer("fit", optimizer)
-        store = None if checkpoint is None else Checkpoint(checkpoint, devices)
-        version = VERSION if store is None else store.version
-        given, free = jax.device_put(to_host(call.model)), tuple(call.names)
-        if version == 1:
-            given = version_1.model_of_then(given)
-            free = tuple(path for path in free_paths(given) if path in free)
-
         with devices.failing_together():
-            source = read(_expected(given, free), call.data, condition, weights)
-        if source.rows.bounds is not None:
-            check_censored(given, source, loss, devices)
-        constant_ok = loss is not None or (bool(freeze) and not is_neural(given))
-        refusals.check_amount(given, source, devices, constant_ok=constant_ok)
-        batched = chosen is not None or batch_size is not None or bool(validation_fraction)
-        problem = Problem(
-            given, source, free, call.loss, batched=batched, devices=devices, version=version
+            refusals.check_options(key, loss, steps, batch_size, validation_fraction)
+            chosen = None if optimizer is None else as_optimizer("fit", optimizer)
+            seeds: Any = tuple(np.random.SeedSequence(seed_of(key)).generate_state(3).tolist())
+        options = [optimizer is None, batch_size, validation_fraction]
+        devices.require_agreement({"other options": [options, steps, checkpoint is None]})
+        store = None if checkpoint is None else Checkpoint(checkpoint, devices)
+
+        job = read_job(
+            *(model, data, condition, weights),
+            freeze=[freeze] if isinstance(freeze, str) else list(freeze),
+            loss=loss,
+            devices=devices,
+            steps=store.record.get("steps_read") or steps if store else steps,
+            batch_size=batch_size,
         )
+        schedule, plan, identity = _schedule(job, steps, *options), None, {}
         if store or devices.processes > 1:
-            named = () if loss is None else (getattr(loss, "__qualname__", type(loss)),)
-            options = (optimizer is None, batch_size, validation_fraction, *named)
-            digests = identity.identity_of(key, problem, options)
-            identity.check_agreement(devices, digests | {"other steps": digest([steps])})
-            if store:
-                store.claim(digests | {"other data": identity.data_digest(problem)})
+            devices.require_agreement(identity := resuming.identity_of(job, seeds, options))
+        if store:
+            identity["other data"] = resuming.data_digest(job)
+            if store.version < VERSION:
+                legacy = importlib.import_module("distributions.saving.legacy.checkpoints")
+                plan = legacy.converted(store, job, key, schedule, options)
+            elif store.record:
+                plan = resuming.stored_plan(store, identity, schedule)
 
-        complaints: list[str] = []
-        validation = None
-        if problem.batched:
-            settings = choose_settings(problem, chosen, steps, batch_size, validation_fraction)
-            steps = settings.steps
-            trained, validation = train_in_batches(key, problem, settings, progress, store)
+        split = _split(job, *((plan.schedule, plan.seeds) if plan else (schedule, seeds)))
+        if plan:
+            sample = plan.cleaning.sample(job, split.sample, plan.seeds[2])
         else:
-            steps = steps or lbfgs.DEFAULT_STEPS
-            seed = np.zeros(2, np.uint32) if problem.by_likelihood else seed_of(key)
-            trained, complaints = full_batch.minimise(problem, seed, steps, progress, store)
-        fitted, complaints = checks.judge(problem, trained, steps, validation, complaints)
+            plans, sample = make_plans(job, split.sample, schedule, seeds)
+            plan = choose_plan(job, plans, sample)
+        if store:
+            resuming.begin(store, job, plan, sample, identity)
+        fitted, trained, warnings, information = run(
+            job,
+            plan,
+            split,
+            sample,
+            optimizer=chosen,
+            steps=steps,
+            progress=progress,
+            checkpoint=store,
+        )
 
-    information = None
-    if fitted is not None and problem.by_likelihood and problem.in_memory and not problem.neural:
-        information = Information.of(problem, fitted, trained.params, call.names)
     return FitResult(
-        model if fitted is None else call.restore(fitted),
+        model if fitted is None else job.result(fitted),
         trained.losses,
         trained.validation_losses,
-        announce("fit", complaints),
+        announce("fit", warnings),
         trained.validation_steps,
         trained.skipped_steps,
-        information.standard_errors if information else None,
+        plan.cleaning.outliers_in(job.source.rows),
         information,
     )
 
 
-def _expected(model: Trainable, free: tuple[str, ...]) -> Expected:
-    """The data that a model takes, in the reader's terms."""
-    moving = [path for path in model._support_parameters() if path in free]
-    outside = refusals.support_advice(moving) if moving else "Drop such rows or change the model."
-    ndims = 1 if isinstance(model, AnyModel) else len(model.batch_shape + model.event_shape)
-    return Expected(model._fit_row_shapes, ndims, model.support, model._fit_missing_advice, outside)
+def _schedule(
+    job: Job, steps: int | None, default_optimizer: Any, batch_size: Any, fraction: Any
+) -> Schedule | None:
+    """The task's schedule with the user's choices in their place, or None for L-BFGS."""
+    rows = job.source.rows
+    shapes = job.devices.gather(rows.data.shape)
+    shape = (int(sum(shape[0] for shape in shapes)), *map(int, shapes[0][1:]))
+    schedule = job.task.schedule(shape)
+    if (
+        not (schedule or job.flexible or batch_size or fraction)
+        and default_optimizer
+        and job.in_memory
+    ):
+        return None
+    if schedule is None:
+        conditional = rows.condition is not None
+        schedule = (
+            for_networks(shape, conditional=conditional) if job.flexible else for_few_parameters()
+        )
+    if not default_optimizer:
+        schedule = replace(schedule, cuts=0, average=0.0)
+    fraction = schedule.validation_fraction if fraction is None else fraction
+    return replace(
+        schedule,
+        steps=int(steps or schedule.steps),
+        batch_size=int(
+            batch_size or job.devices.total(job.source.batch_size) or schedule.batch_size
+        ),
+        validation_fraction=float(fraction),
+        stop_early=bool(fraction) or steps is None,
+    )
+
+
+def _split(job: Job, schedule: Schedule | None, seeds: tuple[int, ...]) -> Split:
+    """This process's split, with a sample of the training rows of all of them."""
+    rows, devices = job.source.rows, job.devices
+    shapes = [tuple(shape) for shape in devices.of_each(rows.data.shape)]
+    with devices.failing_together():
+        fraction = schedule.validation_fraction if schedule else 0.0
+        split = job.task.split(rows, fraction, seeds[0], shapes)
+    devices.require_agreement({"rows of another shape": split.rows.data.shape[1:]})
+    return split._replace(sample=devices.concatenated(split.sample))

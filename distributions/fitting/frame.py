@@ -1,4 +1,4 @@
-"""The fixed linear map in whose coordinates a model is fitted to a target density."""
+"""The fixed linear map in whose coordinates a model is fitted, to data or to a target density."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,17 @@ import numpy as np
 
 
 class Frame(NamedTuple):
-    """The map `loc + scale @ noise`. A vector `scale` stands for a diagonal matrix."""
+    """The map `loc + scale @ noise`. A `scale` of the shape of `loc` stands for a diagonal one."""
 
     loc: np.ndarray
     scale: np.ndarray
 
     def push(self, noise: np.ndarray) -> np.ndarray:
         return self.loc + (noise * self.scale if self.scale.ndim == 1 else noise @ self.scale.T)
+
+    def pull(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of a diagonal frame, in float64."""
+        return np.subtract(points, self.loc, dtype=np.float64) / self.scale
 
     def pull_gradients(self, gradients: np.ndarray) -> np.ndarray:
         return gradients * self.scale if self.scale.ndim == 1 else gradients @ self.scale

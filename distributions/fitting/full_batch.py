@@ -1,40 +1,185 @@
-"""Fitting a small model to convergence on all its data."""
+"""Fitting a small model to convergence, and judging the point that it ends on."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from distributions.fitting.problem import Problem
+from bijectors.parameters import parameters, with_values
+from distributions.fitting import reach
+from distributions.fitting.information import estimates_of
+from distributions.fitting.job import Job
+from distributions.fitting.maximum import Runaway, limit_of, runaway
+from distributions.fitting.objective import Coordinates, computing_in
+from distributions.fitting.plan import Plan, Values, priors_of
+from distributions.fitting.smoothing import Smoother
 from distributions.fitting.surface import Surface
-from distributions.fitting.unbounded import runaway_parameter
+from distributions.fitting.tasks import UserLoss
+from distributions.stats.rows import Rows
+from distributions.task import condition_for_batch
 from distributions.training import lbfgs
 from distributions.training.checkpoint import Checkpoint
+from distributions.training.devices import Devices
 from distributions.training.loop import Trained
+
+_MOST_COST_OF_ROUNDING = 0.005  # In nats a row: an error of a tenth of a standard deviation.
+
+
+class Optimum(NamedTuple):
+    """Where L-BFGS ended.
+
+    Attributes:
+        plan: The one that it followed, with the priors that it chose.
+        trained: Its history, in the data's units.
+        values: The free parameters there.
+        freedom: The effective size of each parameter whose prior was chosen.
+        warnings: Why the point is no maximum.
+    """
+
+    plan: Plan
+    trained: Trained
+    values: Values
+    freedom: dict[str, float]
+    warnings: list[str]
+
+
+def dtype_of(job: Job) -> np.dtype:
+    """Float64, so that no valid value rounds onto a bound. A user's loss, or a TPU, may lack it."""
+    mesh = job.devices.mesh
+    on_tpu = mesh is not None and mesh.devices.flat[0].platform == "tpu"
+    return job.dtype if on_tpu or isinstance(job.task, UserLoss) else np.dtype(np.float64)
+
+
+def surface_of(job: Job, plan: Plan, rows: Rows, devices: Devices) -> tuple[Coordinates, Surface]:
+    """The mean loss of cleaned rows, which `devices` share."""
+    coordinates = Coordinates(job, plan, dtype_of(job))
+    encoded = coordinates.encode(rows, 1 / devices.total(rows.total_weight()))
+    like = coordinates.raw(plan.start)
+    return coordinates, Surface(coordinates.objective, like, encoded, devices, plan.seeds[2])
+
+
+def best_plan(job: Job, plans: list[Plan], sample: Rows) -> Plan:
+    """The plan whose start has the lowest loss. Raises if none is finite."""
+    coordinates, surface = surface_of(job, plans[0], sample, Devices())
+    losses = [surface.unpenalised(surface.flatten(coordinates.raw(plan.start))) for plan in plans]
+    if min(losses) > np.finfo(job.model_dtype).max:
+        reach.refuse_start(job, plans[0], coordinates)
+        raise ValueError("fit: the loss overflows at the start. Rescale the data.")
+    return plans[np.argmin(losses)]
 
 
 def minimise(
-    problem: Problem, seed: np.ndarray, steps: int, progress: bool, checkpoint: Checkpoint | None
-) -> tuple[Trained, list[str]]:
-    """The result of L-BFGS, and what the user should be warned of."""
-    encoder, rows = problem.encoder, problem.source.rows
-    encoded = encoder(rows, 1 / problem.weight)
-    surface = Surface(problem.objective, problem.raw({}), encoded, encoder.devices, seed)
-    start = surface.flatten(problem.best_start(lambda raw: surface(surface.flatten(raw))[0]))
-    if problem.priors:
-        trained = problem.smooth(surface, start, steps, progress=progress, checkpoint=checkpoint)
-        indices = surface.unflatten(np.arange(len(start)))
-        for path in problem.priors:  # However far these went, their priors hold them.
-            start[indices[path]] = trained.params[indices[path]]
-    else:
-        trained = lbfgs.minimise(surface, start, steps, progress=progress, checkpoint=checkpoint)
+    job: Job,
+    plan: Plan,
+    rows: Rows,
+    devices: Devices,
+    steps: int = lbfgs.DEFAULT_STEPS,
+    *,
+    progress: bool = False,
+    checkpoint: Checkpoint | None = None,
+) -> Optimum:
+    """Follow a plan by L-BFGS on cleaned rows."""
+    coordinates, surface = surface_of(job, plan, rows, devices)
+    start = surface.flatten(coordinates.raw(plan.start))
+    freedom: dict[str, float] = {}
+    if surface(start)[0] == math.inf:
+        reach.refuse_start(job, plan, coordinates)
+    priors = {path: x for path, x in priors_of(job.model).items() if path in plan.free}
+    groups = {path: x.groups for path, x in priors.items() if x.groups is not None}
+    with computing_in(surface.dtype):
+        if any((labels >= 0).any() for labels in groups.values()):
+            smoother = Smoother(surface, groups, start, steps, progress, checkpoint)
+            trained, chosen, freedom = smoother.run(coordinates.scaling)
+            plan = replace(plan, priors=chosen)
+        else:
+            groups = {}
+            tolerance = max(np.finfo(job.model_dtype).eps, 1e-11)
+            trained = lbfgs.minimise(
+                surface,
+                start,
+                steps,
+                tolerance=float(tolerance),
+                progress=progress,
+                checkpoint=checkpoint,
+            )
 
-    complaints = []
+    def values_at(point: np.ndarray) -> Values:
+        return coordinates.values(surface.unflatten(point.astype(surface.dtype)))
+
+    end, warnings = trained.params, []
     cut_short = not trained.converged and len(trained.losses) == steps < lbfgs.DEFAULT_STEPS
-    ended = not (cut_short or trained.interrupted)
-    if ended and (words := runaway_parameter(problem.given, surface, start, trained.params)):
-        what = "likelihood has no maximum" if problem.by_likelihood else "loss has no minimum"
-        complaints.append(
-            f"the {what} for this model and data: the fit keeps improving as {words}. The "
-            "parameters mean little. Freeze that one, or use another model."
-        )
-    raw = surface.unflatten(trained.params.astype(surface.dtype))
-    losses = trained.losses + problem.loss_offset(rows)
-    return trained._replace(params=raw, losses=losses), complaints
+    values = values_at(end)
+    if not (cut_short or trained.interrupted):
+        # However far the other parameters went, their priors hold them.
+        specs = {p: spec for p, _, spec in parameters(job.model) if p in {*plan.free} - {*groups}}
+        what = "likelihood has no maximum" if job.task.by_likelihood else "loss has no minimum"
+        if found := runaway(specs, surface, start, end):
+            ahead = values_at(end + np.sign(found.way) * (np.arange(len(end)) == found.coordinate))
+            warnings.append(
+                f"the {what} for this model and data: the fit keeps improving as "
+                f"{_in_words(job, plan, found, values, ahead)}. The parameters mean little. "
+                "Freeze that one, or use another model."
+            )
+        elif job.task.by_likelihood and not job.support_parameters:
+            warnings += _too_sharp(job, coordinates, surface, end, values)
+    if warnings or job.support_parameters:
+        values = _within_the_floats(job, plan, rows, lambda x: values_at(end + x * (start - end)))
+    offset = devices.total([coordinates.total_log_det(rows), rows.total_weight()])
+    trained = trained._replace(losses=trained.losses + offset[0] / offset[1])
+    return Optimum(plan, trained, values, freedom, warnings)
+
+
+def _in_words(job: Job, plan: Plan, found: Runaway, values: Values, ahead: Values) -> str:
+    """Such as "'df' goes to infinity", under the name that the model's summary has for it."""
+    if found.path in estimates_of(job.model, plan.start | values):
+        spec = next(spec for path, _, spec in parameters(job.model) if path == found.path)
+        return f"{job.paths[found.path]!r} goes to {limit_of(spec.constraint, found.way > 0)}"
+    before, after = (estimates_of(job.model, plan.start | x) for x in (values, ahead))
+    # An intercept moves with every slope, so a slope is the better name.
+    moving = [name for name in before if (before[name].value != after[name].value).any()]
+    if not moving:
+        return f"{job.paths[found.path]!r} runs off"
+    name = max(moving, key=lambda name: before[name].by_feature)
+    change, label = after[name].value - before[name].value, name
+    index = np.unravel_index(np.abs(change).argmax(), change.shape)
+    if before[name].by_feature:
+        features = job.source.labels[1].columns or range(len(change))
+        label = f"{name}[{features[index[0]]}]"
+    return f"{label!r} goes to {limit_of(before[name].constraint, change[index] > 0)}"
+
+
+def _too_sharp(
+    job: Job, coordinates: Coordinates, surface: Surface, end: np.ndarray, values: Values
+) -> list[str]:
+    """A density that has collapsed onto its data is ruined by the last digit of its parameters."""
+    epsilon, rng, lowest = np.finfo(job.model_dtype).eps, np.random.default_rng(0), surface(end)[0]
+    for _ in range(2):
+        moved = {p: x * (1 + epsilon * rng.uniform(-1, 1, x.shape)) for p, x in values.items()}
+        if surface(surface.flatten(coordinates.raw(moved)))[0] > lowest + _MOST_COST_OF_ROUNDING:
+            return [
+                "the likelihood has no maximum that a model can hold in "
+                f"{job.model_dtype}: the density has collapsed onto rows that it can pass through "
+                "exactly. Look for repeated values and exact relations. If the data is only that "
+                "precise, subtract its trend or enable float64 (jax_enable_x64)."
+            ]
+    return []
+
+
+def _within_the_floats(job: Job, plan: Plan, rows: Rows, back: Callable[[float], Values]) -> Values:
+    """Step `back` towards the start until the model, once rounded, scores all its rows finitely.
+
+    A bound that moves ends on the outermost row, and a scale that runs off ends at 0.
+    """
+    for share in (0.0, *np.geomspace(1e-7, 0.1, 7), *(1 - 0.5 ** np.arange(1, 8))):
+        model = with_values(job.model, plan.start | (values := back(share)))
+        if all(
+            job.devices.gather(
+                np.isfinite(
+                    model.log_prob(rows.data, condition=condition_for_batch(model, rows))
+                ).all()
+            )
+        ):
+            return values
+    return back(0.0)

@@ -1,8 +1,8 @@
 """What a maximum-likelihood fit reports: standard errors, and the likelihood's height."""
 
+import functools
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,112 +10,112 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.parameters import values_of
-from distributions.fitting.objective import Encoder, Objective, Raw
-from distributions.fitting.problem import Problem
+from bijectors.parameters import parameters
+from distributions.fitting.job import Job
+from distributions.fitting.objective import Coordinates, computing_in
+from distributions.fitting.plan import Plan, Values
 from distributions.fitting.surface import Surface, chunk_loss
-from distributions.fitting.units import Units
+from distributions.numerics.compiling import quick_jit
 from distributions.stats.rows import Rows
 from distributions.trainable import Estimate, Trainable
 from distributions.training.checkpoint import digest
-from distributions.training.compiling import quick_jit
-from distributions.training.devices import Devices, to_host
+from distributions.training.devices import to_host
 
 # Differences of the gradient need no further program. They are used if two step sizes agree, which
 # they do not at a kink, and if no parameters are so dependent that the errors would be magnified.
 _AGREEMENT = 2e-3
 _LEAST_EIGENVALUE = 2e-3
 _MOST_COPIED = 2**23  # Numbers.
-_NUDGE = 1e-3  # In raw units, for the derivatives of what a model reports.
 
 
-class _Snapshot:
-    """Rows as they were, since the user may change them. Too many to copy are only watched."""
-
-    def __init__(self, rows: Rows, encoder: Encoder, factor: float) -> None:
-        copied = rows.size <= rows.rows_in(_MOST_COPIED)
-        self._rows = jax.tree.map(np.array, rows) if copied else rows
-        self._encoder, self._factor = encoder, factor
-        self._expected = None if copied else self._digest()
-
-    def __call__(self) -> Rows:
-        if self._expected is not None and self._digest() != self._expected:
-            raise ValueError(
-                "The data has changed since the fit, and was too large to copy. Fit again, and "
-                "ask for standard errors or the likelihood before you change it."
-            )
-        return self._encoder(self._rows, self._factor)
-
-    def _digest(self) -> bytes:
-        return digest(x for _, chunk in self._rows.chunks() for x in chunk).tobytes()
+def estimates_of(model: Trainable, values: Values) -> dict[str, Estimate]:
+    """What a model and its parts report, by name, if its parameters have these values."""
+    if (own := model._estimates(values)) is not None:
+        return own
+    found, parts = {}, {part.prefix: part.model for part in model._parts()}
+    for path, _, spec in parameters(model):
+        if (at := next(filter(path.startswith, parts), None)) is None:
+            found[path] = Estimate(values[path], spec.constraint)
+        elif not any(name.startswith(at) for name in found):
+            inner = {p.removeprefix(at): x for p, x in values.items() if p.startswith(at)}
+            found |= {at + name: x for name, x in estimates_of(parts[at], inner).items()}
+    return found
 
 
-@dataclass(frozen=True)
 class Information:
-    """What the curvature at a fit's end is computed from, when it is asked for.
+    """The curvature at a fit's end, which is computed when it is asked for.
+
+    Until then it keeps the rows. It drops them once it has the curvature, which it gets before it
+    is pickled, and at once if there are other processes to wait for.
 
     Attributes:
-        objective: The loss.
-        raw: The free parameters at the end of the fit.
-        rows: Gives the encoded data, whose weights sum to 1.
-        weight: What they summed to before.
-        units: Those of the parameters.
-        devices: Those of the fit.
-        names: For each free parameter, its path in the user's model.
-        model: The fitted model.
-        offset: What the mean loss gains in the data's units.
-        freedom: The effective size of each parameter that has priors.
+        weight: The number of rows, or their total weight.
+        freedom: The effective size of each parameter whose prior was chosen.
         features: The names of the condition's columns, if they have any.
     """
 
-    objective: Objective
-    raw: Raw
-    rows: Callable[[], Rows]
-    weight: float
-    units: Units
-    devices: Devices
-    names: dict[str, str]
-    model: Trainable
-    offset: float
-    freedom: dict[str, float]
-    features: Sequence[Any] | None
-
-    @classmethod
-    def of(
-        cls, problem: Problem, model: Trainable, raw: Raw, names: dict[str, str]
-    ) -> "Information":
-        """The end of a fit."""
-        rows, encoder = problem.source.rows, problem.encoder
-        return cls(
-            problem.objective,
-            to_host(raw),
-            _Snapshot(rows, encoder, 1 / problem.weight),
-            problem.weight,
-            problem.units,
-            encoder.devices,
-            names,
-            model,
-            problem.loss_offset(rows),
-            problem.freedom,
-            problem.source.features,
+    def __init__(
+        self, job: Job, plan: Plan, values: Values, freedom: dict[str, float], dtype: np.dtype
+    ) -> None:
+        self.weight, self.freedom, self.features = job.weight, freedom, job.source.labels[1].columns
+        self._model, self._values, self._names = job.model, plan.start | values, job.paths
+        self._coordinates = Coordinates(job, replace(plan, start=self._values), dtype)
+        self._raw, rows = self._coordinates.raw(self._values), job.source.rows
+        # The user may change the rows. Too many to copy are only watched.
+        copied = rows.size <= rows.rows_in(_MOST_COPIED)
+        self._pending: Any = (
+            jax.tree.map(np.array, rows) if copied else rows,
+            None if copied else _digest(rows),
+            plan.cleaning,
+            job.devices,
         )
+        if job.devices.processes > 1:
+            self._settle()
 
     @property
     def size(self) -> float:
         """How many numbers were fitted. Those with priors count in part."""
-        return sum(self.freedom.get(path, array.size) for path, array in self.raw.items())
+        return sum(self.freedom.get(path, array.size) for path, array in self._raw.items())
 
+    @functools.cached_property
     def log_likelihood(self) -> float:
         """`Σ w log p` in the data's units."""
         with jax.set_mesh(None):
-            surface = self._surface()
-            return -self.weight * (surface.unpenalised(surface.flatten(self.raw)) + self.offset)
+            surface, rows = self._surface()
+            log_det = surface.devices.total(self._coordinates.total_log_det(rows))
+            return float(-self.weight * surface.unpenalised(surface.flatten(self._raw)) - log_det)
 
-    def estimates(self) -> dict[str, Estimate]:
+    @functools.cached_property
+    def _hessian(self) -> np.ndarray:
+        with jax.set_mesh(None):
+            surface = self._surface()[0]
+            hessian = hessian_by_differences(surface, point := surface.flatten(self._raw))
+            return exact_hessian(surface, point) if hessian is None else hessian
+
+    def _settle(self) -> None:
+        _ = self.log_likelihood, self._hessian
+        self._pending = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._settle()
+        return vars(self)
+
+    def _surface(self) -> tuple[Surface, Rows]:
+        rows, expected, cleaning, devices = self._pending
+        if expected is not None and _digest(rows) != expected:
+            raise ValueError(
+                "The data has changed since the fit, and was too large to copy. Fit again, and "
+                "ask for standard errors or the likelihood before you change it."
+            )
+        rows, coordinates = cleaning(rows, 0), self._coordinates
+        encoded = coordinates.encode(rows, 1 / self.weight)
+        return Surface(coordinates.objective, self._raw, encoded, devices, 0), rows
+
+    def estimates(self, values: Values | None = None) -> dict[str, Estimate]:
         """What the model reports, by the names that the user knows."""
-        found = self.model._fit_estimates(values := values_of(self.model))
-        kept = (name for name in found if name in self.names or name not in values)
-        return {self.names.get(name, name): found[name] for name in kept}
+        found = estimates_of(self._model, self._values | (values or {}))
+        kept = (name for name in found if name in self._names or name not in self._values)
+        return {self._names.get(name, name): found[name] for name in kept}
 
     def standard_errors(self) -> dict[str, np.ndarray]:
         """`√diag(J H⁻¹ Jᵀ)`: `H` is the information for the raw parameters, `J` their Jacobian.
@@ -123,17 +123,11 @@ class Information:
         At a maximum this is the inverse information for the natural parameters, and it also holds
         where those are tied together, as on a simplex.
         """
-        with jax.set_mesh(None):
-            surface = self._surface()
-            point = surface.flatten(self.raw)
-            hessian = hessian_by_differences(surface, point)
-            hessian = exact_hessian(surface, point) if hessian is None else hessian
-            jacobians = self._jacobians(surface, point)
-
-        sizes, eigenvalues, vectors = _scaled_eigen(self.weight * hessian)
-        determined = eigenvalues > 100 * np.finfo(surface.dtype).eps
+        self._settle()
+        sizes, eigenvalues, vectors = _scaled_eigen(self.weight * self._hessian)
+        determined = eigenvalues > max(100 * np.finfo(self._coordinates.dtype).eps, 1e-11)
         errors = {}
-        for name, jacobian in jacobians.items():
+        for name, jacobian in self._jacobians().items():
             loads = (jacobian / sizes) @ vectors
             variance = (loads[..., determined] ** 2 / eigenvalues[determined]).sum(-1)
             loose = (loads[..., ~determined] ** 2).sum(-1) > 1e-4 * (loads**2).sum(-1)
@@ -147,33 +141,23 @@ class Information:
             )
         return errors
 
-    def _surface(self) -> Surface:
-        return Surface(self.objective, self.raw, self.rows(), self.devices, np.zeros(2, np.uint32))
-
-    def _jacobians(self, surface: Surface, point: np.ndarray) -> dict[str, np.ndarray]:
+    def _jacobians(self) -> dict[str, np.ndarray]:
         """The derivatives of each fitted estimate by the raw parameters, along a last axis."""
-        raw, columns = surface.unflatten(point.astype(surface.dtype)), []
-        for direction in np.eye(len(point), dtype=surface.dtype):
-            change = _tangent(self.objective.build, raw, surface.unflatten(direction))
-            columns.append(self._changes(values_of(change)))
+        columns = []
+        for path in sorted(self._raw):
+            for index in np.ndindex((array := self._raw[path]).shape):
+                step = np.zeros_like(array)
+                step[index] = np.finfo(array.dtype).eps ** (1 / 3) * max(abs(array[index]), 1)
+                ends = ({path: np.asarray(x)} for x in (array + step, array - step))
+                ahead, behind = (self.estimates(self._coordinates.values(x)) for x in ends)
+                width = 2 * float(step[index])
+                columns.append({k: (ahead[k].value - behind[k].value) / width for k in ahead})
         stacked = {name: np.stack([column[name] for column in columns], -1) for name in columns[0]}
-        return {name: x for name, x in stacked.items() if x.any() or name in self.names.values()}
+        return {name: x for name, x in stacked.items() if x.any() or name in self._names.values()}
 
-    def _changes(self, standard: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """How the estimates change, to first order, with these changes of the parameters."""
-        values = values_of(self.model)
-        changes = {path: standard[path] * self.units.factor(path) for path in self.names}
-        ahead, behind = (
-            self.model._fit_estimates(values | {p: values[p] + h * x for p, x in changes.items()})
-            for h in (_NUDGE, -_NUDGE)
-        )
-        found = {}
-        for name in ahead:
-            if name in changes:
-                found[self.names[name]] = changes[name]
-            elif name not in values:
-                found[name] = (ahead[name].value - behind[name].value) / (2 * _NUDGE)
-        return found
+
+def _digest(rows: Rows) -> bytes:
+    return digest(x for _, chunk in rows.chunks() for x in chunk).tobytes()
 
 
 def hessian_by_differences(surface: Surface, point: np.ndarray) -> np.ndarray | None:
@@ -195,7 +179,8 @@ def hessian_by_differences(surface: Surface, point: np.ndarray) -> np.ndarray | 
 def exact_hessian(surface: Surface, point: np.ndarray) -> np.ndarray:
     """The Hessian by automatic differentiation."""
     fixed = point.astype(surface.dtype), surface.like, surface.objective
-    parts = (_hessian(*fixed, *chunk) for chunk in zip(surface.chunks, surface.marks, strict=True))
+    with computing_in(surface.dtype):
+        parts = [_hessian(*fixed, *x) for x in zip(surface.chunks, surface.marks, strict=True)]
     return sum((to_host(part).astype(np.float64) for part in parts), np.zeros(()))
 
 
@@ -213,8 +198,3 @@ def _hessian(point: Array, *rest: Any) -> Array:
     # One column at a time, so that memory stays that of a gradient.
     directions = jnp.eye(len(point), dtype=point.dtype)
     return jax.lax.map(lambda v: jax.jvp(gradient, (point,), (v,))[1], directions)
-
-
-@quick_jit
-def _tangent(build: Any, raw: Raw, direction: Raw) -> Any:
-    return jax.jvp(build, (raw,), (direction,))[1]

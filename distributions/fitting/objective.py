@@ -1,5 +1,7 @@
-"""The weighted loss of a model's raw parameters, and the rows that it is given."""
+"""The weighted loss of a plan's raw parameters, and the way from them back to the data's units."""
 
+import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,20 +11,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.parameters import parameters
-from distributions.fitting.censoring import censored_losses
-from distributions.fitting.units import Units
+from bijectors.constraints.base import Interval, is_real
+from bijectors.parameters import builder, from_raw, parameters, to_raw, with_values
+from distributions.composite.stages import without_stages
+from distributions.fitting.job import Job
+from distributions.fitting.placement import Placement, placements
+from distributions.fitting.plan import Plan, Values, in_float64
+from distributions.fitting.tasks import UserLoss
+from distributions.numerics.compiling import quick_jit
+from distributions.numerics.pulling import host_float64, pulled_back
 from distributions.stats.rows import Rows
+from distributions.task import Task
 from distributions.trainable import Trainable
-from distributions.training.devices import Devices
+from distributions.training.devices import to_host
 
-Raw = dict[str, Array]
-RowLoss = Callable[[Any, Array, Array | None, Array], Array]
-
-
-def own_loss(model: Trainable, data: Array, condition: Array | None, key: Array) -> Array:
-    """The loss that the model asks for, which is usually minus its log-density."""
-    return model._fit_loss(data, condition, key)
+Raw = dict[str, Any]
 
 
 @jax.tree_util.register_dataclass
@@ -34,69 +37,162 @@ class Objective:
         build: Takes raw parameters to a model whose parameters are in standard units.
         unfolded: If the rows are in the data's units, the factor and the shift that take each
             parameter back to those.
-        penalty_weight: One over the number of observations, as the loss is their mean.
-        loss: `loss(model, data, condition, key)`, with one value for each weight.
-        priors: For some raw parameters, the means and the precisions of normal priors.
-        intervals: Whether censored rows may have two finite bounds.
+        priors: As in the plan.
+        prior_weight: One over the number of observations, as the loss is their mean.
+        task: Has the loss of each row.
     """
 
     build: Callable[[Raw], Trainable]
     unfolded: dict[str, tuple[np.ndarray, np.ndarray]]
-    penalty_weight: np.ndarray
-    loss: RowLoss = field(metadata={"static": True})
-    priors: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-    intervals: bool = field(default=False, metadata={"static": True})
+    priors: dict[str, tuple[np.ndarray, np.ndarray]]
+    prior_weight: np.ndarray
+    task: Task = field(metadata={"static": True})
 
-    def losses(self, standard: Trainable, rows: Any, key: Array) -> Array:
-        """The loss of each row under a model that `build` made."""
+    def losses(self, raw: Raw, rows: Rows, key: Array) -> Array:
+        """The loss of each row."""
+        standard = self.build(raw)
         leaves = [
             x * self.unfolded[path][0] + self.unfolded[path][1] if path in self.unfolded else x
             for path, x, _ in parameters(standard)
         ]
-        model = jax.tree.unflatten(jax.tree.structure(standard), leaves)
-        if rows.bounds is not None:
-            return censored_losses(model, rows, self.intervals)
-        return self.loss(model, rows.data, rows.condition, key)
+        return self.task.loss(jax.tree.unflatten(jax.tree.structure(standard), leaves), rows, key)
 
 
 def weighted_loss(raw: Raw, objective: Objective, rows: Any, key: Array) -> tuple[Array, Array]:
-    """`Σ w loss` with the penalty and without. The weights carry the normalisation."""
-    model = objective.build(raw)
-    losses = objective.losses(model, rows, key)
+    """`Σ w loss` with the priors and without. The weights carry the normalisation."""
+    losses = objective.losses(raw, rows, key)
     loss = jnp.sum(rows.weights * jnp.where(rows.weights != 0, losses, 0))
     squares = sum(jnp.sum(p * (raw[path] - m) ** 2) for path, (m, p) in objective.priors.items())
-    penalty = model._fit_penalty() + squares / 2
-    return loss + (objective.penalty_weight * penalty).astype(loss.dtype), loss
+    return loss + (objective.prior_weight * squares / 2).astype(loss.dtype), loss
 
 
-@dataclass(frozen=True)
-class Encoder:
-    """Turns the user's rows into what `weighted_loss` takes.
+def computing_in(dtype: np.dtype) -> contextlib.AbstractContextManager[None]:
+    """Float64 that the user has not enabled is had on the host."""
+    return host_float64() if dtype > jnp.result_type(float) else contextlib.nullcontext()
+
+
+class Coordinates:
+    """The model and the rows in a plan's standard units, so that no optimiser sees the data's.
+
+    Where it can be, the data is taken back through the model's outer bijectors, centred and scaled
+    on the host in float64, and the rest of the model is trained on that. So 1e9 ± 1 keeps its
+    digits. Otherwise the model sees the data as it is, and only its parameters are standardised.
 
     Attributes:
-        units: Those of the encoded data.
-        dtype: That of all the encoded arrays.
-        devices: Those that will share the rows.
+        objective: The loss.
+        scaling: For each parameter that has units, the factor and the shift from standard ones.
     """
 
-    units: Units
-    dtype: np.dtype
-    devices: Devices
-
-    def __call__(self, rows: Rows, factor: float) -> Rows:
-        """A copy of the rows in the units of training, with their weights times `factor`."""
-        weights = np.ones(rows.size) if rows.weights is None else rows.weights.astype(np.float64)
+    def __init__(self, job: Job, plan: Plan, dtype: np.dtype) -> None:
+        self.dtype, self._plan, self._by_likelihood = dtype, plan, job.task.by_likelihood
+        self._specs = {path: spec for path, _, spec in parameters(job.model)}
+        model = with_values(in_float64(job.model), plan.start)
+        placement = next((x for x in placements(model) if x.cut == plan.cut), Placement(()))
+        self.scaling, outer = placement.scaling(plan.frame), placement.outer(model)
+        fixed = not any(path.startswith(tuple(outer)) for path in plan.free)
+        fixed &= all(step.condition_shape is None for step in outer.values())
+        fixed &= not (outer and job.source.rows.bounds is not None)
+        self._standard_rows = bool(self.scaling) and fixed and not isinstance(job.task, UserLoss)
+        self._outer = placement.split(model)[1] if outer and self._standard_rows else None
+        if self._standard_rows:
+            model = without_stages(model, outer)
+        model = with_values(model, self.to_standard(plan.start))
         with np.errstate(over="ignore"):
-            data, bounds = self.units.standardise(rows.data), rows.bounds
+            model = jax.tree.map(lambda leaf: leaf.astype(dtype), model)
+        self._values = {path: x for path, x, _ in parameters(model)}
+        with computing_in(dtype):
+            self._support = model.support if self._standard_rows else job.model.support
+
+        def whole(path: str, parts: Any) -> Any:
+            return tuple(np.broadcast_to(x, self._values[path].shape).astype(dtype) for x in parts)
+
+        unfolded = {} if self._standard_rows else self.scaling
+        steps = math.prod(job.source.rows.data.shape[:-1])
+        observations = job.devices.total(steps) if job.task.by_step else job.weight
+        self.objective = Objective(
+            builder(model),
+            {path: whole(path, parts) for path, parts in unfolded.items()},
+            jax.tree.map(lambda x: np.asarray(x, dtype), plan.priors),
+            np.asarray(1 / observations, dtype),
+            job.task,
+        )
+
+    def to_standard(self, values: Values) -> Values:
+        """Parameters for the data, as parameters for the standardised data."""
+        scaling = {path: self.scaling.get(path, (1.0, 0.0)) for path in values}
+        return {path: (values[path] - shift) / factor for path, (factor, shift) in scaling.items()}
+
+    def raw(self, values: Values) -> Raw:
+        """The free raw parameters of the model that has these values in the data's units."""
+        standard = self.to_standard({path: values[path] for path in self._plan.free})
+        with np.errstate(over="ignore"):
+            return self._mapped(
+                _to_raw, {p: np.asarray(x, self.dtype) for p, x in standard.items()}
+            )
+
+    def values(self, raw: Raw) -> Values:
+        """The inverse of `raw`, in float64."""
+        found = self._mapped(_from_raw, to_host(raw))
+        scaling = {path: self.scaling.get(path, (1.0, 0.0)) for path in found}
+        return {p: found[p].astype(np.float64) * a + b for p, (a, b) in scaling.items()}
+
+    def _mapped(self, function: Callable[..., Any], arrays: Raw) -> Raw:
+        paths = [path for path in arrays if not is_real(self._specs[path].constraint)]
+        with computing_in(self.dtype):
+            sets = tuple(self._specs[path].constraint for path in paths)
+            signs = [self._values[path] for path in paths]
+            mapped = to_host(function(sets, [arrays[path] for path in paths], signs))
+        return arrays | dict(zip(paths, mapped, strict=True))
+
+    def standardise(self, data: np.ndarray) -> np.ndarray:
+        """Data in the units of training."""
+        if self._outer is not None:
+            data = pulled_back(self._outer, data)[0]
+        return self._plan.frame.pull(data) if self._standard_rows else data
+
+    def encode(self, rows: Rows, factor: float) -> Rows:
+        """A copy of cleaned rows in the units of training, with their weights times `factor`."""
+        with np.errstate(over="ignore"):
+            data, bounds = self.standardise(rows.data), rows.bounds
             if bounds is not None:
-                bounds = np.stack([self.units.standardise(bounds[..., i]) for i in (0, 1)], -1)
-            rows = Rows(data, rows.condition, weights * factor, bounds)
+                bounds = np.stack([self.standardise(bounds[..., i]) for i in (0, 1)], -1)
+            if isinstance(self._support, Interval) and data.dtype > self.dtype:
+                data = self._support.rounded_inside(data, self.dtype)
+            rows = Rows(data, rows.condition, np.multiply(rows.weights, factor), bounds)  # type: ignore[arg-type]
             return jax.tree.map(lambda array: np.array(array, self.dtype), rows)
 
-    def stack(self, rows: Rows, factor: float, count: int, length: int) -> Rows:
-        """The rows as `count` batches, each padded to `length`."""
-        stack = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), self(rows, factor))
-        return padded(stack, length, axis=1)
+    def is_finite(self, raw: Raw, rows: Rows, dtype: np.dtype) -> np.ndarray:
+        """Whether each of these cleaned rows has a loss that is finite in `dtype`."""
+        with computing_in(self.dtype):
+            losses = self.objective.losses(raw, self.encode(rows, 1.0), jax.random.key(0))
+        return (np.abs(np.asarray(losses)) <= np.finfo(dtype).max).reshape(rows.size, -1).all(1)
+
+    def total_log_det(self, rows: Any) -> float:
+        """What the weighted sum of the losses of cleaned rows gains in the data's own units."""
+        if not (self._by_likelihood and self._standard_rows):
+            return 0.0
+        log_scale = np.log(self._plan.frame.scale)
+        if rows.bounds is not None:  # The probability of an interval has no units.
+            gains = (rows.bounds[..., 0] == rows.bounds[..., 1]) * log_scale
+            return float(rows.weights @ gains.reshape(rows.size, -1).sum(1))
+        shape, total = rows.data.shape[rows.weights.ndim :], 0.0
+        if self._outer is not None:
+            shape = self._outer.inverse_event_shape(shape)
+            for _, chunk in rows.chunks():
+                log_det = pulled_back(self._outer, chunk.data)[1]
+                log_det = log_det.sum(tuple(range(rows.weights.ndim, log_det.ndim)))
+                total -= np.sum(log_det * chunk.weights)
+        return float(total + rows.total_weight() * np.broadcast_to(log_scale, shape).sum())
+
+
+def _each(convert: Callable[..., Array]) -> Callable[..., Any]:
+    def apply(sets: Any, arrays: Any, signs: Any) -> list[Array]:
+        return [convert(*each) for each in zip(arrays, sets, signs, strict=True)]
+
+    return quick_jit(apply, static_argnums=0)
+
+
+_to_raw, _from_raw = _each(lambda x, constraint, _: to_raw(x, constraint)), _each(from_raw)
 
 
 def in_batches(rows: Rows, count: int, length: int) -> Rows:

@@ -1,7 +1,6 @@
 """What a fit returns."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -27,6 +26,7 @@ class FitResult(Verdict, Generic[Model]):
         warnings: The text of each warning that the fit gave. `converged` is true without any.
         validation_steps: How many steps had been taken at each of `validation_losses`.
         skipped_steps: How many steps were not taken because they were not finite.
+        outliers: The rows that a flexible model left out, as far beyond the tail of all the others.
     """
 
     model: Model
@@ -35,7 +35,7 @@ class FitResult(Verdict, Generic[Model]):
     warnings: tuple[str, ...]
     validation_steps: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     skipped_steps: int = 0
-    _standard_errors: Callable[[], dict[str, np.ndarray]] | None = None
+    outliers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     _information: Information | None = None
 
     @property
@@ -44,7 +44,7 @@ class FitResult(Verdict, Generic[Model]):
 
         Like `aic`, `bic` and `summary`, it is there for the fits that have `standard_errors`.
         """
-        return self._known("log_likelihood").log_likelihood()
+        return self._known("log_likelihood").log_likelihood
 
     @property
     def aic(self) -> float:
@@ -83,20 +83,17 @@ class FitResult(Verdict, Generic[Model]):
         """Standard errors of the natural parameters, from the observed information.
 
         Weights count as numbers of observations. A parameter that the information does not
-        determine gets NaN, with a warning. In a fit across processes, every process must call
-        this method.
+        determine gets NaN, with a warning.
 
         Returns:
             For each parameter that was fitted, its field path and an array of its shape. For a
             `Conditional`, the names are those of its `coefficients`.
 
         Raises:
-            ValueError: If the model is neural, its data was streamed, or its loss is not the
-                likelihood.
+            ValueError: If the model is neural, its data is too large for memory, or its loss is
+                not the likelihood.
         """
-        if self._standard_errors is None:
-            raise _no_maximum("standard_errors")
-        return self._standard_errors()
+        return self._known("standard_errors").standard_errors()
 
     def _known(self, name: str) -> Information:
         if self._information is None:
@@ -105,9 +102,10 @@ class FitResult(Verdict, Generic[Model]):
 
     def __repr__(self) -> str:
         last = f"{self.losses[-1]:.6g}" if len(self.losses) else None
+        outliers = f", outliers={self.outliers.tolist()}" if len(self.outliers) else ""
         return (
             f"FitResult(model={self.model!r}, converged={self.converged}, "
-            f"steps={len(self.losses)}, loss={last})"
+            f"steps={len(self.losses)}, loss={last}{outliers})"
         )
 
 

@@ -36,10 +36,10 @@ _STATE = ("stage", "point", "precisions", "information", "offsets", "losses")
 
 
 class Smoothed(NamedTuple):
-    """The end of a fit, the objective with the chosen priors, and each curve's freedom."""
+    """The end of a fit, the means and precisions of the chosen priors, and each curve's freedom."""
 
     trained: Trained
-    objective: Objective
+    priors: dict[str, tuple[np.ndarray, np.ndarray]]
     freedom: dict[str, float]
 
 
@@ -69,7 +69,7 @@ class Smoother:
 
     Args:
         surface: The loss, whose objective is given the priors as they are chosen.
-        priors: As from `Trainable._fit_priors`.
+        priors: The `groups` of each parameter's `Prior`.
         start: Where the search begins.
         steps: The most steps of L-BFGS in all.
         progress: Whether to show a progress bar.
@@ -82,14 +82,13 @@ class Smoother:
         priors: Mapping[str, np.ndarray],
         start: np.ndarray,
         steps: int,
-        *,
-        progress: bool = False,
-        checkpoint: Checkpoint | None = None,
+        progress: bool,
+        checkpoint: Checkpoint | None,
     ) -> None:
         self._steps, self._checkpoint, self._stage = steps, checkpoint, -1
         self._bar = progress_bar("fit", steps, 0, progress and surface.devices.rank == 0, delay=5.0)
         self._surface, self._point = surface, start
-        self._rows = 1 / float(to_host(surface.objective.penalty_weight))
+        self._rows = 1 / surface.share_of_a_row
         self._indices, self._paths = surface.unflatten(np.arange(len(start))), list(priors)
         self._labels, self._weak = np.full(len(start), -1), np.zeros(len(start), bool)
         for path, labels in priors.items():
@@ -105,7 +104,7 @@ class Smoother:
         self._losses: list[float] = []
 
     def run(self, first: Collection[str]) -> Smoothed:
-        """Fit the paths in `first`, lest a shape stand in for a trend, and then all of them."""
+        """Fit location and scale, which are `first`, before all, so that skew absorbs no trend."""
         everything, early = np.ones(len(self._point), bool), np.zeros(len(self._point), bool)
         for path in {*first}.intersection(self._indices):
             early[self._indices[path]] = True
@@ -128,7 +127,7 @@ class Smoother:
         freedom = {path: float(shares[i].sum()) for path, i in curves if self._shrunk[i].any()}
         history = np.array(self._losses), np.zeros(0), np.zeros(0, int)
         trained = Trained(self._point, *history, self._stage == _CONVERGED, 0, interrupted)
-        return Smoothed(trained, self._with_priors(), freedom)
+        return Smoothed(trained, to_host(self._with_priors().priors), freedom)
 
     def _settle(self, stage: int, free: np.ndarray, new: np.ndarray, tolerance: float) -> None:
         """Alternate until the degrees of freedom stop changing. The `new` priors start strong."""
@@ -145,7 +144,7 @@ class Smoother:
             self._measure()
             freedom = self._update(free)
             if len(self._offsets) > 1 or freedom.sum() * _MANY_ROWS > self._rows:
-                self._blur(free & self._shrunk)
+                self._draw_coefficient_offsets(free & self._shrunk)
             settled = (np.abs(freedom - before) < tolerance * (1 + freedom / 2)).all()
             if settled or not self._steps_left:
                 return
@@ -215,7 +214,7 @@ class Smoother:
             self._precisions = np.where(active, np.clip(wanted, low, high), self._precisions)
         return self._by_prior(self._shares(free))
 
-    def _blur(self, varied: np.ndarray) -> None:
+    def _draw_coefficient_offsets(self, varied: np.ndarray) -> None:
         """Draw offsets from the normal approximation, as wide as it is seen to hold."""
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PAIRS, len(varied)))[:, varied]
         offsets = np.concatenate([signs, -signs]) @ self._root(varied).T / np.sqrt(self._rows)

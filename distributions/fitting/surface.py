@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from distributions.fitting.objective import Objective, Raw, in_batches, weighted_loss
+from distributions.fitting.objective import Objective, Raw, computing_in, in_batches, weighted_loss
+from distributions.numerics.compiling import quick_jit
 from distributions.stats.rows import Rows
-from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 
 _VALUES_IN_A_CHUNK = 2**12
@@ -30,14 +30,16 @@ class Surface:
         like: Raw parameters of the right shapes.
         rows: This process's rows.
         devices: Those that share them.
-        seed: Two words for the loss's random key, which is the same at every evaluation.
+        seed: For the loss's random key, which is the same at every evaluation.
     """
 
     def __init__(
-        self, objective: Objective, like: Raw, rows: Rows, devices: Devices, seed: np.ndarray
+        self, objective: Objective, like: Raw, rows: Rows, devices: Devices, seed: int
     ) -> None:
         self.devices, self.dtype = devices, rows.data.dtype
-        self.like, self.objective = devices.replicate((like, objective))
+        self.share_of_a_row = float(objective.prior_weight)
+        with computing_in(self.dtype):
+            self.like, self.objective = devices.replicate((like, objective))
         size = int(max(devices.gather(rows.size)))
         length = 2 ** int(math.log2(max(rows.rows_in(_VALUES_IN_A_CHUNK), min(size, 64))))
         if objective.priors:  # Choosing these takes so many evaluations that padding would show.
@@ -48,9 +50,10 @@ class Surface:
         count = math.ceil(size / length)
         stack = in_batches(rows, count, length)
         self._weights: Any = stack.weights
-        self.chunks = [devices.split(stack.take(i)) for i in range(count)]
+        with computing_in(self.dtype):
+            self.chunks = [devices.split(stack.take(i)) for i in range(count)]
         # For each chunk, the words of its key and whether it is the one that adds the penalty.
-        self.marks = [np.append(seed + np.uint32(i), np.uint32(i == 0)) for i in range(count)]
+        self.marks = [np.array([seed, i, i == 0], np.uint32) for i in range(count)]
 
     def flatten(self, raw: Raw) -> np.ndarray:
         """The vector for `raw`."""
@@ -86,8 +89,8 @@ class Surface:
         for _ in range(_PROBES):
             signed = np.where(rng.random(roots.shape) < 0.5, -roots, roots)
             pairs = zip(self.chunks, signed, strict=True)
-            chunks = [chunk._replace(weights=self.devices.split(w)) for chunk, w in pairs]
-            with np.errstate(over="ignore"):
+            with np.errstate(over="ignore"), computing_in(self.dtype):
+                chunks = [chunk._replace(weights=self.devices.split(w)) for chunk, w in pairs]
                 squares += self._total(point, chunks, marks)[1] ** 2 / _PROBES
         usable = np.isfinite(squares) & (squares > 0)
         return np.where(usable, squares, 1.0) ** -0.5
@@ -95,11 +98,12 @@ class Surface:
     def information(self, point: np.ndarray) -> np.ndarray:
         """The weighted mean of the outer products of the rows' gradients."""
         fixed = point.astype(self.dtype), self.like, self.objective
-        parts = [_squares(*fixed, *chunk) for chunk in zip(self.chunks, self.marks, strict=True)]
+        with computing_in(self.dtype):
+            parts = [_squares(*fixed, *x) for x in zip(self.chunks, self.marks, strict=True)]
         return np.nan_to_num(np.array(to_host(parts), np.float64).sum(0), posinf=0, neginf=0)
 
     def _total(self, point: np.ndarray, chunks: Any, marks: Any) -> tuple[float, np.ndarray]:
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"), computing_in(self.dtype):
             fixed = point.astype(self.dtype), self.like, self.objective
             results = [_evaluate(*fixed, *chunk) for chunk in zip(chunks, marks, strict=True)]
             total = np.array(to_host(results), np.float64).sum(0)

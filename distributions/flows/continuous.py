@@ -13,12 +13,13 @@ from bijectors.arrays import Shape
 from bijectors.constraints import Constraint
 from bijectors.core.arguments import check_key
 from bijectors.networks.velocity import angle_left, pace
+from bijectors.parameters import free_paths
 from distributions.composite.transformed import Transformed
 from distributions.families import StandardNormal
 from distributions.flows.parts import Conditioning, linear_ending, onto_support
+from distributions.schedule import Adam, Schedule
 from distributions.stats.rows import Rows
-from distributions.training import defaults
-from distributions.training.loop import Settings
+from distributions.task import Task
 
 _ROWS_CHECKED = 64
 _MOST_SOLVER_ERROR = 0.05  # In nats.
@@ -97,36 +98,47 @@ class ContinuousFlow(Transformed):
                 "starts with an ODE. Build any other model as a Transformed."
             )
 
-    @property
-    def _fit_by_likelihood(self) -> bool:
-        return False
+    def _task(self) -> Task:
+        return FlowMatching()
 
-    def _fit_settings(self, shape: Shape) -> Settings:
-        return defaults.for_flow_matching(shape)
 
-    def _fit_loss(self, data: Array, condition: Array | None, key: Array) -> Array:
+class FlowMatching(Task):
+    """Regression of the velocity, which never solves the equation."""
+
+    by_likelihood = False
+
+    def held(self, model: ContinuousFlow) -> list[str]:
+        """The maps after the `ODE`: squeezing the data would lower the loss."""
+        return [path for path in free_paths(model) if not path.startswith("bijector.bijectors.0.")]
+
+    def schedule(self, shape: Shape) -> Schedule:
+        """Long training, as the loss is mostly noise and a small fall in it is a large gain."""
+        return Schedule(Adam(3e-3), 100_000, 100, patience=20, cuts=2, average=0.998)
+
+    def loss(self, model: ContinuousFlow, rows: Rows, key: Array) -> Array:
         """The squared error of the velocity, at a random point of an arc from noise to each row.
 
         Along an arc, unlike a chord, standard normal data stays so, and a fresh flow is its fit.
         """
-        first, *rest = self._steps
-        for step in rest[::-1]:  # Squeezing the data would lower this loss, so these stay put.
-            given = None if step.condition_shape is None else condition
-            data = jax.lax.stop_gradient(step).inverse(data, condition=given)
+        first, *rest = model._steps
+        data: Any = rows.data
+        condition: Any = rows.condition
+        for step in rest[::-1]:
+            data = step.inverse(data, condition=None if step.condition_shape is None else condition)
         if isinstance(first, EmbedCondition):
             condition = first.embed(condition)
         draws = jax.random.normal(key, (len(data), data.shape[-1] + 1), data.dtype)
         noise, t = draws[:, 1:], jax.scipy.special.ndtr(draws[:, :1])
         cos, sin = jnp.cos(angle_left(t)), jnp.sin(angle_left(t))
         given = None if first.condition_shape is None else condition
-        velocity = self.ode.velocity(t[:, 0], cos * data + sin * noise, condition=given)
+        velocity = model.ode.velocity(t[:, 0], cos * data + sin * noise, condition=given)
         return jnp.square(velocity / pace(t) - (sin * data - cos * noise)).mean(-1)
 
-    def _fit_complaints(self, validation: Rows) -> list[str]:
-        rows, steps = validation.take(np.arange(_ROWS_CHECKED) % validation.size), self.ode.steps
+    def check(self, model: ContinuousFlow, validation: Rows) -> list[str]:
+        rows, steps = validation.take(np.arange(_ROWS_CHECKED) % validation.size), model.ode.steps
         coarse, fine = (
             np.asarray(flow.log_prob(rows.data, condition=rows.condition))
-            for flow in (self, self.with_steps(2 * steps))
+            for flow in (model, model.with_steps(2 * steps))
         )
         if (error := np.abs(coarse - fine).mean()) <= _MOST_SOLVER_ERROR:
             return []

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri, ndtri_exp
 
+from distributions.columns import as_array, names_of
 from distributions.data.arrays import column_names, read_array
 from distributions.data.cells import Name
 from distributions.data.wording import listing
@@ -40,8 +41,8 @@ class _Observed(NamedTuple):
             )
         if condition is None:
             raise ValueError(f"{owner} needs condition=, with one for each row.")
-        if (known := getattr(model, "columns", None)) and column_names(condition):
-            rows = np.asarray(model._read_condition(condition))
+        if (known := names_of(model, "condition_columns")) and column_names(condition):
+            rows = np.asarray(as_array(model, "condition_columns", condition, shape or ()), float)
             condition = dict(zip(known, rows.T, strict=True))
         values, rows = read_array(data, "data"), read_array(condition, "condition")
         rows = rows[:, None] if rows.ndim == 1 else rows

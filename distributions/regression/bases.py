@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import compute_dtype
 from bijectors.core import Module, Param, param, require
-from bijectors.core.module import replace_unchecked
+from bijectors.core.module import replace_unchecked, unchecked
 from bijectors.networks import MLP
 from bijectors.networks.layers import tempered
 from bijectors.neural.conditions import ConditionUnits
@@ -44,7 +43,8 @@ class LinearBasis(Module):
                 f"fit: column {names[int(column)]!r} of the condition is {what}, so a linear term "
                 "cannot tell its effect. Leave it out: Conditional has intercepts of its own."
             )
-        return cls(columns[0] + shares @ steps, np.linalg.inv(triangle) / spread[:, None])
+        whitening = np.linalg.inv(triangle) / spread[:, None]
+        return unchecked(cls, {"center": columns[0] + shares @ steps, "whitening": whitening})
 
     def __call__(self, condition: Array) -> Array:
         return jnp.matmul(condition - self.center, self.whitening, precision="highest")
@@ -92,7 +92,7 @@ class Bases(Module):
     @classmethod
     def standard(cls, key: Array, kinds: set[str], features: int, size: int) -> "Bases":
         """Bases for conditions between -3 and 3, with `size` splines of each feature."""
-        units, ends = ConditionUnits(np.zeros(features), np.ones(features)), np.full(features, 3.0)
+        units, ends = ConditionUnits.of_width(features), np.full(features, 3.0)
         linear = spline = network = None
         if "linear" in kinds:
             linear = LinearBasis(np.zeros(features), np.eye(features))
@@ -118,44 +118,25 @@ class Bases(Module):
     def placed(self, kinds: set[str], summary: DataSummary) -> Self:
         """The bases, with those of these kinds laid over the float64 conditions of the data."""
         assert summary.condition is not None
-        columns, weights = (x[summary.weights > 0] for x in (summary.condition, summary.weights))
-        dtype, names = jax.tree.leaves(self)[0].dtype, summary.features or range(columns.shape[1])
-        _check_digits(columns, compute_dtype(dtype), names)
+        counts = summary.weights if summary.condition_weights is None else summary.condition_weights
+        columns, weights = summary.condition[counts > 0], counts[counts > 0]
+        names = summary.features or range(columns.shape[1])
         new: dict[str, Module] = {}
         if "linear" in kinds:
-            new["linear"] = LinearBasis.of(columns, weights, compute_dtype(dtype), names)
-        if kinds - {"linear"}:
-            units = ConditionUnits.of(columns, weights)
-            columns = _in_units(units, columns)
+            new["linear"] = LinearBasis.of(columns, weights, summary.dtype, names)
+        for kind in kinds - {"linear"}:
+            units = getattr(self, kind).units.fitted(summary.condition, counts)
+            columns = units.on_host(summary.condition[counts > 0])
         if self.spline is not None and "spline" in kinds:
             new["spline"] = SplineBasis.of(units, columns, weights, self.spline.lowest.shape[1])
         if self.network is not None and "network" in kinds:
             margin = 0.05 * np.ptp(columns, axis=0)
             ends = {"low": columns.min(0) - margin, "high": columns.max(0) + margin}
-            new["network"] = with_values(self.network, ends).replace(units=units)
-        cast = jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf, dtype)), new)
-        return replace_unchecked(self, **cast)
+            new["network"] = replace_unchecked(with_values(self.network, ends), units=units)
+        return replace_unchecked(self, **new)
 
     def _validate(self) -> None:
         classes = {"linear": LinearBasis, "spline": SplineBasis, "network": NetworkBasis}
         for name, cls in classes.items():
             if getattr(self, name) is not None:
                 require(self, name, getattr(self, name), cls)
-
-
-def _in_units(units: ConditionUnits, columns: np.ndarray) -> np.ndarray:
-    """`units(columns)` on the host, which compiles nothing."""
-    units = jax.device_get(units)
-    if warp := units.warp:
-        columns = np.where(warp.active, np.arcsinh((columns - warp.origin) / warp.width), columns)
-    return (columns - units.center) / units.scale
-
-
-def _check_digits(columns: np.ndarray, dtype: np.dtype, names: Sequence[Any]) -> None:
-    with np.errstate(over="ignore"):
-        lost = np.abs(columns.astype(dtype) - columns).max(0)
-    for column in np.flatnonzero((lost > 0.01 * columns.std(0)) & (np.ptp(columns, axis=0) > 0)):
-        raise ValueError(
-            f"fit: column {names[int(column)]!r} of the condition is so far from zero that {dtype} "
-            "rounds it by over 1% of its spread. Subtract its mean, or enable float64."
-        )

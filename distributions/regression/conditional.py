@@ -20,10 +20,9 @@ from bijectors.core.conditions import checked_condition
 from bijectors.core.fields import ParamSpec
 from bijectors.core.module import replace_unchecked
 from bijectors.parameters import parameters, values_of, with_values
-from distributions.composite.stages import final_location_scales, with_start_of
+from distributions.composite.stages import final_location_scales
 from distributions.distribution import Distribution
 from distributions.regression.bases import Bases
-from distributions.regression.columns import as_features, storable
 from distributions.regression.terms import (
     Term,
     estimates_of,
@@ -35,7 +34,7 @@ from distributions.regression.terms import (
     with_leaves,
 )
 from distributions.stats.summary import DataSummary
-from distributions.trainable import Estimate, LocationScale
+from distributions.trainable import Estimate, LocationScale, Names, Prior, with_start_of
 
 
 class Conditional(Distribution):
@@ -64,8 +63,6 @@ class Conditional(Distribution):
 
     Attributes:
         template: The parameters where `f` is 0, which for lines and curves is their average.
-        columns: If it was fitted to a table of conditions, their names. Another table, or a dict,
-            is then read by these names, in any order and among any others.
 
     Examples:
         >>> from distributions import Normal, fit
@@ -79,7 +76,6 @@ class Conditional(Distribution):
     terms: dict[str, Term]
     bases: Bases
     condition_features: int = static()
-    columns: tuple[str, ...] | None = static()
 
     def __init__(
         self,
@@ -91,7 +87,7 @@ class Conditional(Distribution):
         knots: int | None = None,
     ) -> None:
         check_key("Conditional", key)
-        self.template, self.condition_features, self.columns = template, condition_features, None
+        self.template, self.condition_features = template, condition_features
         self._check_template()
         if knots is None:
             knots = 1 + min(max(80 // condition_features, 4), 20)
@@ -107,7 +103,7 @@ class Conditional(Distribution):
 
     def at(self, condition: Any) -> Any:
         """The template with the parameters that it has at each condition, as a batch."""
-        return _at(self, self._read_condition(condition))
+        return _at(*self._read_condition(condition))
 
     def coefficients(self) -> dict[str, np.ndarray]:
         """The parameters in float64, under the names that `FitResult.standard_errors` uses.
@@ -117,8 +113,13 @@ class Conditional(Distribution):
         and the names are such as `"loc.intercept"` and `"loc.slope"`. Any other has only an
         intercept: for a spline, the mean of `link(θ)` over the data.
         """
-        found = self._fit_estimates(values_of(self))
+        found = self._estimates(values_of(self))
         return {name: np.asarray(estimate.value) for name, estimate in found.items()}
+
+    @property
+    def columns(self) -> Names | None:
+        """If it was fitted to a table of conditions, their names, by which it reads another."""
+        return self.condition_columns
 
     @property
     def batch_shape(self) -> Shape:
@@ -159,11 +160,6 @@ class Conditional(Distribution):
     def _specs(self) -> dict[str, ParamSpec]:
         return {path: spec for path, _, spec in parameters(self.template)}
 
-    def _read_condition(self, condition: Any) -> Any:
-        if condition is None:
-            return None
-        return as_features(condition, self.columns, self.condition_features)
-
     def _check_template(self) -> None:
         require(self, "template", self.template, Distribution)
         check_size("Conditional", "condition_features", self.condition_features)
@@ -174,11 +170,6 @@ class Conditional(Distribution):
         self._check_template()
         require(self, "bases", self.bases, Bases)
         require(self, "terms", self.terms, dict)
-        if (
-            self.columns is not None
-            and len(storable(self.columns) or ()) != self.condition_features
-        ):
-            raise ValueError("Conditional: columns must be None, or a name for each feature.")
         shapes = self.bases.shapes()
         for path, term in self.terms.items():
             require(self, f"terms[{path!r}]", term, Term)
@@ -241,22 +232,8 @@ class Conditional(Distribution):
 
     # Fitting
 
-    def _fit_prepared(self, summary: DataSummary) -> Self:
-        """New bases and weights of 0, but for what a network has learned or the user has frozen."""
-        terms = {f"terms.{path}.weights": term for path, term in self.terms.items()}
-        kinds = {*self.bases.shapes()} - {
-            term.kind
-            for path, term in terms.items()
-            if (term.kind == "network" or path in summary.frozen) and np.asarray(term.weights).any()
-        }
-        columns = storable(summary.features)
-        if kinds != {*self.bases.shapes()} and self.columns:
-            if columns not in (None, self.columns):
-                raise ValueError(f"fit: this model has learned from {self.columns}, got {columns}.")
-            columns = self.columns
-        bases = self.bases.placed(kinds, summary) if kinds else self.bases
-        model = with_values(self, {path: 0.0 for path, term in terms.items() if term.kind in kinds})
-        return replace_unchecked(model, bases=bases, columns=columns)
+    def _readouts(self) -> list[str]:
+        return [f"terms.{path}.weights" for path in self.terms]
 
     def _location_scales(self) -> list[LocationScale]:
         """The template's, and the weights of a location's term, which change as a scale does."""
@@ -271,40 +248,37 @@ class Conditional(Distribution):
                 pairs.append(LocationScale(pairs[-1].location, f"terms.{pair.location}.weights"))
         return pairs
 
-    def _fit_start(self, summary: DataSummary) -> Self:
-        """The template's own start, from what least squares leaves if the location is linear."""
+    def _start(self, summary: DataSummary) -> Self:
+        """New bases for terms that are 0, and the template's start on a line's residuals."""
+        learned = {term.kind for term in self.terms.values() if np.asarray(term.weights).any()}
         model, pairs = self, final_location_scales(self.template)
+        if kinds := {*self.bases.shapes()} - learned:
+            model = replace_unchecked(self, bases=self.bases.placed(kinds, summary))
         location = pairs[0].location if len(pairs) == 1 and is_real(self.template.support) else None
         path, term = f"terms.{location}.weights", self.terms.get(location or "")
         linear = term and term.kind == "linear" and term.weights.shape[1:] == summary.data.shape[1:]
-        if linear and self.bases.linear and summary.rule == "mean" and path not in summary.frozen:
-            weights, residuals = self.bases.linear.least_squares(summary)
-            model, summary = with_values(self, {path: weights}), replace(summary, data=residuals)
-        return with_start_of(model, "template.", self.template, replace(summary, condition=None))
+        linear = linear and summary.weights.ndim == 1 and path not in summary.frozen
+        if linear and model.bases.linear and summary.rule == "mean":
+            weights, residuals = model.bases.linear.least_squares(summary)
+            model, summary = with_values(model, {path: weights}), replace(summary, data=residuals)
+        return with_start_of(model, self._parts()[0], replace(summary, condition=None))
 
-    def _support_parameters(self) -> list[str]:
-        moving = self.template._support_parameters()
-        terms = [f"terms.{path}.weights" for path in moving if path in self.terms]
-        return [f"template.{path}" for path in moving] + terms
-
-    def _fit_penalty(self) -> Array | float:
-        return self.template._fit_penalty()
-
-    def _fit_priors(self) -> dict[str, np.ndarray]:
+    def _prior(self) -> dict[str, Prior]:
         """Those of the splines and, with them, of the shapes beside a location and a scale."""
-        priors = {
+        groups = {
             f"terms.{path}.weights": self.bases.spline.prior_labels(term.weights.shape[1:])
             for path, term in self.terms.items()
             if self.bases.spline and term.kind == "spline"
         }
         placing = {path for pair in final_location_scales(self.template) for path in pair[:2]}
-        if priors and placing:
+        if groups and placing:
             for path, value, spec in parameters(self.template):
                 if path not in placing:
-                    priors[f"template.{path}"] = np.full(link_shape(value, spec), -1)
-        return priors
+                    groups[f"template.{path}"] = np.full(link_shape(value, spec), -1)
+        # Beside a network the precisions stay at 1, and early stopping does the rest.
+        return {path: Prior(1.0 * (labels >= 0), labels) for path, labels in groups.items()}
 
-    def _fit_estimates(self, values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
+    def _estimates(self, values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
         found: dict[str, Estimate] = {}
         for path, spec in self._specs.items():
             if spec.trainable:

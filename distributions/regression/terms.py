@@ -16,6 +16,7 @@ from bijectors.core import Module, Param, param, static
 from bijectors.core.fields import ParamSpec
 from bijectors.parameters import free_paths, from_raw, parameters, to_raw
 from distributions.distribution import Distribution
+from distributions.numerics.pulling import host_float64
 from distributions.trainable import Estimate
 
 KINDS = ("constant", "linear", "spline", "network")
@@ -134,5 +135,5 @@ def _link(value: np.ndarray, spec: ParamSpec, shape: Shape) -> np.ndarray:
         return value
     if is_multiplied(spec):
         return np.zeros(shape) if spec.constraint.event_ndims else np.log(np.abs(value))
-    with jax.enable_x64(True):
+    with host_float64():
         return np.asarray(to_raw(jnp.asarray(value), spec.constraint))

@@ -1,5 +1,6 @@
 """A model as JSON and named tensors."""
 
+import json
 import math
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from bijectors.arrays import is_traced
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
-from bijectors.core.module import fields_of
+from bijectors.core.module import set_fields_of
 from distributions.saving.names import NAMES
 from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
 from distributions.table import TableDensity
@@ -38,7 +39,7 @@ class Encoder:
         if isinstance(value, Module):
             # After `jax.device_get`, parameters are NumPy arrays.
             params = {name: jnp.asarray(getattr(value, name)) for name in value._params}
-            fields = self._entries(fields_of(value) | params, path)
+            fields = self._entries(set_fields_of(value) | params, path)
             return self._class(type(value)) | {"fields": fields}
         if isinstance(value, TableDensity):
             return {"table": self._entries(value._state(), path)}
@@ -80,3 +81,11 @@ class Encoder:
         name = f"{len(self.tensors)}:{'.'.join(path)}"
         self.tensors[name] = np.array(array, order="C")
         return name
+
+
+def architecture_of(model: Any) -> str | None:
+    """The JSON of a model, or None if a file could not hold it."""
+    try:
+        return json.dumps(Encoder().encode(model), separators=(",", ":"))
+    except ValueError:
+        return None

@@ -13,11 +13,11 @@ import safetensors.numpy
 from bijectors import Module
 from distributions.saving.decoding import Decoder
 from distributions.saving.encoding import Encoder
-from distributions.saving.migrations import migrated
+from distributions.saving.legacy.architectures import migrated
 from distributions.saving.names import NAMES
 from distributions.saving.schema import FORMAT, MAX_DEPTH, MAX_HEADER_BYTES, VERSION, checksum
 from distributions.table import TableDensity
-from distributions.training.atomic import write_atomically
+from distributions.training.atomic import local_path, write_atomically
 
 # What a class's own checks may raise when a field holds something that makes no sense to it.
 _INCONSISTENT = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, MemoryError)
@@ -70,7 +70,7 @@ def load(path: str | os.PathLike[str], *, classes: Iterable[type] = ()) -> Any:
             raise TypeError(f"load: classes must be subclasses of Module, got {cls!r}.")
         known[cls.__name__] = cls
     try:
-        metadata, tensors = _read(os.path.expanduser(path))
+        metadata, tensors = _read(local_path(path))
         decoder = Decoder(tensors, known)
         ancestors = {
             name: [NAMES[base] for base in cls.__mro__ if base in NAMES]

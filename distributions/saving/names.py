@@ -25,7 +25,7 @@ from bijectors.recurrent import cells
 from bijectors.recurrent.linear_path import LinearPath
 from bijectors.recurrent.normal_scores import NormalScores
 from bijectors.supports import OntoInterval
-from distributions import composite, families, flows, regression, structured
+from distributions import composite, families, flows, regression, series, structured
 from distributions.flows.continuous import ContinuousFlow
 from distributions.flows.periodic import AnglesAndNormals
 from distributions.regression import bases
@@ -71,7 +71,7 @@ _INTERNAL: dict[str, type] = {
 
 CLASSES = _INTERNAL | {
     name: value
-    for package in (bijectors, networks, composite, families, flows, regression, structured)
+    for package in (bijectors, networks, composite, families, flows, regression, series, structured)
     for name in package.__all__
     if inspect.isclass(value := getattr(package, name))
     and issubclass(value, Module)

@@ -1,20 +1,15 @@
 """A bounded part of the data, and the statistics that starts and units are taken from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from bijectors import Bijector
 from bijectors.arrays import Shape
-from distributions.data.pulling import pulled_back
-from distributions.stats.rows import VALUES_AT_ONCE, Rows
-from distributions.training.batches import permuted
-from distributions.training.devices import Devices
 
 Rule = Literal["median", "mean", "keep"]
 
-_MOST_ROWS = 2**16
 _NORMAL_QUARTILE = 0.6745
 
 
@@ -27,54 +22,27 @@ class DataSummary:
         weights: Shape `(n,)`, or that followed by leading axes of a row.
         condition: Shape `(n, ...)`, or None.
         rule: Where a location goes: to the median, to the mean, or nowhere.
-        shrink: Whether correlations are shrunk as far as suits new rows, and not those given.
+        flexible: Whether the start is to suit new rows, and not those given: correlations shrink.
         frozen: The paths, in the model that is being started, of parameters that stay as they are.
         features: The names of the condition's columns, if it has any.
+        condition_weights: The weights of the rows, where `weights` are those of one cluster.
+        dtype: That of the model that is being started, once it is fitted.
     """
 
     data: np.ndarray
     weights: np.ndarray
     condition: np.ndarray | None = None
     rule: Rule = "mean"
-    shrink: bool = False
+    flexible: bool = False
     frozen: frozenset[str] = frozenset()
-    features: list[Any] | None = None
-
-    @classmethod
-    def of(cls, rows: Rows, devices: Devices, *, for_covariance: bool = True) -> "DataSummary":
-        """The same sample in every process, in which each one's rows count by their number."""
-        count = max(rows.rows_in(VALUES_AT_ONCE), 64)
-        if for_covariance and rows.data.ndim == 2:  # It needs many more rows than columns.
-            count = max(count, min(16 * rows.data.shape[1], rows.rows_in(32 * VALUES_AT_ONCE)))
-        count = min(rows.size, _MOST_ROWS, count)
-        chosen = np.arange(count)
-        part = rows.take(chosen if count == rows.size else np.sort(permuted(chosen, rows.size, 0)))
-        weights = np.ones(count) if part.weights is None else part.weights.astype(np.float64)
-
-        def shared(array: np.ndarray) -> np.ndarray:
-            return np.concatenate(devices.gather(array.astype(np.float64)))
-
-        weights = shared(weights * rows.size / count)
-        return cls(
-            shared(part.data),
-            weights if weights.any() else np.ones_like(weights),
-            None if part.condition is None else shared(part.condition),
-        )
-
-    @classmethod
-    def of_last(cls, rows: Rows, devices: Devices) -> "DataSummary":
-        """The last rows, with none left out between them."""
-        count = min(max(rows.rows_in(VALUES_AT_ONCE), 64), _MOST_ROWS)
-        return cls.of(rows.take(slice(-count, None)), devices)
+    features: Sequence[Any] | None = None
+    condition_weights: np.ndarray | None = None
+    dtype: np.dtype = np.dtype(np.float32)
 
     def within(self, prefix: str) -> "DataSummary":
         """The summary for the member of the model whose paths start with `prefix`."""
         inside = (path.removeprefix(prefix) for path in self.frozen if path.startswith(prefix))
         return replace(self, frozen=frozenset(inside))
-
-    def pulled_back(self, bijector: Bijector) -> "DataSummary":
-        """The summary of what `bijector` maps to this data."""
-        return replace(self, data=pulled_back(bijector, self.data, self.condition)[0])
 
     def location(self, current: np.ndarray) -> np.ndarray:
         """The data's location, pooled to the shape of a parameter that is now `current`."""
@@ -100,7 +68,7 @@ class DataSummary:
         moments = _pooled(moments[None], shape).mean(0)
         if not np.isfinite(moments).all():
             return np.full(shape, np.nan)
-        if self.shrink and z.ndim == 2 and 8 <= shape[-1] > len(z) / 100 and len(z) >= 10:
+        if self.flexible and z.ndim == 2 and 8 <= shape[-1] > len(z) / 100 and len(z) >= 10:
             share = _shrinkage(root)
             moments = (1 - share) * moments + share * moments * np.eye(shape[-1])
         # The ridge keeps the factor invertible when one column is a multiple of another.

@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from jax import Array
 
 from bijectors.arrays import Numbers
 from bijectors.constraints.base import is_real
-from bijectors.core import require
+from bijectors.core import Module, require
 from bijectors.core.module import unchecked
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.structured.layout import Constrain, Layout
-from distributions.trainable import Adapter
 
 
-class Structured(Adapter):
+class Structured(Module):
     """`layout.constrain(x)` for `x` from `distribution`: it samples and scores dicts.
 
     Densities are those of the constrained values, so they include the constraints' log-dets. It
@@ -39,6 +38,8 @@ class Structured(Adapter):
 
     distribution: Distribution
     layout: Layout
+
+    _passes_condition = True
 
     def sample(
         self,
@@ -85,10 +86,8 @@ class Structured(Adapter):
                 f"event shape is {event}." + (" Wrap it in Independent." if batched else "")
             )
 
-    def _fit_distribution(self) -> Transformed:
-        return self._joined
-
-    def _fit_data(self, data: Any) -> np.ndarray:
+    def _rows(self, data: Any) -> np.ndarray:
+        """A dict of data, checked, as the rows of `_joined`."""
         joined = self.layout._joined(data, np)
         layout, rows = self.layout, joined.ndim > 1 and joined.size
         sizes = [math.prod(shape) for shape in layout.shapes]
@@ -107,6 +106,3 @@ class Structured(Adapter):
                     f"{values[valid.argmin()]} at row {valid.argmin()}. Drop such rows."
                 )
         return joined
-
-    def _fit_result(self, fitted: Transformed) -> Self:
-        return self.replace(distribution=fitted.base)

@@ -1,21 +1,22 @@
 """The state of a fit in one safetensors file, from which the same call resumes."""
 
 import hashlib
+import json
 import os
 import re
+import tempfile
 import time
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
 import numpy as np
 import safetensors.numpy
 
-from distributions.training.atomic import write_atomically
+from distributions.training.atomic import local_path, write_atomically
 from distributions.training.devices import Devices, to_host
 
-VERSION = 2
+VERSION = 3
 _SECONDS_BETWEEN_WRITES = 2.0
 
 
@@ -39,35 +40,40 @@ class Checkpoint:
         devices: The processes that take part.
 
     Attributes:
-        version: The file's format, which a resumed fit keeps, or the newest if there is no file.
+        version: The file's format, or the newest if there is no file.
+        tensors: Its arrays by name.
+        record: What it says of its fit, if it has the newest format.
+        warnings: One, if a write has failed.
     """
 
     def __init__(self, path: str | os.PathLike[str], devices: Devices) -> None:
-        self._path, self._devices = Path(path).expanduser(), devices
-        self._identity: dict[str, np.ndarray] = {}
-        self._written = -np.inf
-        self._tensors = self._read()
-        self.version = VERSION if self._tensors is None else int(self._tensors["version"])
+        self._devices, self._written = devices, -np.inf
+        self.tensors = self._read(path)
+        self.version = int(self.tensors.get("version", VERSION))
+        self.record = (
+            json.loads(self.tensors["record"].tobytes()) if "record" in self.tensors else {}
+        )
+        self.warnings: list[str] = []
+        self._kept: dict[str, np.ndarray] = {}
+        self._state: Callable[[Any], Any] = self._state_by_path
+        self._position = section(self.tensors, "position")
 
-    def claim(self, identity: dict[str, np.ndarray]) -> None:
-        """Raise unless the file is of the fit with these digests, keyed by words for an error."""
-        self._identity = identity
-        stored = identity if self._tensors is None else _section(self._tensors, "identity")
-        for name, value in identity.items():
-            if not np.array_equal(stored.get(name, ()), value):
-                raise self._refusal(f"was written with {name}")
+    def keep(self, record: dict[str, Any], tensors: dict[str, np.ndarray]) -> None:
+        """Write these beside every state."""
+        self._kept = tensors | {"record": np.frombuffer(json.dumps(record).encode(), np.uint8)}
+
+    def convert(self, state: Callable[[Any], Any], position: dict[str, np.ndarray]) -> None:
+        """Have `load` give these for a file of an earlier format. `state` is given `like`."""
+        self._state, self._position = state, position
 
     def load(self, like: Any) -> tuple[Any, dict[str, np.ndarray]] | None:
         """The state, shaped as `like`, and the position; None if there is no file yet."""
-        if (tensors := self._tensors) is None:
+        if not self.tensors:
             return None
-        leaves, structure = jax.tree.flatten(like)
-        stored = _section(tensors, "state")
-        shapes = {str(i): _storable(leaf).shape for i, leaf in enumerate(leaves)}
-        if shapes != {name: value.shape for name, value in stored.items()}:
-            raise self._refusal("was written with another optimizer")
-        restored = [self._restored(stored[str(i)], leaf) for i, leaf in enumerate(leaves)]
-        return jax.tree.unflatten(structure, restored), _section(tensors, "position")
+        try:
+            return jax.tree.map(self._restored, self._state(like), like), dict(self._position)
+        except (KeyError, ValueError):
+            raise self.refusal("was written with another optimizer") from None
 
     @property
     def due(self) -> bool:
@@ -75,52 +81,80 @@ class Checkpoint:
         return time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES
 
     def save(self, state: Any, position: dict[str, Any]) -> None:
-        """Replace the file atomically."""
+        """Replace the file atomically. If that fails, the fit goes on and warns at its end."""
         if self._devices.rank != 0:
             return
         tensors = {
-            "version": np.array(self.version),
-            **{f"identity.{name}": value for name, value in self._identity.items()},
-            **{f"position.{name}": np.asarray(value) for name, value in position.items()},
-            **{f"state.{i}": _storable(leaf) for i, leaf in enumerate(jax.tree.leaves(state))},
+            "version": VERSION,
+            **self._kept,
+            **{f"position.{name}": value for name, value in position.items()},
+            **{f"state.{path}": _storable(leaf) for path, leaf in _by_path(state).items()},
         }
+        tensors = {name: np.array(value, order="C") for name, value in tensors.items()}
         tensors["checksum"] = _checksum(tensors)
-        write_atomically(self._path, safetensors.numpy.save(tensors))
+        try:
+            write_atomically(self._path, safetensors.numpy.save(tensors))
+        except OSError as error:
+            self.warnings = [
+                f"the checkpoint '{self._path}' could not be written ({error}), so it may hold an "
+                "earlier state. The fit went on: save its model."
+            ]
         self._written = time.monotonic()
 
-    def _read(self) -> dict[str, np.ndarray] | None:
+    def refusal(self, reason: str) -> ValueError:
+        """The error for a file that cannot be used."""
+        return ValueError(
+            f"fit: the checkpoint '{self._path}' {reason}. It was left as it is. "
+            "Pass another path, or delete the file to start again."
+        )
+
+    def _state_by_path(self, like: Any) -> Any:
+        stored, paths = section(self.tensors, "state"), _by_path(like)
+        if stored.keys() != paths.keys():
+            raise KeyError(stored.keys() ^ paths.keys())
+        return jax.tree.unflatten(jax.tree.structure(like), [stored[path] for path in paths])
+
+    def _read(self, path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
         content, exists = b"", False
         with self._devices.failing_together():
-            if self._devices.rank == 0:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                exists = self._path.exists()
-                content = self._path.read_bytes() if exists else b""
+            self._path = local_path(path)
+            try:
+                if self._devices.rank == 0:
+                    self._path.parent.mkdir(parents=True, exist_ok=True)
+                    tempfile.TemporaryFile(dir=self._path.resolve().parent).close()
+                    exists = self._path.exists()
+                    content = self._path.read_bytes() if exists else b""
+            except OSError as error:
+                raise ValueError(
+                    f"fit: the checkpoint '{path}' cannot be written: {error}."
+                ) from error
         if not self._devices.gather(exists)[0]:
-            return None
+            return {}
         return self._parse(self._devices.gather(np.frombuffer(content, np.uint8))[0].tobytes())
 
     def _parse(self, content: bytes) -> dict[str, np.ndarray]:
         try:
             tensors = safetensors.numpy.load(content)
         except (safetensors.SafetensorError, KeyError) as error:  # KeyError: an exotic dtype
-            raise self._refusal("is damaged, or is not a checkpoint") from error
+            raise self.refusal("is damaged, or is not a checkpoint") from error
         if not np.array_equal(tensors.pop("checksum", ()), _checksum(tensors)):
-            raise self._refusal("is damaged, or is not a checkpoint")
+            raise self.refusal("is damaged, or is not a checkpoint")
         if not any(np.array_equal(tensors.get("version", ()), v + 1) for v in range(VERSION)):
-            raise self._refusal("is in a newer release's format")
+            raise self.refusal("is in a newer release's format")
         return tensors
 
     def _restored(self, value: np.ndarray, like: Any) -> jax.Array:
+        if value.shape != _storable(like).shape:
+            raise ValueError(value.shape)
         if _is_key(like):
             impl = jax.random.key_impl(like)
             return jax.random.wrap_key_data(self._devices.replicate(value), impl=impl)
         return self._devices.replicate(value.astype(like.dtype))
 
-    def _refusal(self, reason: str) -> ValueError:
-        return ValueError(
-            f"fit: the checkpoint '{self._path}' {reason}. It was left as it is. "
-            "Pass another path, or delete the file to start again."
-        )
+
+def _by_path(state: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(state)
+    return {jax.tree_util.keystr(keys, simple=True, separator="/"): leaf for keys, leaf in leaves}
 
 
 def _is_key(leaf: Any) -> bool:
@@ -137,6 +171,7 @@ def _checksum(tensors: dict[str, np.ndarray]) -> np.ndarray:
     return digest(part for name in sorted(tensors) for part in (name, tensors[name]))
 
 
-def _section(tensors: dict[str, np.ndarray], title: str) -> dict[str, np.ndarray]:
+def section(tensors: dict[str, np.ndarray], title: str) -> dict[str, np.ndarray]:
+    """The tensors whose names start with this title, by the rest of their names."""
     prefix = f"{title}."
     return {name.removeprefix(prefix): x for name, x in tensors.items() if name.startswith(prefix)}

@@ -1,6 +1,7 @@
 """Where a fit runs: on one device, on a mesh, or on a mesh that spans processes."""
 
 import io
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -80,6 +81,27 @@ class Devices:
     def total(self, value: Any) -> Any:
         """The sum of a number or an array over the processes."""
         return np.sum(self.gather(value), axis=0)
+
+    def of_each(self, value: Any) -> list[Any]:
+        """Every process's value, in order, if JSON can hold it."""
+        if self.processes == 1:
+            return [value]
+        return [json.loads(str(text)) for text in self.gather(json.dumps(value, default=str))]
+
+    def of_first(self, value: Any) -> Any:
+        """The first process's value."""
+        return self.of_each(value)[0]
+
+    def concatenated(self, tree: Any) -> Any:
+        """The arrays of all the processes, end to end, in float64."""
+        return jax.tree.map(lambda x: np.concatenate(self.gather(x), dtype=np.float64), tree)
+
+    def require_agreement(self, values: dict[str, Any]) -> None:
+        """Raise unless all the processes have these values, keyed by words for a difference."""
+        first, *others = self.of_each(values)
+        for change in values:
+            if any(other[change] != first[change] for other in others):
+                raise ValueError(f"fit: one process has {change}; only their rows may differ.")
 
     def _exchange(self, vector: np.ndarray) -> np.ndarray:
         copies = self.split(np.tile(vector, (self.per_process, 1)))

@@ -53,12 +53,14 @@ def minimise(
     steps: int,
     *,
     fixed: np.ndarray | bool = False,
+    tolerance: float = 1e-7,
     progress: bool = False,
     checkpoint: Checkpoint | None = None,
 ) -> Trained:
     """Run L-BFGS, with restarts, until the gradient vanishes or no step lowers the loss.
 
-    The coordinates where `fixed` is true stay as they are.
+    The coordinates where `fixed` is true stay as they are. A scaled gradient under `tolerance`
+    has vanished.
     """
     position = _Position(held=np.zeros(len(point), bool))
     if checkpoint and (saved := checkpoint.load(point.astype(surface.dtype))):
@@ -71,7 +73,8 @@ def minimise(
     try:
         while not position.finished and (done := len(position.losses)) < steps:
             with np.errstate(all="ignore"):  # Far points overflow, and are rejected for it.
-                point = _advance(surface, point, position, fixed, min(_STEPS_PER_RUN, steps - done))
+                count = min(_STEPS_PER_RUN, steps - done)
+                point = _advance(surface, point, position, fixed, count, tolerance)
             bar.update(len(position.losses) - done)
             if checkpoint and checkpoint.due:
                 checkpoint.save(point.astype(surface.dtype), vars(position))
@@ -92,11 +95,16 @@ def rounding_noise(surface: Surface, value: float) -> float:
 
 
 def _advance(
-    surface: Surface, origin: np.ndarray, position: _Position, fixed: np.ndarray | bool, steps: int
+    surface: Surface,
+    origin: np.ndarray,
+    position: _Position,
+    fixed: np.ndarray | bool,
+    steps: int,
+    tolerance: float,
 ) -> np.ndarray:
     """One run of L-BFGS from `origin`, and the decision on what follows it."""
     epsilon = float(np.finfo(surface.dtype).eps)
-    tolerance = max(100 * epsilon, 1e-9)
+    tolerance = max(100 * epsilon, tolerance)
     lengths = np.where(position.held | fixed, 0.0, surface.step_lengths(origin))
 
     def scaled(z: np.ndarray) -> Evaluation:
@@ -123,7 +131,7 @@ def _advance(
             moved[i] -= 0.1 * np.clip(slopes[i], -1, 1) * lengths[i]
             if not (probe := surface(moved)[0]) < lowest - noise:
                 position.held[i], position.finished = True, False
-                # Where every row is at its own optimum, the slope is rounding over rounding.
+                # Where every row is at its own optimum, the scaled gradient is only rounding noise.
                 real = abs(slopes[i]) > 8 * epsilon * lengths[i]
                 position.at_edge |= bool(real and (not np.isfinite(probe) or abs(slopes[i]) > 0.75))
     return point

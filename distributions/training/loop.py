@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -13,8 +13,9 @@ import optax
 from jax import Array
 from tqdm.auto import tqdm
 
+from distributions.numerics.compiling import quick_jit
+from distributions.schedule import Adam, Schedule
 from distributions.training.checkpoint import Checkpoint
-from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 from distributions.training.packing import OfVector, Packing
 
@@ -25,7 +26,7 @@ It is hashed, so a fresh function compiles again.
 """
 
 Batches = Callable[[int, int], Any]
-"""`batches(step, count)`: the next `count` batches, stacked; fewer, then None, at the end."""
+"""`batches(step, count)`: the next `count` batches, stacked."""
 
 _CUT = 0.3
 
@@ -43,47 +44,7 @@ def adam(
     return ElementwiseOptimizer(*optax.chain(optax.clip_by_global_norm(clip), adamw))
 
 
-@dataclass(frozen=True)
-class Settings:
-    """How to train.
-
-    Attributes:
-        optimizer: Any optax optimiser.
-        steps: The most steps to take.
-        steps_per_round: Steps in one compiled call, and so between validations.
-        capacity: The batches that a compiled call has room for, if that is more. Fits whose
-            rounds differ in length share one program if they have the same capacity.
-        patience: Rounds without improvement that make a plateau; None takes all the steps.
-        tolerance: The least fall in the loss that counts as improvement.
-        rate: Scales the optimiser's steps, with no need to compile again.
-        cuts: Plateaus that shorten the steps. The next one ends the training.
-        slow_after: Steps after which a run counts as slow, and gets twice the cuts.
-        slow_patience: The patience of a slow run.
-        stop_early: If false, that last plateau only marks the run as converged.
-        average: Decay of the moving average of the weights that is validated and returned.
-        batch_size: Rows in a step, for callers that draw batches.
-        validation_fraction: Share of the rows held out, for callers that split data.
-    """
-
-    optimizer: optax.GradientTransformation
-    steps: int
-    steps_per_round: int = 50
-    patience: int | None = 10
-    tolerance: float = 1e-4
-    cuts: int = 0
-    stop_early: bool = True
-    average: float = 0.0
-    batch_size: int = 256
-    validation_fraction: float = 0.1
-    capacity: int = 0
-    rate: float = 1.0
-    slow_after: float = math.inf
-    slow_patience: int | None = None
-
-    def at(self, step: int) -> "Settings":
-        """The settings that hold after this many steps."""
-        slow = step > self.slow_after
-        return replace(self, patience=self.slow_patience, cuts=2 * self.cuts) if slow else self
+Settings = Schedule
 
 
 class Trained(NamedTuple):
@@ -118,26 +79,26 @@ class _Position:
     plateaus: int = 0
     stuck: bool = False
 
-    def observe(self, loss: float, settings: Settings) -> bool:
+    def observe(self, loss: float, schedule: Schedule) -> bool:
         """Count plateaus, and say whether `loss` is the lowest so far."""
         loss = loss if math.isfinite(loss) else math.inf
         self.stale_rounds += 1
         if loss < self.to_beat:
-            self.to_beat, self.stale_rounds = loss - settings.tolerance, 0
-        elif self.stale_rounds == settings.at(len(self.losses)).patience:
+            self.to_beat, self.stale_rounds = loss - schedule.tolerance, 0
+        elif self.stale_rounds == schedule.at(len(self.losses)).patience:
             self.plateaus, self.stale_rounds = self.plateaus + 1, 0
         improved, self.lowest = loss < self.lowest, min(loss, self.lowest)
         return improved
 
-    def settled(self, settings: Settings) -> bool:
+    def settled(self, schedule: Schedule) -> bool:
         """Whether the last plateau has been reached."""
-        return self.plateaus > settings.at(len(self.losses)).cuts
+        return self.plateaus > schedule.at(len(self.losses)).cuts
 
-    def finished(self, settings: Settings) -> bool:
+    def finished(self, schedule: Schedule) -> bool:
         """Whether the run ends here."""
-        return (settings.stop_early and self.settled(settings)) or len(
+        return (schedule.stop_early and self.settled(schedule)) or len(
             self.losses
-        ) >= settings.steps
+        ) >= schedule.steps
 
     def validated(self, loss: float) -> float:
         """Record a validation loss at the present step, and return it."""
@@ -151,7 +112,7 @@ def train(
     loss: Loss,
     params: Any,
     context: Any,
-    settings: Settings,
+    schedule: Schedule,
     *,
     batches: Batches | None = None,
     validate: Callable[[Any], Any] | None = None,
@@ -172,16 +133,15 @@ def train(
     In place of `validate`, `held_out` may be a stack of batches whose losses add up to the
     validation loss. They are scored by steps of length 0, which is slower but compiles nothing.
     """
-    devices = devices or Devices()
-    packing = (
-        Packing.of(params) if isinstance(settings.optimizer, ElementwiseOptimizer) else Packing()
-    )
+    devices, optimizer = devices or Devices(), schedule.optimizer
+    optimizer = adam(*optimizer) if isinstance(optimizer, Adam) else optimizer
+    packing = Packing.of(params) if isinstance(optimizer, ElementwiseOptimizer) else Packing()
     loss, validate = OfVector(loss, packing), validate and OfVector(validate, packing)
     params, context, seed = devices.replicate((packing.pack(params), context, seed_of(key)))
-    state = _State(params, params, _initial_state(settings.optimizer, params, devices))
+    state = _State(params, params, _initial_state(optimizer, params, devices))
     best, position = params, _Position()
-    length = max(settings.steps_per_round, settings.capacity)
-    run = partial(_round, loss, settings.optimizer, length, settings.average)
+    length = max(schedule.steps_per_round, schedule.capacity)
+    run = partial(_round, loss, optimizer, length, schedule.average)
     validation_offset = offset if validation_offset is None else validation_offset
     if held_out is not None:
         scored = len(jax.tree.leaves(held_out)[0])
@@ -195,20 +155,17 @@ def train(
         state, best = packing.pack_all((state, best), saved[0], devices)
         position = _Position(**{name: value.tolist() for name, value in saved[1].items()})
     elif validate:
-        position.observe(position.validated(float(validate(params))), settings)
+        position.observe(position.validated(float(validate(params))), schedule)
 
     interrupted = False
-    bar = progress_bar(label, settings.steps, len(position.losses), progress and devices.rank == 0)
+    bar = progress_bar(label, schedule.steps, len(position.losses), progress and devices.rank == 0)
     try:
-        while not position.finished(settings):
+        while not position.finished(schedule):
             step = len(position.losses)
-            rate = settings.rate * _CUT ** min(position.plateaus, settings.at(step).cuts)
-            count, stack = min(settings.steps_per_round, settings.steps - step), None
+            rate = schedule.rate * _CUT ** min(position.plateaus, schedule.at(step).cuts)
+            count, stack = min(schedule.steps_per_round, schedule.steps - step), None
             if batches:
-                if (stack := batches(step, count)) is None:
-                    break
-                count = len(jax.tree.leaves(stack)[0])
-                stack = devices.split(_padded(stack, length), axis=1)
+                stack = devices.split(_padded(batches(step, count), length), axis=1)
             state, outcome = run(state, context, stack, seed, step, count, rate)
             losses, taken = (values[:count] for values in to_host(outcome))
             position.losses += losses.tolist()
@@ -216,7 +173,7 @@ def train(
             position.stuck = bool(taken.mean() < 0.5)
             mean = float(losses[taken].mean(dtype=np.float64)) if taken.any() else math.nan
             watched = position.validated(float(validate(state.average))) if validate else mean
-            if position.observe(watched, settings) or (not validate and taken.any()):
+            if position.observe(watched, schedule) or (not validate and taken.any()):
                 best = state.average
             if checkpoint and checkpoint.due:
                 checkpoint.save(packing.unpack_all((state, best)), vars(position))
@@ -241,7 +198,7 @@ def train(
         losses=np.array(position.losses) + offset,
         validation_losses=np.array(position.validation_losses) + validation_offset,
         validation_steps=np.array(position.validation_steps, int),
-        converged=position.settled(settings) and healthy,
+        converged=position.settled(schedule) and healthy,
         skipped_steps=position.skipped_steps,
         interrupted=interrupted,
     )

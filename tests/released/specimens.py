@@ -107,6 +107,18 @@ def fitted():
             named,
             None,
         ),
+        "fitted-named": lambda: (
+            d.fit(key, d.Conditional(key, d.Normal(), 2), v, condition={"u": u, "w": w}).model,
+            v[:4],
+            np.column_stack([u, w])[:4],
+        ),
+        "fitted-default": lambda: fit(d.autoregressive_flow(key, 2, condition_features=1), x),
+        "fitted-angles": lambda: fit(
+            d.coupling_flow(key, 2, periodic=(0,), condition_features=1, **SMALL), x
+        ),
+        "fitted-continuous": lambda: fit(
+            d.continuous_flow(key, 2, hidden=(4,), condition_features=1), x
+        ),
         "fitted-counts": counts,
         "TableDensity-mixed": mixed,
         "TableDistribution": lambda: (

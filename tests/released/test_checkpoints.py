@@ -18,6 +18,9 @@ def test_resumes(path, tmp_path):
     arguments, taken, steps = fits.calls()[path.stem]
     record = json.loads(path.with_suffix(".json").read_text())
     result, log_prob = fits.run(arguments, steps, shutil.copy(path, tmp_path))
+    if "so_far" in record:
+        so_far = fits.run(arguments, taken, shutil.copy(path, tmp_path / "again"))[1]
+        np.testing.assert_allclose(so_far, record["so_far"], rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(result.losses[:taken], record["losses"][:taken], rtol=1e-6)
     np.testing.assert_allclose(log_prob, record["log_prob"], rtol=1e-3, atol=1e-3)
     if path.stem.startswith("lbfgs"):  # The way to the maximum is not promised.

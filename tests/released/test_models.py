@@ -14,7 +14,7 @@ import pytest
 
 from bijectors import Module
 from distributions import load, save
-from distributions.saving.migrations import migrated
+from distributions.saving.legacy.architectures import migrated
 from distributions.saving.names import CLASSES as STORED
 from distributions.saving.names import NAMES
 from distributions.saving.schema import VERSION, is_ours

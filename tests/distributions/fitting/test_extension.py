@@ -8,6 +8,7 @@ import pytest
 
 import bijectors as b
 import distributions as d
+from distributions.task import Task
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).gumbel(1000, 50, 2001)
@@ -33,12 +34,18 @@ def test_a_loss_must_have_a_value_for_each_row():
         d.fit(KEY, d.Normal(), X, loss=lambda model, x, c, key: -model.log_prob(x).mean())
 
 
+class ScoreMatching(Task):
+    by_likelihood = False
+
+    def loss(self, model, rows, key):
+        return (rows.data - model.mean_) ** 2 / (2 * model.spread**4) - 1 / model.spread**2
+
+
 class ScoreMatched(d.Distribution):
     """A normal that is fitted by Hyvärinen's score matching, which gives the sample's moments."""
 
     mean_: jax.Array = b.param(default=0.0, role="location")
     spread: jax.Array = b.param(b.constraints.positive, default=1.0, role="scale")
-    _fit_by_likelihood = False
 
     def _log_prob(self, value, condition):
         raise AssertionError("The fit must use the model's own loss.")
@@ -46,8 +53,8 @@ class ScoreMatched(d.Distribution):
     def _sample(self, key, shape, dtype, condition):
         return self.mean_ + self.spread * jax.random.normal(key, shape, dtype)
 
-    def _fit_loss(self, data, condition, key):
-        return (data - self.mean_) ** 2 / (2 * self.spread**4) - 1 / self.spread**2
+    def _task(self):
+        return ScoreMatching()
 
 
 def test_a_model_brings_its_own_loss_and_a_composite_keeps_it():

@@ -11,7 +11,7 @@ import pytest
 
 from bijectors import Exp
 from distributions import Normal, Transformed, Uniform, fit
-from distributions.data import rows as data_module
+from distributions.stats import rows as data_module
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).integers(1, 100, 63)

@@ -9,8 +9,8 @@ import optax
 import pytest
 from scipy import stats
 
-from distributions import ConvergenceWarning
-from distributions.training.batches import batch_indices, permuted
+from distributions.fitting.verdict import unfinished
+from distributions.stats.shuffling import batch_indices, permuted
 from distributions.training.loop import Settings, adam, seed_of, train
 
 KEY = jax.random.key(0)
@@ -35,10 +35,6 @@ def test_takes_exactly_the_steps_asked_for():
     assert trained.params == pytest.approx(1 - 0.9**25)
     np.testing.assert_allclose(trained.losses, 0.5 * 0.81 ** np.arange(25), rtol=1e-4)
     assert not trained.converged
-
-
-def test_ends_with_the_batches():
-    assert run(np.ones(13)).params == pytest.approx(1 - 0.9**13)
 
 
 def test_skips_and_counts_steps_that_are_not_finite():
@@ -87,9 +83,8 @@ def test_ctrl_c_returns_the_best_so_far():
             raise KeyboardInterrupt
         return -float(w)
 
-    with pytest.warns(ConvergenceWarning, match="interrupted"):
-        trained = run(np.ones(100), validate=validate)
-    assert trained.interrupted
+    trained = run(np.ones(100), validate=validate)
+    assert "interrupted" in unfinished(trained, 100)[0]
     assert trained.params == pytest.approx(1 - 0.9**20)
 
 

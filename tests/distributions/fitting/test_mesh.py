@@ -92,4 +92,7 @@ def test_two_processes(tmp_path, pytestconfig):
     np.testing.assert_allclose(first["minibatch"]["parameters"], moments, atol=0.1)
     assert first["resumed"] == first["minibatch"]
     assert [(folder / "checkpoint").exists() for folder in folders] == [True, False]
-    assert len(first["stream"]["losses"]) == 18_000 // 2000  # One stream's end is the end of both.
+    streamed = np.concatenate([PARTS[0][:1000]] * 18 + [PARTS[1]] * 8)
+    np.testing.assert_allclose(
+        first["stream"]["parameters"], [streamed.mean(), streamed.std()], 1e-5
+    )

@@ -53,7 +53,7 @@ def test_the_same_key_repeats_the_fit_without_compiling(result, caplog):
 @short
 def test_starts_as_the_gaussian_of_the_data():
     data = DATA @ [[1e3, 2e-3], [0, 1e-3]] + [5e4, -1]
-    still = fitted(data=data, optimizer=optax.sgd(0.0), steps=1)
+    still = fitted(data=data, optimizer=optax.sgd(0.0), steps=1, validation_fraction=0)
     expected = stats.multivariate_normal(np.zeros(2), np.corrcoef(data.T))
     z = stats.zscore(data)
     np.testing.assert_allclose(

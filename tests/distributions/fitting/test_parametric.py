@@ -82,11 +82,13 @@ def test_any_units(best, scale, shift):
 
 
 @pytest.mark.parametrize("data", [1e9 + X, 10**15 + np.round(1e6 * X).astype(np.int64)])
-def test_shape_survives_a_mean_that_float32_cannot_resolve(best, data):
-    with pytest.warns(UserWarning, match="rounding 'loc'"):
+def test_a_mean_that_float32_cannot_resolve_needs_float64(best, data):
+    with pytest.raises(ValueError, match="float32 cannot hold its location"):
+        fit(KEY, SinhArcsinhNormal(), data)
+    with jax.enable_x64(True):
         result = fit(KEY, SinhArcsinhNormal(), data)
+        np.testing.assert_allclose(natural(result.model)[2:], best[2:], rtol=1e-3)
     assert result.converged
-    np.testing.assert_allclose(natural(result.model)[2:], best[2:], rtol=1e-3)
 
 
 @pytest.mark.slow
@@ -180,10 +182,12 @@ def test_identical_components_find_their_clusters(components):
 
 
 def test_parameters_that_floats_cannot_hold_are_never_returned():
+    with pytest.raises(ValueError, match="float32 cannot hold"):
+        fit(KEY, SinhArcsinhNormal(), 1e-60 * X)
     with pytest.warns(ConvergenceWarning, match="returned unfitted"):
-        result = fit(KEY, SinhArcsinhNormal(), 1e-60 * X)
+        result = fit(KEY, Exponential(), 1e-60 * abs(X))
     assert not result.converged
-    assert natural(result.model).tolist() == [0, 1, 0, 1]
+    assert result.model.rate == 1
 
 
 def test_too_few_steps():

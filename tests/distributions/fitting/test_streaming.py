@@ -6,11 +6,11 @@ import tracemalloc
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
-from bijectors import constraints
 from distributions import ConvergenceWarning, Normal, fit
-from distributions.data.checks import Expected
-from distributions.data.source import read
+from distributions.data import stream
+from distributions.stats.rows import Rows
 
 pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
@@ -55,40 +55,41 @@ def test_memory_does_not_grow_with_a_memory_map(tmp_path):
         result.standard_errors()
 
 
-def test_an_endless_generator_is_read_only_as_far_as_needed():
+def test_an_endless_generator_is_read_only_as_far_as_the_steps_reach():
     seeds = itertools.count()
-    result = fit(KEY, MODEL, (draws(seed, 512) for seed in seeds), **OPTIONS)
-    assert_recovers(result)
-    assert next(seeds) == pytest.approx((256 * len(result.losses) + 1638) / 512, abs=1)
+    assert_recovers(fit(KEY, MODEL, (draws(seed, 512) for seed in seeds), steps=3000, **OPTIONS))
+    assert next(seeds) == 3001
 
 
-def test_a_generator_that_runs_out():
-    with pytest.warns(ConvergenceWarning, match="batches ran out"):
-        result = fit(KEY, MODEL, (draws(seed, 512) for seed in range(40)), **OPTIONS)
-    assert len(result.losses) == (40 * 512 - 1638) // 256
+def test_an_endless_generator_that_drifts_is_not_trusted():
+    batches = (draws(seed, 512) + seed for seed in itertools.count())
+    with pytest.warns(ConvergenceWarning, match="had not ended after 51,200 rows"):
+        fit(KEY, MODEL, batches, steps=100)
+
+
+def test_past_its_limit_a_stream_is_sampled_evenly(monkeypatch):
+    monkeypatch.setattr(stream, "MOST_NUMBERS", 5000)
+    batches = (Rows(np.arange(first, first + 300)) for first in range(0, 90_000, 300))
+    kept = stream.spool(batches, np.inf, 1).rows.data
+    assert len(np.unique(kept)) == 5000
+    assert stats.kstest(kept / 90_000, "uniform").pvalue > 0.01
+
+
+def test_batches_may_change_their_dtype_and_reuse_a_buffer():
+    def batches(buffer):
+        yield np.arange(10)
+        for k in range(3):
+            buffer[:] = k + 0.25
+            yield buffer
+
+    expected = np.append(np.arange(10), np.repeat([0.25, 1.25, 2.25], 7))
+    assert fit(KEY, Normal(), batches(np.zeros(7))).model.loc == pytest.approx(expected.mean())
 
 
 def test_weights_travel_with_their_batches():
     far = np.arange(512) % 2 == 1
     batches = [{"data": draws(k, 512) + 500 * far[:, None], "weights": ~far} for k in range(40)]
     assert_recovers(fit(KEY, MODEL, batches, **OPTIONS))
-
-
-def test_held_out_rows_stay_out_of_every_pass():
-    class Loader:
-        def __iter__(self):
-            buffer = np.zeros(1000)
-            for first in range(0, 20_000, 1000):
-                buffer[:] = np.arange(first, first + 1000)
-                yield buffer
-
-    source = read(
-        Expected(lambda shape: ((), None), 0, constraints.real, "", ""), Loader(), None, None
-    )
-    held_out = np.array([0, 999, 1000, 16_999])
-    parts = source.stream.training_rows(source.rows, held_out)
-    seen = np.concatenate([part.data for part in itertools.islice(parts, 4 + 20)])
-    np.testing.assert_array_equal(seen, np.tile(np.delete(np.arange(20_000), held_out), 2))
 
 
 def test_a_bad_value_late_in_a_stream_is_named():

@@ -2,7 +2,6 @@
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -56,7 +55,7 @@ def test_a_maximum_far_from_the_start_is_no_runaway(df):
 
 @pytest.mark.parametrize(
     ("second", "words"),
-    [(1.8 * DATA[:, 0] + 32, "exact linear relation"), (DATA[:, 1] > 1, "only 2 different values")],
+    [(1.8 * DATA[:, 0] + 32, "exact linear relation"), (DATA[:, 1] > 1, "point mass")],
 )
 def test_a_flow_has_no_maximum_on_a_plane_or_on_points(second, words):
     with pytest.warns(d.ConvergenceWarning) as warnings:
@@ -65,20 +64,12 @@ def test_a_flow_has_no_maximum_on_a_plane_or_on_points(second, words):
     assert not result.converged
 
 
-def test_unlike_indexes_are_paired_by_position_with_a_warning():
-    x = pd.Series(rng().normal(size=200))
-    weights = pd.Series(np.arange(200.0), index=rng().permutation(200))
-    with pytest.warns(UserWarning, match="index"):
-        result = d.fit(KEY, d.Normal(), x, weights=weights)
-    assert result.model.loc == pytest.approx(np.average(x, weights=np.arange(200)), abs=1e-5)
-    d.fit(KEY, d.Normal(), x, weights=weights.sort_index())
-
-
 def test_data_too_large_to_copy_may_not_change_before_its_standard_errors(monkeypatch):
     monkeypatch.setattr("distributions.fitting.information._MOST_COPIED", 100)
     x = rng().normal(size=400)
     result = d.fit(KEY, d.Normal(), x)
     assert result.standard_errors()["loc"] == pytest.approx(x.std() / 20, rel=1e-3)
+    result = d.fit(KEY, d.Normal(), x)
     x[-1] += 1
     with pytest.raises(ValueError, match="changed since the fit"):
         result.standard_errors()

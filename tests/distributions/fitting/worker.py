@@ -9,8 +9,7 @@ import jax
 import numpy as np
 
 from distributions import ConvergenceWarning, Normal, fit
-from distributions.training import defaults
-from distributions.training.loop import Settings, adam
+from distributions.schedule import Adam, Schedule
 
 # Unequal in size and in location, so that neither part's fit passes for that of the whole.
 PARTS = np.random.default_rng(0).normal(size=3001), np.random.default_rng(1).normal(4, size=1000)
@@ -24,8 +23,8 @@ def main(address, rank, folder):
     )
     warnings.simplefilter("ignore", ConvergenceWarning)
     # Short rounds, because every step waits for the other process.
-    quick = Settings(adam(0.05), steps=200, steps_per_round=5, patience=2, average=0.9)
-    defaults.for_few_parameters = lambda: quick
+    quick = Schedule(Adam(0.05), steps=200, steps_per_round=5, patience=2, average=0.9)
+    sys.modules["distributions.fitting.fit"].for_few_parameters = lambda: quick
     mesh, part = jax.make_mesh((4,), ("data",)), PARTS[rank]
 
     def run(data, seed=0, **options):
@@ -53,7 +52,7 @@ def main(address, rank, folder):
         "error": float(exact.standard_errors()["loc"]),
         "minibatch": summary(run(part, **batched)),
         "resumed": summary(run(part, checkpoint=folder / "checkpoint", **batched)),
-        "stream": summary(run(stream, steps=99, batch_size=4000, validation_fraction=0)),
+        "stream": summary(run(stream)),
         "bad data": failure([1, 2, 3, np.nan if rank else 4]),
         "keys differ": failure(part, rank),
     }

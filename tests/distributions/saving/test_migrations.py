@@ -3,11 +3,11 @@
 import json
 
 import jax
+from distributions.versions import CHANGES
 
 from bijectors import Affine, Recurrent
 from distributions import load, save
-from distributions.saving.migrations import migrated
-from distributions.versions import CHANGES
+from distributions.saving.legacy.architectures import migrated
 from tests.distributions.saving.editing import read, write
 
 OLD = {"class": "MLP", "fields": {"units": [{"class": "ConditionUnits", "fields": {}}]}}

@@ -6,8 +6,8 @@ import pytest
 from scipy import signal, stats
 
 from distributions import TimeSeriesFlow
-from distributions.flows.time_series_calibration import complaints
-from distributions.flows.time_series_regression import least_squares
+from distributions.series.calibration import complaints
+from distributions.series.least_squares import least_squares
 from distributions.stats.summary import DataSummary
 
 

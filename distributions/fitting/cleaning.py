@@ -1,0 +1,67 @@
+"""What is done to rows on the host before a model sees them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distributions.fitting.conditions import choose_offset
+from distributions.fitting.job import Job
+from distributions.stats.outliers import outlier_limits
+from distributions.stats.rows import Rows
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """Each field is None if it has nothing to do.
+
+    Attributes:
+        offset: What is subtracted from the condition, so that float32 can hold it.
+        limits: The least and the greatest values of a row that counts. A flexible model would
+            bend its whole density to reach one glitch.
+    """
+
+    offset: np.ndarray | None = None
+    limits: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, job: Job, sample: Rows) -> "Cleaning":
+        """What a sample of the training rows calls for."""
+        offset = limits = None
+        if sample.condition is not None:
+            dtype = min(job.dtype, job.model_dtype)
+            names = job.source.labels[1].columns
+            offset = choose_offset(job.model, job.offset, sample.condition, dtype, names)
+        if job.flexible and job.task.by_density and sample.data.ndim <= 2:
+            rows = float(job.devices.total(job.source.rows.size))
+            limits = outlier_limits(sample.data[np.asarray(sample.weights) > 0], rows)
+        return cls(offset, limits)
+
+    def sample(self, job: Job, rows: Rows, seed: int) -> Rows:
+        """The cleaned rows of a sample that count."""
+        rows = self(rows, seed)
+        counts = np.asarray(rows.weights) > 0
+        return rows if job.task.by_step or not counts.any() else rows.take(counts)
+
+    def outliers_in(self, rows: Rows) -> np.ndarray:
+        """The numbers of the rows that are left out."""
+        chunks = rows.chunks() if self.limits is not None else ()
+        found = [first + np.flatnonzero(self._outliers(chunk)) for first, chunk in chunks]
+        return np.concatenate([np.zeros(0, int), *found])
+
+    def _outliers(self, rows: Rows) -> np.ndarray:
+        """Whether each row has a value beyond the limits."""
+        if self.limits is None:
+            return np.zeros(rows.size, bool)
+        beyond = (rows.data < self.limits[0]) | (rows.data > self.limits[1])
+        return beyond.reshape(rows.size, -1).any(1)
+
+    def __call__(self, rows: Rows, seed: Any) -> Rows:
+        """The rows, with weights, of which those of outliers are 0."""
+        data, condition = rows.data, rows.condition
+        weights = np.ones(rows.size) if rows.weights is None else rows.weights.astype(np.float64)
+        if self.offset is not None:
+            condition = np.subtract(condition, self.offset.squeeze(), dtype=np.float64)  # type: ignore[arg-type]
+        if (outliers := self._outliers(rows)).any():
+            data, weights = np.clip(data, *self.limits), np.where(outliers, 0.0, weights)  # type: ignore[misc]
+        return Rows(data, condition, weights, rows.bounds)

@@ -1,0 +1,126 @@
+"""What the user must be told of a trained model, besides how its training ended."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import stats
+
+from bijectors.constraints import nonzero, positive
+from bijectors.parameters import parameters, values_of, with_values
+from distributions.data.checks import Labels
+from distributions.distribution import Distribution
+from distributions.fitting.calibration import calibration
+from distributions.fitting.job import Job
+from distributions.fitting.plan import Plan, Values
+from distributions.stats.grids import center_and_scale, find_grid, point_masses
+from distributions.stats.rows import Rows
+from distributions.stats.summary import DataSummary
+from distributions.trainable import Trainable
+from distributions.training.devices import to_host
+
+_ROWS_CHECKED, _DRAWS = 512, 19
+_MANY_ROWS = 200
+_LEAST_POINT_MASS = 0.01
+
+
+def invalid(job: Job, plan: Plan, values: Values) -> list[str]:
+    """Why the model with these parameters cannot be returned, if it cannot."""
+    fitted = plan.model(job, values)
+    stored = values_of(fitted)
+    for path, _, spec in parameters(fitted):
+        underflowed = spec.constraint in (positive, nonzero) and not stored[path].all()
+        if path in values and (underflowed or not np.isfinite(stored[path]).all()):
+            return [
+                f"{job.paths[path]!r} left the range of {job.model_dtype}, so the model is "
+                "returned unfitted."
+            ]
+    if not (refusal := _refusal(fitted)):
+        return []
+    given = values_of(job.model)
+    culprits = [p for p in plan.free if not _refusal(with_values(fitted, {p: given[p]}))]
+    advice = f"Pass freeze={culprits[0]!r}." if culprits else "Freeze the parameters at fault."
+    return [
+        "the best parameters make a model that its constructor refuses, so the model is "
+        f"returned unfitted. {advice} The cause: {refusal}"
+    ]
+
+
+def _refusal(model: Trainable) -> str | None:
+    try:
+        to_host(model)._validate_tree()
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def miscalibrated(job: Job, model: Any, rows: Rows, seed: int) -> list[str]:
+    """A warning if a flexible model is grossly off on these cleaned rows."""
+    if not isinstance(model, Distribution) or model.batch_shape or rows.data.ndim > 2:
+        return []
+    weights, rng = np.asarray(rows.weights), np.random.default_rng(seed)
+    # Rows that are kept in proportion to their weights stand for the weighted data.
+    kept = np.flatnonzero(rng.uniform(size=rows.size) * weights.max() < weights)
+    if not len(kept):
+        return []
+    rows = rows.take(rng.permutation(kept)[:_ROWS_CHECKED])
+    key = jax.random.key(seed // 2)
+    found = calibration(key, model, rows.data, condition=rows.condition, draws=_DRAWS)
+    names = job.source.labels[0].columns or found.columns
+    return replace(found, columns=names).gross_misfit()
+
+
+def degenerate(summary: DataSummary, labels: Labels) -> list[str]:
+    """A warning for data that lies on points or in a plane.
+
+    A flexible density has no limit there, but early stopping hides that from the fit itself.
+    """
+    data = summary.data[summary.weights > 0]
+    if data.ndim > 2:
+        return []
+    columns, cause = data.reshape(len(data), -1), "the likelihood has no maximum, as"
+    for index, column in enumerate(columns.T):
+        values, counts = np.unique(column, return_counts=True)
+        if counts.max() < max(_LEAST_POINT_MASS * len(column), 5):
+            continue
+        name = labels.column([index] if data.ndim == 2 else []) or "the data"
+        grid = find_grid(column, center_and_scale(column)[1], 1e-7)
+        if len(masses := point_masses(values, counts, grid)) or len(values) <= 10:
+            most = np.argmax(counts * (np.isin(values, masses) | (not len(masses))))
+            return [
+                f"{cause} {name} has a point mass: {counts[most] / len(column):.0%} of its values "
+                f"are {values[most]:g}. Use fit_density, which gives such values a probability."
+            ]
+    if not 1 < columns.shape[1] < len(data) / 2:
+        return []
+    # An outlier would make all the other rows look alike, so each counts the same.
+    robust = replace(summary, rule="median")
+    center = robust.location(np.zeros(columns.shape[1]))
+    z = np.diff((columns - center) / robust.spread(center, center.shape), axis=0)
+    z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1)
+    variances, axes = np.linalg.eigh(z.T @ z)
+    if variances[0] > 1e-12 * variances[-1]:
+        return []
+    involved = " and ".join(labels.column([i]) for i in np.flatnonzero(abs(axes[:, 0]) > 1e-3)[:6])
+    return [f"{cause} there is an exact linear relation between {involved}. Leave one of them out."]
+
+
+def unread(job: Job) -> list[str]:
+    """A warning if an iterator was left before its end, and its rows were still changing."""
+    rows = job.source.rows
+    if job.source.steps_read is None:
+        return []
+    first, last = (rows.take(np.linspace(*ends, 2000).astype(int)) for ends in _ends(rows.size))
+    columns = [x.data.reshape(x.size, -1)[:, :100] for x in (first, last)]
+    test = stats.ks_2samp(*columns, method="asymp")
+    if not (test.pvalue < 1e-12).any():
+        return []
+    return [
+        f"the iterator had not ended after {sum(job.source.batch_sizes):,} rows, and its later "
+        "rows differ from its first. Pass a larger steps=, or a loader that has a length."
+    ]
+
+
+def _ends(size: int) -> list[tuple[int, int]]:
+    return [(0, size // 4), (size - 1 - size // 4, size - 1)]

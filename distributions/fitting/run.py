@@ -1,0 +1,109 @@
+"""Following a plan to a fitted model and its warnings."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import optax
+
+from distributions.fitting import diagnosis, full_batch, reach, refusals
+from distributions.fitting.information import Information
+from distributions.fitting.job import Job
+from distributions.fitting.minibatch import scorer, train_in_batches
+from distributions.fitting.objective import Coordinates
+from distributions.fitting.plan import Plan, summary_of
+from distributions.fitting.verdict import unfinished
+from distributions.stats.rows import VALUES_AT_ONCE, Rows
+from distributions.task import Split
+from distributions.trainable import Trainable
+from distributions.training import lbfgs
+from distributions.training.checkpoint import Checkpoint
+from distributions.training.devices import Devices
+from distributions.training.loop import Trained
+
+_ROWS_TO_COMPARE = 2**10
+
+
+class Outcome(NamedTuple):
+    """The fitted model, or None if it is not valid; its history; and what goes with it."""
+
+    model: Trainable | None
+    trained: Trained
+    warnings: list[str]
+    information: Information | None
+
+
+def start_loss(job: Job, plan: Plan, sample: Rows) -> float:
+    """The mean loss of a plan's start on some of the cleaned sample, in standard units."""
+    count = min(_ROWS_TO_COMPARE, sample.rows_in(VALUES_AT_ONCE), sample.size)
+    rows = sample.take(np.linspace(0, sample.size - 1, count).astype(int))
+    coordinates = Coordinates(job, plan, job.dtype)
+    encoded = coordinates.encode(rows, 1 / (rows.total_weight() or 1))
+    loss = scorer(encoded, coordinates.objective)(coordinates.raw(plan.start))
+    return loss if np.isfinite(loss) else np.inf
+
+
+def choose_plan(job: Job, plans: list[Plan], sample: Rows) -> Plan:
+    """The plan with the best start, or an error for data that it cannot be followed on."""
+    with job.devices.failing_together():
+        reach.refuse_far_values(job, plans[0], sample)
+    if not job.flexible:
+        return full_batch.best_plan(job, plans, sample)
+    return min(plans, key=lambda plan: start_loss(job, plan, sample)) if plans[1:] else plans[0]
+
+
+def run(
+    job: Job,
+    plan: Plan,
+    split: Split,
+    sample: Rows,
+    *,
+    optimizer: optax.GradientTransformation | None,
+    steps: int | None,
+    progress: bool,
+    checkpoint: Checkpoint | None,
+) -> Outcome:
+    """Train, and judge the result. Every process gets the same warnings."""
+    devices, noise_seed = job.devices, plan.seeds[2]
+    freedom: dict[str, float] = {}
+    if plan.schedule is None:
+        steps, rows = steps or lbfgs.DEFAULT_STEPS, plan.cleaning(split.rows, noise_seed)
+        plan, trained, values, freedom, warnings = full_batch.minimise(
+            job, plan, rows, devices, steps, progress=progress, checkpoint=checkpoint
+        )
+    else:
+        steps, warnings = plan.schedule.steps, []
+        if not (job.flexible or job.task.by_step):
+            # The sample's own optimum gives the priors, and shows whether there is one.
+            optimum = full_batch.minimise(job, plan, sample, Devices())
+            plan, freedom, warnings = optimum.plan, optimum.freedom, optimum.warnings
+            if not warnings and (freedom or (optimizer is None and not split.validation)):
+                plan = replace(plan, start=plan.start | optimum.values)
+        coordinates = Coordinates(job, plan, job.dtype)
+        if job.support_parameters:
+            reach.refuse_start(job, plan, coordinates)
+        trained = train_in_batches(job, plan, split, coordinates, optimizer, progress, checkpoint)
+        values = coordinates.values(trained.params)
+
+    if lost := diagnosis.invalid(job, plan, values):
+        return Outcome(None, trained, warnings + lost, None)
+    model, dense = plan.model(job, values), job.flexible and job.task.by_density
+    moving = job.support_parameters
+    if dense:
+        warnings += diagnosis.degenerate(summary_of(job, sample), job.source.labels[0])
+    if not warnings or trained.interrupted:
+        warnings += unfinished(trained, steps, refusals.support_advice(moving) if moving else None)
+    with devices.failing_together():
+        own = diagnosis.unread(job)
+        held_out = plan.cleaning(split.validation, noise_seed) if split.validation else sample
+        bare = replace(plan, cleaning=replace(plan.cleaning, offset=None)).model(job, values)
+        if split.validation and not trained.interrupted:
+            own += job.task.check(bare, held_out)
+        if dense and not warnings:
+            own += diagnosis.miscalibrated(job, bare, held_out, noise_seed)
+        own += checkpoint.warnings if checkpoint else []
+    warnings += dict.fromkeys(text for texts in devices.of_each(own) for text in texts)
+    information = None
+    if job.task.by_likelihood and job.in_memory and not job.flexible:
+        information = Information(job, plan, values, freedom, full_batch.dtype_of(job))
+    return Outcome(model, trained, warnings, information)

@@ -1,0 +1,5 @@
+"""A flow over time series, and how it is fitted."""
+
+from distributions.series.flow import TimeSeriesFlow
+
+__all__ = ["TimeSeriesFlow"]
