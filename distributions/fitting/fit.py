@@ -91,7 +91,7 @@ def fit(
         with devices.failing_together():
             refusals.check_options(key, loss, steps, batch_size, validation_fraction)
             chosen = None if optimizer is None else as_optimizer("fit", optimizer)
-            seeds: Any = tuple(np.random.SeedSequence(seed_of(key)).generate_state(3).tolist())
+            seeds: Any = tuple(np.random.SeedSequence(seed_of(key)).generate_state(4).tolist())
         options = [optimizer is None, batch_size, validation_fraction]
         devices.require_agreement({"other options": [options, steps, checkpoint is None]})
         store = None if checkpoint is None else Checkpoint(checkpoint, devices)

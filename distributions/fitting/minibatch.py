@@ -50,7 +50,7 @@ def train_in_batches(
         split.rows,
         coordinates.raw(plan.start),
     )
-    _, order_seed, noise_seed = plan.seeds
+    order_seed, noise_seed = plan.seeds[1:3]
     if optimizer is not None:
         check_optimizer("fit", optimizer, start)
         schedule = replace(schedule, optimizer=optimizer)
@@ -92,7 +92,7 @@ def train_in_batches(
         validating = _validating(encoded, coordinates.objective, devices, width, schedule)
         validating["validation_offset"] = offset(validation)
     return train(
-        jax.random.key(noise_seed // 2),
+        np.array(plan.seeds[2:], np.uint32),
         weighted_loss,
         start,
         coordinates.objective,

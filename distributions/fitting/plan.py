@@ -34,7 +34,7 @@ class Plan:
         cleaning: What is done to the rows first.
         priors: For some raw parameters, the means and the precisions of normal priors.
         schedule: How to train in minibatches, or None for L-BFGS.
-        seeds: Those of the split, of the order of the rows and of all noise.
+        seeds: One for the split, one for the order of the rows, and two for all noise.
     """
 
     start: Values
@@ -43,7 +43,7 @@ class Plan:
     frame: Frame
     cleaning: Cleaning
     schedule: Schedule | None
-    seeds: tuple[int, int, int]
+    seeds: tuple[int, ...]
     priors: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     def model(self, job: Job, values: Values) -> Trainable:
@@ -53,7 +53,7 @@ class Plan:
 
 
 def make_plans(
-    job: Job, sample: Rows, schedule: Schedule | None, seeds: tuple[int, int, int]
+    job: Job, sample: Rows, schedule: Schedule | None, seeds: tuple[int, ...]
 ) -> tuple[list[Plan], Rows]:
     """Plans that differ in their starts alone, and the cleaned sample to choose among them on.
 

@@ -126,6 +126,9 @@ class Bases(Module):
             new["linear"] = LinearBasis.of(columns, weights, summary.dtype, names)
         for kind in kinds - {"linear"}:
             units = getattr(self, kind).units.fitted(summary.condition, counts)
+            units = jax.tree.map(
+                lambda x: x.astype(summary.dtype), units
+            )  # As the model holds them.
             columns = units.on_host(summary.condition[counts > 0])
         if self.spline is not None and "spline" in kinds:
             new["spline"] = SplineBasis.of(units, columns, weights, self.spline.lowest.shape[1])

@@ -108,7 +108,7 @@ class _Position:
 
 
 def train(
-    key: Array,
+    key: Array | np.ndarray,
     loss: Loss,
     params: Any,
     context: Any,
@@ -126,7 +126,8 @@ def train(
 ) -> Trained:
     """Minimise `loss(params, context, batch, key)` until a plateau, the last step or Ctrl-C.
 
-    Plateaus are judged on `validate(params)`, or without it on each round's mean loss. Every
+    `key` may be the result of `seed_of`. Plateaus are judged on
+    `validate(params)`, or without it on each round's mean loss. Every
     process sees the same losses, so all of them stop at the same step. `offset` is added to the
     losses that are shown and returned, and so is `validation_offset` if theirs is another.
 
@@ -137,7 +138,8 @@ def train(
     optimizer = adam(*optimizer) if isinstance(optimizer, Adam) else optimizer
     packing = Packing.of(params) if isinstance(optimizer, ElementwiseOptimizer) else Packing()
     loss, validate = OfVector(loss, packing), validate and OfVector(validate, packing)
-    params, context, seed = devices.replicate((packing.pack(params), context, seed_of(key)))
+    seed = key if isinstance(key, np.ndarray) else seed_of(key)
+    params, context, seed = devices.replicate((packing.pack(params), context, seed))
     state = _State(params, params, _initial_state(optimizer, params, devices))
     best, position = params, _Position()
     length = max(schedule.steps_per_round, schedule.capacity)

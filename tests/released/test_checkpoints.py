@@ -10,6 +10,8 @@ import pytest
 from tests.released import fits
 
 FILES = sorted(Path(__file__).parent.glob("checkpoints/*/*.safetensors"))
+# A stream is shuffled now, so it goes on with other batches.
+GO_ON_OTHERWISE = {"default-stream"}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -22,6 +24,11 @@ def test_resumes(path, tmp_path):
         so_far = fits.run(arguments, taken, shutil.copy(path, tmp_path / "again"))[1]
         np.testing.assert_allclose(so_far, record["so_far"], rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(result.losses[:taken], record["losses"][:taken], rtol=1e-6)
+    if path.stem in GO_ON_OTHERWISE:
+        assert len(result.losses) == steps
+        assert result.losses[-10:].mean() < np.mean(record["losses"][taken - 10 : taken])
+        assert result.losses[taken] == pytest.approx(record["losses"][taken], abs=0.3)
+        return
     np.testing.assert_allclose(log_prob, record["log_prob"], rtol=1e-3, atol=1e-3)
     if path.stem.startswith("lbfgs"):  # The way to the maximum is not promised.
         assert result.converged

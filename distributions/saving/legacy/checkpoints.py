@@ -47,7 +47,7 @@ def converted(
     words = [
         jax.random.bits(k, (2,), np.uint32).tolist() for k in (jax.random.fold_in(key, 0), key)
     ]
-    seeds = (words[0][0], words[0][1], words[1][0])
+    seeds = (*words[0], *words[1])
     sample = _sample(job, head, version)
     summary, model = summary_of(job, sample), in_float64(job.model)
     cut, frame = _frame(job, model, summary, version)

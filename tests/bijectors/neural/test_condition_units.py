@@ -17,7 +17,7 @@ Z = RNG.normal(size=4000)
 
 
 def standardised(column):
-    units = ConditionUnits.of(column[:, None], np.ones(len(column)))
+    units = ConditionUnits.of_width(1).fitted(column[:, None], np.ones(len(column)))
     return units, np.asarray(units(jnp.asarray(column[:, None])), float)[:, 0]
 
 
@@ -50,7 +50,7 @@ def test_a_long_tail_is_drawn_in_and_the_order_is_kept(name):
 )
 def test_an_ordinary_column_is_only_centred_and_scaled(column):
     units, seen = standardised(column)
-    assert units.warp is None
+    assert not units.warp.active.any()
     assert_allclose(seen, stats.zscore(column), atol=1e-5)
 
 

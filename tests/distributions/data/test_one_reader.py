@@ -1,6 +1,5 @@
 """`fit` reads every table that `fit_density` does."""
 
-import warnings
 from decimal import Decimal
 
 import jax
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from distributions import Normal, fit
-from distributions.data.arrays import column_names, is_table, read_array, warn_of_unlike_indexes
+from distributions.data.arrays import column_names, is_table, read_array
 
 KEY = jax.random.key(0)
 A, B = [0, 0, 3, 0], [1.5, 2.5, 0.0, 4.5]
@@ -65,18 +64,9 @@ def test_nothing_is_widened_or_loaded(tmp_path):
     assert read_array(mapped, "data") is mapped
 
 
-def test_series_with_unlike_indexes_are_paired_by_position_with_a_warning():
+def test_series_whose_labels_would_pair_them_otherwise_are_refused():
     columns = {"a": pd.Series(A), "b": pd.Series(B, [3, 2, 1, 0])}
-    message = r"column 'a' \(0, 1, 2, 3\) and column 'b' \(3, 2, 1, 0\)"
-    with pytest.warns(UserWarning, match=message) as caught:
-        np.testing.assert_array_equal(read_array(columns, "data"), np.c_[A, B])
-    assert caught[0].filename == __file__
-
-
-@pytest.mark.parametrize("make", [pd.DataFrame, dict])
-def test_weights_and_conditions_are_held_against_the_data(make):
-    data = make({"a": pd.Series(A, list("pqrs"))})
-    with pytest.warns(UserWarning, match=r"data \('p', .*weights \(0, "):
-        warn_of_unlike_indexes({"data": data, "condition": None, "weights": pd.Series(B)})
-    with warnings.catch_warnings(action="error"):
-        warn_of_unlike_indexes({"data": data, "condition": pl.Series(B), "weights": data["a"]})
+    with pytest.raises(ValueError, match=r"column 'a' and column 'b'.*reindex.*to_numpy"):
+        read_array(columns, "data")
+    columns["b"].index = list("pqrs")  # These labels pair nothing.
+    np.testing.assert_array_equal(read_array(columns, "data"), np.c_[A, B])

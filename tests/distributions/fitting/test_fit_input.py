@@ -87,7 +87,7 @@ REFUSED = [
     (Normal(), X, {"condition": X}, "takes no condition"),
     (Normal(), iter([X]), {"weights": X}, "each batch brings its own"),
     (Normal(), [X, with_value(X, 4, np.nan)], {}, "in batch 1 has nan at row 4"),
-    (PAIR, [NAMED[:5], NAMED[:5][["mass", "a"]]], {}, "batch 1 has the column names"),
+    (PAIR, [NAMED[:5], NAMED[:5].add_prefix("x")], {}, "batch 1 has 'xa', 'xmass', and lacks"),
     (Normal(), X, {"steps": 0}, "steps must be a positive integer"),
     (Normal(), X, {"batch_size": 2.5}, "batch_size must be a positive integer"),
     (Normal(), X, {"validation_fraction": 1}, "validation_fraction must be in"),

@@ -41,7 +41,7 @@ def test_learns_the_posterior_in_any_units_and_is_saved_with_its_embedding(tmp_p
     grid = np.stack(np.meshgrid(1e-3 * ticks, 500 + 10 * ticks), -1)
     density = model.prob(grid, condition=[[950.0, 1e3], [1e3, 1050.0], [1050.0, 950.0]])
     assert_allclose(density.sum() * 0.2**2 * 1e-2, 1, atol=2e-3)
-    (complaint,) = model.with_steps(1)._fit_complaints(Rows(DATA[:64], SETS[64:128], None))
+    (complaint,) = model._task().check(model.with_steps(1), Rows(DATA[:64], SETS[64:128], None))
     assert "with_steps(4)" in complaint
 
 

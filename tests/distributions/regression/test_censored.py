@@ -131,7 +131,7 @@ def test_bad_input_is_named(call, words):
         call()
 
 
-def test_series_that_are_indexed_unalike_warn():
+def test_series_that_are_indexed_unalike_are_refused():
     times = pd.Series([1, 2, 3])
-    with pytest.warns(UserWarning, match="indexes of values"):
+    with pytest.raises(ValueError, match="indexes of values"):
         Censored.right(times, (times > 2)[::-1])

@@ -6,6 +6,7 @@ from scipy import signal, stats
 from benchmarks.forecasts import forecast_scores, load_series
 from bijectors import Exp
 from distributions import TimeSeriesFlow, Transformed, fit
+from distributions.series.task import Series
 from distributions.stats.rows import Rows
 
 KEY = jax.random.key(0)
@@ -73,6 +74,11 @@ def test_a_gap_is_to_be_filled_and_not_dropped():
     assert "drop" not in str(error.value).lower()
 
 
+def split_of(rows, fraction):
+    split = Series().split(rows, fraction, 0, [rows.data.shape])
+    return split.rows, split.validation
+
+
 def numbered(*shape):
     """Rows whose data, condition and weights all tell which step they belong to."""
     steps = np.arange(1.0, 1 + np.prod(shape)).reshape(shape)
@@ -80,9 +86,9 @@ def numbered(*shape):
 
 
 @pytest.mark.parametrize("shape", [(20,), (3000,), (3, 50), (2, 3000)])
-def test_training_ends_where_validation_starts_and_keeps_steps_in_order(flow, shape):
+def test_training_ends_where_validation_starts_and_keeps_steps_in_order(shape):
     rows = numbered(*shape)
-    training, validation = flow._fit_split(rows, 0.1)
+    training, validation = split_of(rows, 0.1)
     split = shape[-1] * 9 // 10
     steps = rows.data.reshape(-1, shape[-1])
     np.testing.assert_array_equal(validation.data[validation.weights > 0, 0], steps[:, split:].flat)
@@ -96,13 +102,13 @@ def test_training_ends_where_validation_starts_and_keeps_steps_in_order(flow, sh
         assert np.shares_memory(training.data, rows.data)
 
 
-def test_a_batch_is_split_between_whole_series(flow):
+def test_a_batch_is_split_between_whole_series():
     rows = numbered(30, 200)._replace(weights=np.arange(30.0))
-    training, validation = flow._fit_split(rows, 0.1)
+    training, validation = split_of(rows, 0.1)
     np.testing.assert_array_equal(training.data, rows.data[:27])
     np.testing.assert_array_equal(validation.data, rows.data[27:])
     assert (validation.weights.T == [27, 28, 29]).all()
-    assert flow._fit_split(rows, 0.0)[1] is None
+    assert split_of(rows, 0.0)[1] is None
 
 
 def test_a_series_too_short_to_split_is_refused(flow):

@@ -4,7 +4,9 @@ import pytest
 from scipy import signal, stats
 
 from bijectors import Exp, Recurrent, unconstrain
+from bijectors.parameters import values_of, with_values
 from distributions import TimeSeriesFlow, load, save
+from distributions.fitting.plan import in_float64
 from distributions.stats.summary import DataSummary
 
 KEY = jax.random.key(0)
@@ -25,7 +27,7 @@ def flow():
         raw, build = unconstrain(flow)
         return build({path: x + rng.normal(0, 0.2, x.shape) for path, x in raw.items()})
 
-    return moved(fresh._fit_in_order(summary))
+    return moved(with_values(fresh, values_of(in_float64(fresh)._start(summary))))
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
+from bijectors.parameters import values_of, with_values
 from distributions import TimeSeriesFlow
+from distributions.fitting.plan import in_float64
 from distributions.series.calibration import complaints
 from distributions.series.least_squares import least_squares
 from distributions.stats.summary import DataSummary
@@ -66,7 +68,9 @@ def test_a_series_shorter_than_its_lags_still_gets_a_path(length):
 def test_a_series_that_is_mostly_zero_keeps_its_zeros_and_its_mean(sizes):
     series = (noise(1000) > 1) * sizes.rvs(1000, random_state=1).astype(float)
     flow = TimeSeriesFlow(jax.random.key(0), 1, length=50, hidden_size=2, lags=2)
-    flow = flow._fit_in_order(DataSummary(series[:, None], np.ones(1000)))
+    flow = with_values(
+        flow, values_of(in_float64(flow)._start(DataSummary(series[:, None], np.ones(1000))))
+    )
     draws = np.asarray(flow.sample(jax.random.key(1), 400))
     assert np.mean(draws.round() == 0) == pytest.approx(np.mean(series == 0), abs=0.025)
     assert draws.mean() == pytest.approx(series.mean(), rel=0.2)
