@@ -35,7 +35,7 @@ def as_array(model: Trainable, field: str, value: Any, shape: Shape) -> Any:
             raise ValueError(f"The series repeats a label, so it is no row of {list(names)}.")
         table = value.to_dict()  # One row, as `table.iloc[0]` is.
     if isinstance(table, nw.DataFrame):
-        table = {name: table.get_column(name) for name in table.columns}
+        table = {name: table.get_column(name).to_native() for name in table.columns}
     if missing := [name for name in names or () if name not in table]:
         what = field.removesuffix("_columns")
         raise ValueError(

@@ -12,11 +12,15 @@ from jax import Array
 from scipy import stats
 
 from bijectors.core.arguments import check_key, check_size
+from bijectors.core.module import all_modules
+from bijectors.math.angles import TURN
+from bijectors.neural.cylinder import Periodic
 from distributions.columns import as_array, names_of, require_pairing
 from distributions.data.arrays import column_names, read_array, shaped
 from distributions.distribution import Distribution
 from distributions.numerics.compiling import quick_jit
 from distributions.task import Task
+from distributions.trainable import all_parts
 
 _VALUES_AT_ONCE = 2**16
 # A warning needs a fault that is both large and unlikely to be chance.
@@ -160,6 +164,7 @@ def _(model: Distribution, key: Array, data: Any, condition: Any, draws: int) ->
         condition = read_array(as_array(model, "condition_columns", condition, given), "condition")
         model, condition = model._read_condition(shaped(condition, given, "condition", len(values)))
         condition = np.asarray(condition)
+    values = np.where(_angles(model), (values + math.pi) % TURN - math.pi, values)
     values = np.asarray(model._arguments(values, None)[1])
 
     ranks, rows = np.full((len(values), size + 1), np.nan), np.flatnonzero(known)
@@ -178,6 +183,14 @@ def _(model: Distribution, key: Array, data: Any, condition: Any, draws: int) ->
     )
 
 
+def _angles(model: Distribution) -> np.ndarray:
+    """Which numbers of an event are the same a whole turn on. Draws of those lie in [-π, π]."""
+    for _, module in all_modules(model):
+        if isinstance(module, Periodic) and module._event_shape == model.event_shape:
+            return np.array(module.is_angle)
+    return np.array(any(getattr(part, "_circular", False) for _, part in all_parts(model)))
+
+
 @functools.partial(quick_jit, static_argnums=5)
 def _draw_and_score(
     model: Distribution, key: Array, part: int, values: Array, condition: Any, draws: int
@@ -188,14 +201,11 @@ def _draw_and_score(
         jax.random.fold_in(key, part), shape, condition=condition
     )
     own = model.log_prob(values, condition=condition)
-    angles = jax.numpy.asarray(values)
-    if model._circular:
-        angles = (angles + math.pi) % (2 * math.pi) - math.pi
 
     def joined(x: Array, log_prob: Array) -> Array:
         return jax.numpy.concatenate([x.reshape(*log_prob.shape, -1), -log_prob[..., None]], -1)
 
-    return joined(drawn, scores), joined(angles, own)
+    return joined(drawn, scores), joined(values, own)
 
 
 def ranks_among(drawn: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -25,17 +25,22 @@ _MANY_ROWS = 200
 _LEAST_POINT_MASS = 0.01
 
 
+def beyond_floats(job: Job, values: Values) -> str | None:
+    """The user's name for a parameter that overflows or underflows in the model's dtype."""
+    floats = np.finfo(job.model_dtype)
+    for path, _, spec in parameters(job.model):
+        least = floats.tiny if spec.constraint in (positive, nonzero) else 0
+        size = np.abs(values.get(path, 1.0))
+        if not ((size >= least) & (size <= floats.max)).all():
+            return job.paths[path]
+    return None
+
+
 def invalid(job: Job, plan: Plan, values: Values) -> list[str]:
     """Why the model with these parameters cannot be returned, if it cannot."""
+    if path := beyond_floats(job, values):
+        return [f"{job.model_dtype} cannot hold {path!r}, so the model is returned unfitted."]
     fitted = plan.model(job, values)
-    stored = values_of(fitted)
-    for path, _, spec in parameters(fitted):
-        underflowed = spec.constraint in (positive, nonzero) and not stored[path].all()
-        if path in values and (underflowed or not np.isfinite(stored[path]).all()):
-            return [
-                f"{job.paths[path]!r} left the range of {job.model_dtype}, so the model is "
-                "returned unfitted."
-            ]
     if not (refusal := _refusal(fitted)):
         return []
     given = values_of(job.model)

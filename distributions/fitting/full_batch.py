@@ -9,6 +9,7 @@ import numpy as np
 
 from bijectors.parameters import parameters, with_values
 from distributions.fitting import reach
+from distributions.fitting.diagnosis import beyond_floats
 from distributions.fitting.information import estimates_of
 from distributions.fitting.job import Job
 from distributions.fitting.maximum import Runaway, limit_of, runaway
@@ -122,6 +123,8 @@ def minimise(
                 f"{_in_words(job, plan, found, values, ahead)}. The parameters mean little. "
                 "Freeze that one, or use another model."
             )
+        elif path := beyond_floats(job, values):
+            warnings.append(f"the {what} within {job.model_dtype}: {path!r} runs out of its range.")
         elif job.task.by_likelihood and not job.support_parameters:
             warnings += _too_sharp(job, coordinates, surface, end, values)
     if warnings or job.support_parameters:
@@ -172,8 +175,10 @@ def _within_the_floats(job: Job, plan: Plan, rows: Rows, back: Callable[[float],
 
     A bound that moves ends on the outermost row, and a scale that runs off ends at 0.
     """
-    for share in (0.0, *np.geomspace(1e-7, 0.1, 7), *(1 - 0.5 ** np.arange(1, 8))):
+    for share in (0.0, *np.geomspace(1e-7, 0.1, 7), *(1 - 0.5 ** np.arange(1, 12))):
         model = with_values(job.model, plan.start | (values := back(share)))
+        if beyond_floats(job, values):
+            continue
         if all(
             job.devices.gather(
                 np.isfinite(

@@ -86,7 +86,7 @@ def run(
         values = coordinates.values(trained.params)
 
     if lost := diagnosis.invalid(job, plan, values):
-        return Outcome(None, trained, warnings + lost, None)
+        return Outcome(None, trained, [" Also, ".join(warnings + lost)], None)
     model, dense = plan.model(job, values), job.flexible and job.task.by_density
     moving = job.support_parameters
     if dense:
