@@ -9,13 +9,15 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors.arrays import Shape, broadcast_batches, is_traced, select
+from bijectors.arrays import Shape, broadcast_batches, compute_dtype, is_traced, select
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Param, param, require
+from bijectors.core.module import unchecked
 from bijectors.math.elementary import epsilon
 from bijectors.math.gamma import refined
 from bijectors.math.logistic import log1mexp
 from bijectors.math.quadrature import gauss_legendre
+from distributions.composite.mixture import Mixture
 from distributions.composite.stages import final_location_scales
 from distributions.distribution import Distribution, full_batch_shape
 from distributions.trainable import LocationScale
@@ -146,6 +148,38 @@ class Truncated(Distribution):
     def _landmarks(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
         peaks = self.base._landmarks(shape, dtype, condition)[3:]
         return jnp.concatenate([super()._landmarks(shape, dtype, condition), peaks])
+
+    def _statistic(self, name: str, condition: Array | None) -> Any:
+        """A mixture's moments are summed: one quadrature cannot resolve a far, narrow component."""
+        mixture = self.base
+        if not isinstance(mixture, Mixture) or name in ("entropy", "mode"):
+            return self._numerical(name, condition)
+        dtype = compute_dtype(self.dtype)
+        low, high = (mixture._copies(end, 0) for end in self._ends(dtype, condition))
+
+        def moments(part: Distribution, _: Any, given: Any, low: Array, high: Array) -> Any:
+            log_mass = log_mass_between(part, low, high, given)
+            # Nothing is cut from a component that lies wholly inside, and none outside counts.
+            ends = (part._guarded_tail(*end, False, given) for end in ((low, False), (high, True)))
+            whole = (sum(ends) == 0) | (log_mass == -jnp.inf)
+            bounds = {
+                "low": jnp.where(whole, -jnp.inf, low),
+                "high": jnp.where(whole, jnp.inf, high),
+            }
+            cut = unchecked(Truncated, {"base": part, **bounds})
+            names = ("mean",) if name == "mean" else ("mean", "variance")
+            return log_mass, *(
+                jnp.where(whole, part._statistic(x, given), cut._statistic(x, given)) for x in names
+            )
+
+        log_mass, *each = mixture._each(moments, low.ndim - 1, condition, low, high)
+        weights = jax.nn.softmax(jnp.log(mixture.weights) + log_mass, -1)
+        means, *variances = (jnp.where(weights > 0, x, 0) for x in each)
+        mean = (weights * means).sum(-1)
+        if name == "mean":
+            return mean
+        variance = (weights * (variances[0] + (means - mean[..., None]) ** 2)).sum(-1)
+        return variance if name == "variance" else jnp.sqrt(variance)
 
     def _location_scales(self) -> list[LocationScale]:
         pairs = [pair.within("base.") for pair in final_location_scales(self.base)]

@@ -13,6 +13,7 @@ from bijectors.arrays import Numbers, Shape, broadcast_batches, cast, compute_dt
 from bijectors.core.arguments import check_key
 from bijectors.core.conditions import as_condition, checked_condition
 from distributions.columns import as_array
+from distributions.composite.endings import shared_ending
 from distributions.distribution import Distribution, full_batch_shape
 from distributions.divergence.formulas import closed_form
 from distributions.numerics.expectation import Point, expectations
@@ -81,6 +82,27 @@ def _divergence(
     shape = broadcast_batches(p, full_batch_shape(p, for_p), full_batch_shape(q, for_q))
     if (exact := closed_form(p, q)) is not None:
         return jnp.broadcast_to(jnp.maximum(exact, 0).astype(dtype), shape)
+    if (shared := shared_ending([p, q], len(p.event_shape))) is None:
+        return _numerical(p, q, key, for_p, for_q, shape, dtype, samples)
+    # One map after both changes nothing, and before it no draw has rounded onto a bound.
+    before = _divergence(*shared.beginnings, key, condition, samples)
+    if shared.alike is True:
+        return jnp.broadcast_to(before, shape)
+    return jnp.where(
+        shared.alike, before, _numerical(p, q, key, for_p, for_q, shape, dtype, samples)
+    )
+
+
+def _numerical(
+    p: Distribution,
+    q: Distribution,
+    key: Any,
+    for_p: Any,
+    for_q: Any,
+    shape: Shape,
+    dtype: Any,
+    samples: int,
+) -> Array:
     if math.prod(p.event_shape) == 1:
         return _by_quadrature(p, q, for_p, for_q, shape, dtype)
     if key is None:

@@ -21,6 +21,8 @@ class Cauchy(Symmetric):
         1.00000
     """
 
+    _tail_index = 1.0
+
     def _standard_log_prob(self, z: Array) -> Array:
         return -log_kernel(z, jnp.ones((), z.dtype)) - math.log(math.pi)
 

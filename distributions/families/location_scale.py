@@ -12,7 +12,14 @@ from bijectors import constraints
 from bijectors.arrays import Shape, select
 from bijectors.core import Param, param
 from distributions.distribution import Distribution
-from distributions.families.reflection import reflected_cdf, reflected_log_cdf, reflected_quantile
+from distributions.families.reflection import (
+    Function,
+    reflected_cdf,
+    reflected_log_cdf,
+    reflected_quantile,
+)
+
+_FAR = 1e9  # Beyond it a power tail is exact in float64.
 
 
 class Symmetric(Distribution):
@@ -45,16 +52,42 @@ class Symmetric(Distribution):
     @abc.abstractmethod
     def _standard_entropy(self) -> Any: ...
 
-    def _standardise(self, value: Array, upper: Any) -> Array:
-        # Where the quotient overflows, a flat tail's derivative would be 0 * inf.
+    @property
+    def _tail_index(self) -> Any:
+        """`ν`, if the tails fall as `|z| ^ -ν`."""
+        return None
+
+    def _standardise(self, value: Array, upper: Any) -> tuple[Array, Any]:
+        """`z`, and a 0 that stands for `log |z|` in derivatives far out in a power tail.
+
+        The slope in `z` underflows there, although that in the scale does not.
+        """
         distance = value - self.loc
         rough = jax.lax.stop_gradient(distance / self.scale)
-        z = jnp.where(jnp.isinf(rough), 0, distance) / self.scale
-        z = jnp.where(jnp.isinf(rough), rough, z)
-        return select(upper, -z, z)
+        # Where the quotient overflows, a flat tail's derivative would be 0 * inf.
+        held, log_size = jnp.isinf(rough), None
+        if self._tail_index is not None:
+            far = (jnp.abs(rough) > _FAR * jnp.sqrt(1 + self._tail_index)) & ~held
+            log_size = jnp.log(jnp.abs(jnp.where(far, distance, 1))) - jnp.log(self.scale)
+            held, log_size = (
+                held | far,
+                jnp.where(far, log_size - jax.lax.stop_gradient(log_size), 0),
+            )
+        z = jnp.where(held, rough, jnp.where(held, 0, distance) / self.scale)
+        return select(upper, -z, z), log_size
 
     def _log_prob(self, value: Array, condition: None) -> Array:
-        return self._standard_log_prob((value - self.loc) / self.scale) - jnp.log(self.scale)
+        if self._tail_index is None:
+            return self._standard_log_prob((value - self.loc) / self.scale) - jnp.log(self.scale)
+        z, log_size = self._standardise(value, False)
+        return self._standard_log_prob(z) - (self._tail_index + 1) * log_size - jnp.log(self.scale)
+
+    def _left_tails(self, log_size: Any) -> tuple[Function, Function]:
+        """`_left_cdf` and its logarithm, with the derivatives that `log_size` carries."""
+        if log_size is None:
+            return self._left_cdf, self._left_log_cdf
+        fall = self._tail_index * log_size
+        return lambda z: self._left_cdf(z) * jnp.exp(-fall), lambda z: self._left_log_cdf(z) - fall
 
     def _sample(self, key: Array, shape: Shape, dtype: DTypeLike, condition: None) -> Array:
         return self.loc + self.scale * self._standard_sample(key, shape, dtype)
@@ -66,11 +99,12 @@ class Symmetric(Distribution):
         return self.loc + self.scale * z, self._standard_log_prob(z) - jnp.log(self.scale)
 
     def _tail(self, value: Array, upper: Any, condition: None) -> Array:
-        return reflected_cdf(self._left_cdf, self._standardise(value, upper))
+        z, log_size = self._standardise(value, upper)
+        return reflected_cdf(self._left_tails(log_size)[0], z)
 
     def _log_tail(self, value: Array, upper: Any, condition: None) -> Array:
-        z = self._standardise(value, upper)
-        return reflected_log_cdf(self._left_cdf, self._left_log_cdf, z)
+        z, log_size = self._standardise(value, upper)
+        return reflected_log_cdf(*self._left_tails(log_size), z)
 
     def _quantile(self, p: Array, upper: Any, condition: None) -> Array:
         return self._scored_quantile(p, upper, condition)[0]

@@ -80,6 +80,10 @@ class StudentT(Symmetric):
         self.loc = loc
         self.scale = scale
 
+    @property
+    def _tail_index(self) -> Array:
+        return self.df
+
     def _standard_log_prob(self, z: Array) -> Array:
         return _log_peak(self.df) - (self.df + 1) / 2 * log_kernel(z, self.df)
 

@@ -2,7 +2,7 @@
 
 Terms are kept as `value * exp(log)`, since far in a tail the function overflows and the density
 underflows. Beyond the last point that floats resolve, the integrand is continued as the power law
-that it has become. If that does not fall, the expectation is infinite.
+that it has become, or as one times a logarithm. If that does not fall, the expectation is infinite.
 """
 
 import functools
@@ -22,7 +22,7 @@ from distributions.numerics.line import Axis, Line
 
 _PROBES = 48
 _SPLITS_A_ROUND = 8
-_LOST_MASS = 1e-2  # With more than this unaccounted for, the result is NaN.
+_LOST_MASS = 2e-3  # With more than this unaccounted for, the result is NaN.
 
 
 class Point(NamedTuple):
@@ -75,27 +75,45 @@ def _terms(line: Line, integrand: Integrand, axis: Axis, median: Array, w: Array
     return _Terms(jnp.where(valid, value, 0), jnp.where(valid, log, -jnp.inf), noise, valid, point)
 
 
-def _tails(terms: _Terms, axis: Axis, w: Array) -> tuple[Array, Array, Array]:
-    """Where the panels end on each side, and the `value` and `log` of what lies beyond."""
+def _ends(terms: _Terms, w: Array) -> tuple[Array, Array]:
+    """The last three valid probes on each side, from the outermost in; and where the panels end."""
     index = jnp.arange(len(w)).reshape(-1, *[1] * (w.ndim - 1))
     last = jnp.where(terms.valid, index, 0).max(0)
 
     def at(array: Array, offset: int = 0) -> Array:
         chosen = index == jnp.clip(last + offset, 0, len(w) - 1)
-        return jnp.where(chosen, array, 0).sum(-w.ndim)
+        return jnp.where(chosen, array, 0).sum(0)
 
-    height = terms.log + jnp.log(jnp.maximum(jnp.abs(terms.value), 1))
-    distance = jnp.abs(w) + axis.place(w)[2]
-    fall, run = at(height, -1) - at(height), at(distance) - at(distance, -1)
-    diverges = fall <= 4 * math.sqrt(epsilon(w)) * run + at(terms.noise)
     # The density may also just stop, short of the bound.
     stops = (at(terms.point.log_prob, 1) == -jnp.inf) & (at(terms.log[0]) > math.log(epsilon(w)))
     stops &= jnp.isfinite(at(terms.point.y, 1))
-    absent = stops | ~jnp.isfinite(fall)
-    value = jnp.where(diverges, jnp.copysign(jnp.inf, at(terms.value)), at(terms.value))
-    log = at(terms.log) - jnp.log(fall / run)
-    end = jnp.where(stops, at(w, 1), at(w))
-    return end, jnp.where(absent, 0, value), jnp.where(absent | diverges, -jnp.inf, log)
+    probes = jnp.stack([at(w, -i) for i in range(3)])
+    return jnp.where(stops, probes[:1], probes), jnp.where(stops, at(w, 1), at(w))
+
+
+def _tails(terms: _Terms, axis: Axis, w: Array) -> tuple[Array, Array]:
+    """The `value` and `log` of what lies beyond the probes of `_ends`, which gave these terms."""
+    distance = jax.lax.stop_gradient(jnp.abs(w) + axis.place(w)[2])
+    run, inner_run = distance[0] - distance[1], distance[1] - distance[2]
+    present = (run > 0) & terms.valid[:2].all(0)
+    run, log = jnp.where(present, run, 1), jnp.where(present & terms.valid, terms.log, 0)
+    height = log + jnp.log(jnp.maximum(jnp.abs(terms.value), 1))
+    fall, least = height[:, 1] - height[:, 0], 4 * math.sqrt(epsilon(w)) * run + terms.noise[:, 0]
+
+    # A logarithm, such as a log-density next to a bound, is a straight line in `w`.
+    sizes = log - log[:1]
+    f = terms.value * jnp.exp(jnp.minimum(sizes - jax.lax.stop_gradient(sizes[:, :1]), 30))
+    slope = (f[:, 0] - f[:, 1]) / run
+    bend = jnp.abs(f[:, 1] - f[:, 2] - slope * inner_run)
+    straight = (bend < 1e-3 * jnp.abs(slope) * inner_run) & (fall[0] > least[0])
+    diverges = ~straight & (fall <= least)
+    rate = jnp.where(diverges, 1, jnp.where(straight, fall[0], fall) / run)
+    value = jnp.where(straight, f[:, 0] + slope / rate, terms.value[:, 0])
+    value = jnp.where(diverges, jnp.copysign(jnp.inf, value), value)
+    log = jnp.where(straight, log[0, 0] + jax.lax.stop_gradient(sizes[:, 0]), log[:, 0])
+    return jnp.where(present, value, 0), jnp.where(
+        present & ~diverges, log - jnp.log(rate), -jnp.inf
+    )
 
 
 @functools.cache
@@ -163,7 +181,8 @@ def _expectations(problem: Problem, arguments: Any) -> tuple[Array, Array, Array
     median = line.push(axis.median)[0]
     evaluate = functools.partial(_terms, line, integrand, axis, median)
     probes = axis.probes(_PROBES)
-    end, tail, tail_log = _tails(evaluate(probes), axis, probes)
+    last, end = _ends(evaluate(probes), probes)
+    tail, tail_log = _tails(evaluate(last), axis, last)
     grid = probes[3::4].reshape(-1, *median.shape)
     edges = jnp.concatenate([jnp.zeros_like(grid[:1]), grid, axis.locate(landmarks[3:])])
     edges = jnp.sort(jnp.clip(edges, end[0], end[1]), axis=0)
@@ -173,7 +192,9 @@ def _expectations(problem: Problem, arguments: Any) -> tuple[Array, Array, Array
     peak = _finite_max(log, 1)
     total = (value * jnp.where(jnp.isinf(value), 1, jnp.exp(log - peak[:, None]))).sum(1)
     lost = ~(jnp.abs(total[0] * jnp.exp(peak[0]) - 1) < _LOST_MASS)
-    mesh = axis.median, axis.unit, start, stop, peak
+    # A side whose tail adds nothing gets three equal probes, which stand for none.
+    adds = ((tail_log - peak[:, None]).max(0) > math.log(epsilon(last))) & jnp.isfinite(tail).all(0)
+    mesh = axis.median, axis.unit, start, stop, peak, jnp.where(adds, last, 0.5)
     return nan_where(lost, total[1:] / total[0]), peak[1:] - peak[0], median, mesh
 
 
@@ -182,23 +203,25 @@ def _expectations(problem: Problem, arguments: Any) -> tuple[Array, Array, Array
 def _expectations_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[Any, Any]:
     # The same sum again with the nodes held still, and without those that overflow or add nothing.
     result = _expectations(problem, *primals)
-    median, (middle, unit, start, stop, peak) = jax.lax.stop_gradient(result[2:])
+    median, (middle, unit, start, stop, peak, last) = jax.lax.stop_gradient(result[2:])
     w, table = _nodes(start, stop)
     w, weights = w[1:-1], table[0, 0, 1:-1] * (stop - start)
 
-    def evaluate(arguments: Any, w: Array) -> _Terms:
+    def evaluate(arguments: Any, w: Array) -> tuple[_Terms, Axis]:
         line, integrand = problem(arguments)
         axis = Axis(middle, unit, jnp.asarray(line.low, w.dtype), jnp.asarray(line.high, w.dtype))
-        return _terms(line, integrand, axis, median, w)
+        return _terms(line, integrand, axis, median, w), axis
 
     def ratios(arguments: Any) -> Array:
-        terms = evaluate(arguments, jnp.where(used, w, 0.5))
+        terms = evaluate(arguments, jnp.where(used, w, 0.5))[0]
         log = jnp.where(used, terms.log - peak[:, None, None], -jnp.inf)
+        tail, tail_log = _tails(*evaluate(arguments, last), last)
         total = (weights * terms.value * jnp.exp(log)).sum((1, 2))
+        total += (tail * jnp.exp(tail_log - peak[:, None])).sum(1)
         return total[1:] / total[0]
 
     with jax.debug_nans(False):
-        seen = evaluate(jax.lax.stop_gradient(primals[0]), w)
+        seen = evaluate(jax.lax.stop_gradient(primals[0]), w)[0]
         matters = (seen.log - peak[:, None, None]).max(0) > 2 * math.log(epsilon(w))
         used = matters & jnp.isfinite(seen.point.y) & (weights > 0)
         change = jax.jvp(ratios, primals, tangents)[1]

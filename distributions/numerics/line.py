@@ -50,7 +50,9 @@ class Axis(NamedTuple):
         """The axis whose unit is the distance from the median to the nearer quartile."""
         first, median, third = quartiles
         low, high = (jnp.zeros_like(median) + bound for bound in (line.low, line.high))
-        median = jnp.clip(median, low + 8 * _resolution(low), high - 8 * _resolution(high))
+        # Next to a bound there must be room to see how the density falls.
+        margins = [jnp.minimum(128 * _resolution(end), (high - low) / 4) for end in (low, high)]
+        median = jnp.clip(median, low + margins[0], high - margins[1])
         unit = jnp.minimum(median - first, third - median)
         return cls(median, jnp.maximum(unit, _resolution(median) / 4), low, high)
 
