@@ -190,7 +190,16 @@ def log_mass_between(dist: Distribution, low: Array, high: Array, condition: Arr
     """`log P(low < X < high)` for bounds of the full batch shape, however far out or close."""
     ends = jnp.stack([low, high])
     upper = jax.lax.stop_gradient(dist._guarded_tail(low, False, False, condition)) > 0.5
-    tails = dist._guarded_tail(ends, jnp.broadcast_to(upper, ends.shape), True, condition)
+    sides = jnp.broadcast_to(upper, ends.shape)
+    rough = jax.lax.stop_gradient(dist._guarded_tail(ends, sides, True, condition))
+    # An end so far out that it cuts nothing goes to infinity, where its derivatives cannot overflow.
+    idle = (rough == 0) | (rough < rough.max(0) - 750)
+    far = jnp.where(
+        idle & (rough[0] != rough[1]),
+        np.array([-np.inf, np.inf], ends.dtype).reshape(2, *[1] * low.ndim),
+        ends,
+    )
+    tails = dist._guarded_tail(far, sides, True, condition)
     larger, smaller = jnp.where(upper, tails[0], tails[1]), jnp.where(upper, tails[1], tails[0])
     empty = ~(smaller < larger)
     gap = jnp.where(empty, -1, smaller) - jnp.where(empty, 0, larger)
