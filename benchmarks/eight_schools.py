@@ -48,6 +48,9 @@ def main():
         "`fit_posterior`": (first.elbo, draws["mu"].mean(), draws["tau"].mean(), first.pareto_k)
     }
     fits["`AutoFlow`"] = with_svi(AutoFlow)
+    fits["with `path_derivative=True`"] = with_svi(
+        functools.partial(AutoFlow, path_derivative=True)
+    )
     for name in ("AutoNormal", "AutoIAFNormal", "AutoBNAFNormal"):
         fits[f"NumPyro `{name}`"] = with_svi(getattr(autoguide, name))
     rows = [

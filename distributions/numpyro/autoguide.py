@@ -10,7 +10,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from numpyro import handlers
+from numpyro import handlers, primitives
 from numpyro.distributions.transforms import Transform, biject_to
 from numpyro.distributions.util import sum_rightmost
 from numpyro.infer import init_to_uniform
@@ -24,9 +24,9 @@ from distributions.composite.transformed import Transformed
 from distributions.families.multivariate_normal import MultivariateNormal
 from distributions.fitting.placement import find_placement
 from distributions.flows import autoregressive_flow
-from distributions.numpyro.callers import GuideTransform, under_plain_elbo
 from distributions.numpyro.distribution import FlowDistribution
 from distributions.numpyro.posterior import check_flow_maker, make_flow
+from distributions.numpyro.transform import BijectorTransform
 from distributions.training.loop import seed_of
 from distributions.variational.start import choose_start
 from distributions.variational.target import Target
@@ -52,6 +52,27 @@ class _PathDerivative(FlowDistribution):
         return jax.lax.stop_gradient(self.dist).log_prob(value)
 
 
+class _JointTransform(BijectorTransform):
+    """A bijector of all the latent sites, whose log-det belongs to no site's plates.
+
+    `NeuTraReparam` adds it to each element of the first site, inside that site's plates, masks and
+    scales. Inside any of those it is therefore a factor of its own, and zero is returned.
+    """
+
+    def log_abs_det_jacobian(self, x: Any, y: Any, intermediates: Array | None = None) -> Array:
+        log_det = super().log_abs_det_jacobian(x, y, intermediates)
+        stack, local = primitives._PYRO_STACK, (numpyro.plate, handlers.mask, handlers.scale)
+        whole, outside = list(stack), [each for each in stack if not isinstance(each, local)]
+        if log_det.ndim or len(outside) == len(whole):
+            return log_det
+        stack[:] = outside
+        try:
+            numpyro.factor("_flow_log_det", log_det)
+        finally:
+            stack[:] = whole
+        return jnp.zeros_like(log_det)
+
+
 class AutoFlow(AutoContinuous):
     """A guide that is one flow over all of a model's latent sites, for your own `SVI`.
 
@@ -59,8 +80,6 @@ class AutoFlow(AutoContinuous):
 
     `SVI.init` places the flow on the posterior as `fit_variational` does, so one step size suits
     any units. Under `jit` or `vmap` it cannot, and the flow starts at `init_loc_fn` with scale 1.
-    Under a plain ELBO, gradients are path derivatives, whose noise vanishes as the guide nears the
-    posterior, so one particle and `Adam(0.005)` are enough. Any other loss gets its full gradient.
     Use no weight decay: the placement is a parameter too.
 
     Args:
@@ -69,6 +88,9 @@ class AutoFlow(AutoContinuous):
             default is an inverse autoregressive flow of three sinh-arcsinh and affine layers.
         prefix: The start of the names of the guide's own sites.
         init_loc_fn: Where the search for the posterior begins.
+        path_derivative: Whether to leave the score term out of the gradient. Its noise then
+            vanishes as the guide nears the posterior, so one particle and `Adam(0.005)` are enough.
+            It is right only for a plain ELBO, such as `Trace_ELBO`, and not for `RenyiELBO`.
     """
 
     def __init__(
@@ -78,9 +100,10 @@ class AutoFlow(AutoContinuous):
         flow: Callable[[Array, int], Transformed] = _default_flow,
         prefix: str = "auto",
         init_loc_fn: Callable[..., Any] = init_to_uniform,
+        path_derivative: bool = False,
     ) -> None:
         check_flow_maker("AutoFlow", flow)
-        self.flow = flow
+        self.flow, self.path_derivative = flow, path_derivative
         super().__init__(model, prefix=prefix, init_loc_fn=init_loc_fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Array]:
@@ -122,11 +145,11 @@ class AutoFlow(AutoContinuous):
 
     def get_transform(self, params: dict[str, Any]) -> Transform:
         """The fitted flow's bijector, as a NumPyro transform."""
-        return GuideTransform(self.get_flow(params).bijector, None)
+        return _JointTransform(self.get_flow(params).bijector, None)
 
     def _get_posterior(self) -> dist.Distribution:
         flow = self._assemble(numpyro.param(f"{self.prefix}_flow", self._initial_params))
-        return (_PathDerivative if under_plain_elbo() else FlowDistribution)(flow, None)
+        return (_PathDerivative if self.path_derivative else FlowDistribution)(flow, None)
 
     def _setup_prototype(self, *args: Any, **kwargs: Any) -> None:
         super()._setup_prototype(*args, **kwargs)
@@ -142,7 +165,7 @@ class AutoFlow(AutoContinuous):
         loc, scale = self._init_latent, np.eye(self.latent_dim)
         if not is_traced(loc, key):
             normal = MultivariateNormal(loc, jnp.asarray(scale, loc.dtype))
-            target = Target.trace(self._log_joint, jax.ShapeDtypeStruct(loc.shape, loc.dtype))
+            target = Target(self._log_joint, jax.ShapeDtypeStruct(loc.shape, loc.dtype))
             rng = np.random.default_rng(seed_of(frame_key))
             loc, scale = choose_start(rng, normal, find_placement(normal), target).frame
         frame = (jnp.asarray(part, self._init_latent.dtype) for part in (loc, scale))

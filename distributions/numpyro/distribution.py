@@ -29,7 +29,7 @@ from distributions.distribution import Distribution
 from distributions.numpyro.stacks import map_stack, ranks_of, stack_shape
 from distributions.numpyro.supports import may_move, to_constraint
 from distributions.numpyro.transform import BijectorTransform
-from distributions.variational.objective import holds_mixture
+from distributions.variational.elbo import holds_mixture
 
 
 def to_distribution(

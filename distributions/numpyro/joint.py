@@ -17,17 +17,14 @@ from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 from distributions.structured import Layout
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Joint:
-    """A model, its arguments, and the unconstrained shapes of its latent sites in their order.
-
-    Data is left out of `==`, because `Target` compares the traced program and its constants.
-    """
+    """A model, its arguments, and the unconstrained shapes of its latent sites in their order."""
 
     model: Callable[..., Any]
-    args: tuple[Any, ...] = dataclasses.field(compare=False)
-    kwargs: Mapping[str, Any] = dataclasses.field(compare=False)
-    layout: Layout = dataclasses.field(compare=False)
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    layout: Layout
 
     @classmethod
     def of(cls, model: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> "Joint":

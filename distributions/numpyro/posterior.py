@@ -21,7 +21,7 @@ from distributions.distribution import as_shape
 from distributions.families import StandardNormal
 from distributions.flows import coupling_flow
 from distributions.numpyro.joint import Joint
-from distributions.variational.cycles import Options
+from distributions.variational.cycles import TrainingRequest
 from distributions.variational.fit import fit_and_warn
 from distributions.variational.importance import ImportanceResult
 from distributions.variational.result import VariationalResult
@@ -31,7 +31,7 @@ FlowMaker = Callable[[Array, int], Transformed]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Posterior(VariationalResult):
+class PosteriorResult(VariationalResult):
     """What `fit_posterior` returns: the result of `fit_variational`, in terms of the sites.
 
     `model` is the flow over the latent sites, unconstrained and joined in the model's order.
@@ -121,7 +121,7 @@ def fit_posterior(
     steps: int | None = None,
     restarts: int | None = None,
     progress: bool = True,
-) -> Posterior:
+) -> PosteriorResult:
     """Fit a flow to the posterior of a NumPyro model, and check it, as `fit_variational` does.
 
     Args:
@@ -145,12 +145,12 @@ def fit_posterior(
     check_key("fit_posterior", key)
     if not callable(model):
         raise TypeError(f"fit_posterior: model must be a function, got {type(model).__name__}.")
-    options = Options("fit_posterior", steps, progress=progress)
+    request = TrainingRequest("fit_posterior", steps, progress=progress)
     joint = Joint.of(model, args, dict(model_kwargs or {}))
     flow_key, fit_key = jax.random.split(key)
     guide = make_flow("fit_posterior", flow or _default_flow, flow_key, joint.layout.size)
     try:
-        result = fit_and_warn(fit_key, guide, joint, options, (), restarts)
+        result = fit_and_warn(fit_key, guide, joint, request, (), restarts)
     except BadStartError as error:
         sites = joint.broken_sites(jnp.asarray(error.event))
         what = f"log-density of the sites {sites}" if sites else "model's gradient"
@@ -158,7 +158,7 @@ def fit_posterior(
             f"fit_posterior: the {what} is not finite at the start. Check the data for NaN and "
             "for values outside a site's support, and that each prior keeps its parameter valid."
         ) from None
-    return Posterior(**vars(result))
+    return PosteriorResult(**vars(result))
 
 
 def _default_flow(key: Array, features: int) -> Transformed:

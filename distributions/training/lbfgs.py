@@ -2,13 +2,16 @@
 
 It runs on the host, so only the loss is compiled. SciPy's version stops at an infinite loss, and
 where float32 rounding hides the last improvements although the gradient still shows them.
+
+A descent is a generator that yields points and is sent their losses, so many can share each call.
 """
 
+import contextlib
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,9 +26,11 @@ _MOST_TRIALS = 30
 _NEGLIGIBLE_SLOPE = 1e-3  # In units where one row's gradient is about 1.
 
 Evaluation = tuple[float, np.ndarray]
+# Where a descent ends, the loss after each step, and the last slopes.
+_Outcome = tuple[np.ndarray, list[float], np.ndarray]
 
 
-class Surface(Protocol):
+class VectorLoss(Protocol):
     """A loss of a float64 vector, which is computed in `dtype`."""
 
     devices: Devices
@@ -48,7 +53,7 @@ class _Position:
 
 
 def minimise(
-    surface: Surface,
+    surface: VectorLoss,
     point: np.ndarray,
     steps: int,
     *,
@@ -86,13 +91,51 @@ def minimise(
     return Trained(point, losses, np.zeros(0), none, position.converged, 0, interrupted)
 
 
-def rounding_noise(surface: Surface, value: float) -> float:
+def minimise_together(
+    function: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    starts: np.ndarray,
+    *,
+    calls: int,
+    epsilon: float,
+    least_gain: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest point that a descent from each row of `starts` finds, and its loss.
+
+    `function` maps rows to their losses and gradients, and is called at most `calls` times. Steps
+    grow gradually, since a loss may be very slow to compute far from where it has been.
+    """
+    points, (lowest, slopes) = starts.copy(), function(starts)
+    descents = {
+        i: _descend(lowest[i], slopes[i], calls, 1e-9, epsilon, least_gain, reach=1.0)
+        for i in np.flatnonzero(np.isfinite(lowest))
+    }
+    answers: dict[Any, Any] = dict.fromkeys(descents)
+    for _ in range(calls - 1):
+        asked = {}
+        for i, answer in answers.items():
+            with contextlib.suppress(StopIteration):
+                asked[i] = starts[i] + descents[i].send(answer)
+        if not asked:
+            break
+        rows, trials = np.array(list(asked)), np.array(list(asked.values()))
+        values, slopes = function(trials)
+        lower = values < lowest[rows]
+        points[rows[lower]], lowest[rows[lower]] = trials[lower], values[lower]
+        answers = dict(zip(asked, zip(values, slopes, strict=True), strict=True))
+    return points, lowest
+
+
+def rounding_noise(surface: VectorLoss, value: float) -> float:
     """The least change in a loss of this size that is not rounding."""
     return max(4 * float(np.finfo(surface.dtype).eps), 1e-11) * max(abs(value), 1)
 
 
 def _advance(
-    surface: Surface, origin: np.ndarray, position: _Position, fixed: np.ndarray | bool, steps: int
+    surface: VectorLoss,
+    origin: np.ndarray,
+    position: _Position,
+    fixed: np.ndarray | bool,
+    steps: int,
 ) -> np.ndarray:
     """One run of L-BFGS from `origin`, and the decision on what follows it."""
     epsilon = float(np.finfo(surface.dtype).eps)
@@ -136,13 +179,33 @@ def _run(
     steps: int,
     tolerance: float,
     epsilon: float,
-) -> tuple[np.ndarray, list[float], np.ndarray]:
-    """L-BFGS from 0. Returns where it ends, the loss after each step, and the last slopes."""
+) -> _Outcome:
+    """One descent, with `function` for its losses."""
+    descent, answer = _descend(value, slopes, steps, tolerance, epsilon), None
+    try:
+        while True:
+            answer = function(descent.send(answer))  # type: ignore[arg-type]
+    except StopIteration as end:
+        return end.value
+
+
+def _descend(
+    value: float,
+    slopes: np.ndarray,
+    steps: int,
+    tolerance: float,
+    epsilon: float,
+    least_gain: float = -math.inf,
+    reach: float = math.inf,
+) -> Generator[np.ndarray, Evaluation, _Outcome]:
+    """L-BFGS from 0. No coordinate first tries more than `reach`, or twice the longest move."""
     z, losses, idle = np.zeros_like(slopes), [], 0
     memory: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     while True:
         rounding = 8 * epsilon * max(abs(value), 1)
-        found = _line_search(function, z, value, slopes, -_newton_step(slopes, memory), rounding)
+        direction = -_newton_step(slopes, memory)
+        direction /= max(np.abs(direction).max() / reach, 1)
+        found = yield from _line_search(z, value, slopes, direction, rounding)
         if found is None:
             idle += 2 if memory else 4
             memory.clear()
@@ -152,7 +215,9 @@ def _run(
                 memory.append((move, new_slopes - slopes))
             # Near the optimum the loss is all rounding, while the gradient still leads the way.
             flatter = np.abs(new_slopes).max() < 0.9 * np.abs(slopes).max()
-            idle = idle // 2 if new_value < value - rounding / 64 or flatter else idle + 1
+            gained = new_value < value - rounding / 64 or flatter
+            idle = idle // 2 if gained and value - new_value > least_gain else idle + 1
+            reach = max(reach, 2 * np.abs(move).max())
             z, value, slopes = z + move, new_value, new_slopes
         losses.append(value)
         if not np.abs(slopes).max() > tolerance or len(losses) >= steps or idle >= 4:
@@ -175,13 +240,12 @@ def _newton_step(slopes: np.ndarray, memory: deque[tuple[np.ndarray, np.ndarray]
 
 
 def _line_search(
-    function: Callable[[np.ndarray], Evaluation],
     z: np.ndarray,
     value: float,
     slopes: np.ndarray,
     direction: np.ndarray,
     rounding: float,
-) -> tuple[np.ndarray, float, np.ndarray] | None:
+) -> Generator[np.ndarray, Evaluation, tuple[np.ndarray, float, np.ndarray] | None]:
     """A move that meets the weak Wolfe conditions, or else the last that lowered the loss.
 
     Bisection copes with kinks (Lewis and Overton, 2013). Where the change in the loss is within
@@ -189,7 +253,7 @@ def _line_search(
     """
     descent, low, high, length, best = slopes @ direction, 0.0, math.inf, 1.0, None
     for _ in range(_MOST_TRIALS if descent < 0 else 0):
-        new_value, new_slopes = function(z + length * direction)
+        new_value, new_slopes = yield z + length * direction
         slope = new_slopes @ direction
         lower = new_value < value + 1e-4 * length * descent - rounding
         level = new_value <= value + rounding and slope <= -0.9 * descent

@@ -1,81 +1,67 @@
 """Many ascents at once: each step evaluates the target at one point for each of them."""
 
+import time
+
+import jax
 import numpy as np
 
 from distributions.fitting.frame import Frame
-from distributions.variational.gaussian import Evaluate
+from distributions.training import lbfgs
+from distributions.variational.gaussian import BATCH, Evaluate
 
-_STEPS = 150
-_MEMORY = 6
-_LEAST_GAIN, _IDLE_STEPS = 1e-3, 4
+_CALLS = 150
+_LEAST_GAIN = 1e-3  # In nats.
+_NEAR, _GROWTH = 2.0, 1.25
+_STALL_FACTOR, _STALL_SECONDS = 30, 0.05
 
 
-def climb(
-    evaluate: Evaluate, frame: Frame, starts: np.ndarray, longest: float
-) -> tuple[np.ndarray, np.ndarray]:
+def climb(evaluate: Evaluate, frame: Frame, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The points that L-BFGS reaches from `frame.push(starts)`, and their log-densities.
 
-    No step moves a coordinate of the frame by more than `longest`, nor more than twice as far as
-    the longest that has succeeded. A start that is not finite is first drawn towards the centre.
+    A start that is not finite is first drawn towards the centre.
     """
 
-    def measure(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def loss(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, gradients = evaluate(frame.push(z))
         usable = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         gradients = frame.pull_gradients(np.where(usable[:, None], gradients, 0))
-        return np.where(usable, values, -np.inf), gradients
+        return np.where(usable, -values, np.inf), -gradients
 
-    z = starts
-    values, gradients = measure(z)
+    starts, outside = starts.copy(), np.arange(len(starts))
     for _ in range(8):
-        if np.isfinite(values).all():
+        if not (outside := outside[np.isinf(loss(starts[outside])[0])]).size:
             break
-        z = np.where(np.isfinite(values)[:, None], z, z / 3)
-        values, gradients = measure(z)
-
-    moves, changes = np.zeros((2, len(z), _MEMORY, z.shape[1]))
-    reach = np.clip(np.abs(z).max(axis=1) / 4, 0.25, longest)
-    idle = np.where(np.isfinite(values), 0, _IDLE_STEPS)
-    for _ in range(_STEPS):
-        active = idle < _IDLE_STEPS
-        if not active.any():
-            break
-        step = _direction(gradients, moves, changes) * active[:, None]
-        length = np.abs(step).max(axis=1)
-        step *= np.minimum(1, reach / np.maximum(length, 1e-300))[:, None]
-        length = np.minimum(length, reach)
-        new_values, new_gradients = measure(z + step)
-        promised = _dot(gradients, step)
-        taken = active & (new_values > values + 1e-4 * promised)
-        change = gradients - new_gradients
-        curved = taken & (_dot(step, change) > 0)
-        for history, latest in ((moves, step), (changes, change)):
-            history[curved] = np.concatenate([history[curved, 1:], latest[curved, None]], axis=1)
-            history[taken & ~curved] = 0
-        idle = np.where(active & (promised > _LEAST_GAIN), 0, idle + 1)
-        reach = np.where(taken, np.clip(2 * length, reach, longest), length / 4)
-        z = np.where(taken[:, None], z + step, z)
-        values = np.where(taken, new_values, values)
-        gradients = np.where(taken[:, None], new_gradients, gradients)
-    return frame.push(z), values
+        starts[outside] /= 3
+    epsilon = float(np.finfo(np.float32).eps)
+    z, losses = lbfgs.minimise_together(
+        loss, starts, calls=_CALLS, epsilon=epsilon, least_gain=_LEAST_GAIN
+    )
+    return frame.push(z), -losses
 
 
-def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("...i,...i->...", a, b)
+def safe_radius(evaluate: Evaluate, offsets: np.ndarray, around: Frame) -> float:
+    """How many of its spreads a coordinate may go from `around.loc` along `offsets`.
 
+    An adaptive ODE solver never returns from a rate of `exp(30)`, and compiled code cannot be
+    stopped. So the radius grows a little at a time, until the target slows down or gives up.
+    """
+    spread = around.spread()
+    offsets = offsets / spread
+    offsets = offsets[np.argsort(-np.abs(offsets).max(axis=1))[:BATCH]]
 
-def _direction(gradients: np.ndarray, moves: np.ndarray, changes: np.ndarray) -> np.ndarray:
-    """The two-loop recursion (Nocedal, 1980) for each row. Pairs of zeros have no effect."""
-    curvatures = _dot(moves, changes)
-    inverses = np.where(curvatures > 0, 1 / curvatures, 0)
-    direction, shares = gradients.copy(), np.zeros_like(inverses)
-    for i in reversed(range(_MEMORY)):
-        shares[:, i] = inverses[:, i] * _dot(moves[:, i], direction)
-        direction -= shares[:, i, None] * changes[:, i]
-    # With no curvature known, the step is as long as the reach allows.
-    scales = curvatures[:, -1] / _dot(changes[:, -1], changes[:, -1])
-    direction *= np.where(curvatures[:, -1] > 0, scales, 1e6)[:, None]
-    for i in range(_MEMORY):
-        correction = shares[:, i] - inverses[:, i] * _dot(changes[:, i], direction)
-        direction += correction[:, None] * moves[:, i]
-    return np.where(np.isfinite(direction), direction, 0)
+    def seconds(radius: float) -> float:
+        start = time.perf_counter()
+        evaluate(around.loc + spread * np.clip(offsets, -radius, radius))
+        return time.perf_counter() - start
+
+    radius = _NEAR
+    limit = _STALL_FACTOR * min(seconds(radius), seconds(radius)) + _STALL_SECONDS
+    while radius < np.abs(offsets).max():
+        try:
+            # A busy machine may delay one call, but not three.
+            if all(seconds(_GROWTH * radius) > limit for _ in range(3)):
+                return radius / _GROWTH
+        except jax.errors.JaxRuntimeError:  # A solver with a limit on its steps.
+            return radius / _GROWTH
+        radius *= _GROWTH
+    return np.inf

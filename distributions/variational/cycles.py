@@ -18,7 +18,7 @@ from distributions.fitting.placement import Placement
 from distributions.training.loop import Settings, Trained, adam, train
 from distributions.training.optimizers import check_optimizer
 from distributions.variational.assessment import Assessment, assess
-from distributions.variational.objective import Objective, negative_elbo
+from distributions.variational.elbo import ElboContext, negative_elbo
 from distributions.variational.start import Start
 from distributions.variational.target import Target
 
@@ -28,7 +28,7 @@ _LEAST_GAIN, _LEAST_SHARE_OF_GAP = 0.01, 0.1
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class TrainingRequest:
     """How the caller, `label`, was asked to train. None is the default."""
 
     label: str
@@ -64,7 +64,7 @@ def train_in_cycles(
     start: Start,
     placement: Placement,
     target: Target,
-    options: Options,
+    request: TrainingRequest,
     frozen: list[str],
 ) -> tuple[Assessment, Trained]:
     """The best fit, and the history of all the runs as one."""
@@ -74,17 +74,17 @@ def train_in_cycles(
         raw, build = unconstrain(model, freeze=frozen)
         parts = (np.asarray(part, target.event.dtype) for part in (*frame, frame.log_det()))
         loc, scale, log_det = parts
-        samples = int(options.samples or _SAMPLES)
-        context = Objective(build, placement, target, loc, scale, log_det, samples)
-        settings = options.settings(raw, first=not runs)
-        if options.optimizer is not None and not runs:
-            check_optimizer(options.label, options.optimizer, raw)
+        samples = int(request.samples or _SAMPLES)
+        context = ElboContext(build, placement, target, loc, scale, log_det, samples)
+        settings = request.settings(raw, first=not runs)
+        if request.optimizer is not None and not runs:
+            check_optimizer(request.label, request.optimizer, raw)
         left = settings.steps - sum(len(run.losses) for run in runs)
         run = train(
             jax.random.fold_in(key, len(runs)) if runs else key,
             *(negative_elbo, raw, context, dataclasses.replace(settings, steps=left)),
-            progress=options.progress,
-            label=options.label,
+            progress=request.progress,
+            label=request.label,
         )
         runs.append(run)
         fit = assess(rng, build(run.params), frame, placement, target)

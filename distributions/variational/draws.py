@@ -1,20 +1,14 @@
 """Draws from a model and their log-densities, in float64 on the host."""
 
-import functools
-
 import jax
 import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape, last_axes
 from distributions.distribution import Distribution
+from distributions.training.compiling import quick_jit
 
 DRAWS = 1024
-
-# These run a few dozen times in a fit, so optimising them takes longer than it saves.
-_quickly_compiled = functools.partial(
-    jax.jit, compiler_options={"xla_backend_optimization_level": 0}
-)
 
 
 def total(log_prob: Array) -> Array:
@@ -33,13 +27,13 @@ def log_prob_at(inner: Distribution, z: np.ndarray, shape: Shape) -> np.ndarray:
     return np.asarray(_log_prob(inner, z.reshape(len(z), *shape).astype(inner.dtype)), np.float64)
 
 
-@_quickly_compiled
+@quick_jit
 def _draw(inner: Distribution, seed: Array) -> tuple[Array, Array]:
     key = jax.random.wrap_key_data(seed, impl="threefry2x32")
     z, log_prob = inner.sample_and_log_prob(key, DRAWS)
     return z.reshape(DRAWS, -1), total(log_prob)
 
 
-@_quickly_compiled
+@quick_jit
 def _log_prob(inner: Distribution, z: Array) -> Array:
     return total(inner.log_prob(z))

@@ -20,7 +20,7 @@ from distributions.structured.structured import Structured
 from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 from distributions.variational.assessment import mode_complaints, quality_complaints
-from distributions.variational.cycles import Options, train_in_cycles
+from distributions.variational.cycles import TrainingRequest, train_in_cycles
 from distributions.variational.pareto import pareto_k
 from distributions.variational.result import VariationalResult
 from distributions.variational.start import RESTARTS, choose_start
@@ -76,44 +76,44 @@ def fit_variational(
         (300.00, 0.020)
     """
     chosen = None if optimizer is None else as_optimizer("fit_variational", optimizer)
-    options = Options("fit_variational", steps, samples, chosen, progress)
-    return fit_and_warn(key, model, log_density, options, freeze, restarts)
+    request = TrainingRequest("fit_variational", steps, samples, chosen, progress)
+    return fit_and_warn(key, model, log_density, request, freeze, restarts)
 
 
 def fit_and_warn(
     key: Array,
     model: Distribution | Structured,
     log_density: Callable[[Any], Array],
-    options: Options,
+    request: TrainingRequest,
     freeze: str | Iterable[str],
     restarts: int | None,
 ) -> VariationalResult:
     """The body of `fit_variational`, for a public function to call."""
-    check_model(options.label, model)
-    check_key(options.label, key)
+    check_model(request.label, model)
+    check_key(request.label, key)
     restarts = RESTARTS if restarts is None else restarts or 1
-    check_size(options.label, "restarts", restarts)
+    check_size(request.label, "restarts", restarts)
     frozen = frozen_paths(model, freeze)
     if not any(spec.trainable and path not in frozen for path, _, spec in parameters(model)):
         raise ValueError(
-            f"{options.label}: the model has no parameters to train. Pass a flow or a family such "
+            f"{request.label}: the model has no parameters to train. Pass a flow or a family such "
             "as MultivariateNormal, and freeze less."
         )
     if isinstance(model, Structured):
         frozen = {path.removeprefix("distribution.") for path in frozen}
         on_vectors = _OnVectors(model.layout, log_density)
-        result = _fit(key, model.distribution, on_vectors, options, frozen, restarts)
+        result = _fit(key, model.distribution, on_vectors, request, frozen, restarts)
         fitted = model.replace(distribution=result.model)
         result = dataclasses.replace(result, model=fitted, _log_density=log_density)
     else:
-        result = _fit(key, model, log_density, options, frozen, restarts)
-    announce(options.label, result.warnings)
+        result = _fit(key, model, log_density, request, frozen, restarts)
+    announce(request.label, result.warnings)
     return result
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class _OnVectors:
-    """A log-density of dicts as one of unconstrained vectors. Equal ones share compiled code."""
+    """A log-density of dicts as one of unconstrained vectors."""
 
     layout: Layout
     log_density: Callable[[dict[str, Array]], Array]
@@ -127,15 +127,15 @@ def _fit(
     key: Array,
     model: Distribution,
     log_density: Callable[[Array], Array],
-    options: Options,
+    request: TrainingRequest,
     frozen: set[str],
     restarts: int,
 ) -> VariationalResult:
     event = jax.ShapeDtypeStruct(model.event_shape, compute_dtype(model.dtype))
-    target, placement = Target.trace(log_density, event), find_placement(model, frozen)
+    target, placement = Target(log_density, event), find_placement(model, frozen)
     rng = np.random.default_rng(seed_of(key))
     start = choose_start(rng, model, placement, target, restarts)
-    fit, run = train_in_cycles(key, rng, start, placement, target, options, sorted(frozen))
+    fit, run = train_in_cycles(key, rng, start, placement, target, request, sorted(frozen))
 
     missed = mode_complaints(rng, fit, start.modes, placement, target)
     complaints = missed + quality_complaints(fit)

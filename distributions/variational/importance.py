@@ -2,21 +2,22 @@
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
+from scipy import special
 
 from bijectors.core.arguments import check_key, check_size
 from distributions.distribution import Distribution, as_shape
-from distributions.fitting.verdict import ConvergenceWarning
+from distributions.fitting.verdict import Verdict, announce
 from distributions.structured import Structured
 from distributions.training.loop import seed_of
 from distributions.variational.diagnosis import weight_complaints
 from distributions.variational.pareto import weigh
+from distributions.variational.rounding import pile_up, unrounded_ratios
 from distributions.variational.tails import Probe, noise_shape, sample_with
 from distributions.variational.target import Target, check_model
 
@@ -25,7 +26,7 @@ _FEWEST = 25  # Pareto smoothing fits a fifth of the draws, and needs five.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ImportanceResult:
+class ImportanceResult(Verdict):
     """What `importance_sample` returns.
 
     Attributes:
@@ -36,6 +37,7 @@ class ImportanceResult:
             weights' tail. It cannot allow for a mode that no draw came near.
         ess: The effective sample size, `1 / sum(weights ** 2)`.
         pareto_k: The tail index of the weights. Above 0.7, more draws help very slowly.
+        warnings: The text of each warning. `converged` is true without any.
     """
 
     samples: Any = dataclasses.field(repr=False)
@@ -44,6 +46,7 @@ class ImportanceResult:
     log_evidence_error: float
     ess: float
     pareto_k: float
+    warnings: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
     def resample(self, key: Array, n: int | Sequence[int]) -> Any:
         """`n` samples drawn by their weights, with replacement, to follow the target."""
@@ -86,23 +89,40 @@ def importance_sample(
     if draws < _FEWEST:
         raise ValueError(f"importance_sample: draws must be at least {_FEWEST}, got {draws}.")
     check_model("importance_sample", model)
-    target = Target.trace(log_density, jax.eval_shape(model.sample, key))
+    target = Target(log_density, jax.eval_shape(model.sample, key))
     shape = noise_shape(model)
+
+    @jax.jit
+    def weighed(model: Any, key: Array, index: int, far: Array) -> tuple[Any, Array, Array]:
+        samples, log_q = sample_with(model, jax.random.fold_in(key, index), far)
+        return samples, jax.vmap(target.log_density)(samples), log_q
+
+    @jax.jit
+    def densities(model: Any, points: Any) -> tuple[Array, Array]:
+        return jax.lax.map(target.log_density, points, batch_size=_AT_ONCE), model.log_prob(points)
+
     usual = np.zeros((_AT_ONCE, *(shape or ())))
-    rounds = [_weighed(model, target, key, i, usual) for i in range(math.ceil(draws / _AT_ONCE))]
+    rounds = [weighed(model, key, i, usual) for i in range(math.ceil(draws / _AT_ONCE))]
     samples, log_p, log_q = jax.tree.map(lambda *x: np.concatenate(x)[:draws], *rounds)
-    log_ratios = log_p.astype(np.float64) - log_q
+    with np.errstate(all="ignore"):
+        log_ratios = rough = log_p.astype(np.float64) - log_q
+        if pile_up(samples):
+            log_ratios, rough = unrounded_ratios(
+                samples, log_q, log_ratios, lambda x: np.array(densities(model, x), np.float64)
+            )
     undefined = np.isnan(log_ratios)
-    log_ratios[undefined] = -np.inf
+    log_ratios = np.where(undefined, -np.inf, log_ratios)
     if not np.isfinite(peak := log_ratios.max()):
         fault = "+inf at a draw" if peak > 0 else "NaN or -inf at every draw"
         raise ValueError(
             f"importance_sample: log_density is {fault}. Give the model the target's support."
         )
     weights = weigh(log_ratios)
+    doubt = special.logsumexp(rough[~undefined]) - special.logsumexp(log_ratios)
+    weights = weights._replace(log_evidence_error=math.hypot(weights.log_evidence_error, doubt))
     if shape is not None:
         probe = Probe.beyond(np.random.default_rng(seed_of(key)), draws, _AT_ONCE, shape)
-        far_p, far_q = jax.device_get(_weighed(model, target, key, len(rounds), probe.far)[1:])
+        far_p, far_q = jax.device_get(weighed(model, key, len(rounds), probe.far)[1:])
         with np.errstate(invalid="ignore"):
             weights = probe.corrected(weights, far_p.astype(np.float64) - far_q)
     complaints = weight_complaints(weights)
@@ -110,14 +130,9 @@ def importance_sample(
         complaints.append(
             f"log_density is NaN at {undefined.sum()} of {draws} draws, which get no weight."
         )
-    for complaint in complaints:
-        warnings.warn(f"importance_sample: {complaint}", ConvergenceWarning, stacklevel=2)
-    return ImportanceResult(jax.device_put(samples), ess=weights.ess, **weights._asdict())
-
-
-@jax.jit
-def _weighed(
-    model: Any, target: Target, key: Array, index: int, far: Array
-) -> tuple[Any, Array, Array]:
-    samples, log_q = sample_with(model, jax.random.fold_in(key, index), far)
-    return samples, jax.vmap(target.log_density)(samples), log_q
+    return ImportanceResult(
+        jax.device_put(samples),
+        ess=weights.ess,
+        warnings=announce("importance_sample", complaints),
+        **weights._asdict(),
+    )

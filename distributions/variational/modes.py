@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from distributions.fitting.frame import Frame
-from distributions.variational.climb import climb
+from distributions.variational.climb import climb, safe_radius
 from distributions.variational.gaussian import (
     Evaluate,
     best_gaussian,
@@ -29,12 +29,11 @@ def find_modes(
     rng: np.random.Generator,
     *,
     restarts: int,
-    cautious: bool,
 ) -> list[Frame]:
     """A Gaussian for each distinct mode, from the highest ELBO down.
 
     Half of the starts lie within two scales of `given`. The others lie around the best mode that
-    those find, at up to thousands of its standard deviations unless `cautious`.
+    those find, at up to thousands of its standard deviations.
     """
     size, near, far = given.loc.size, restarts - restarts // 2, restarts // 2
     rate = functools.partial(score, evaluate, noise=noise[:256])
@@ -42,17 +41,17 @@ def find_modes(
     if restarts > 1:
         starts = rng.uniform(-2, 2, (near, size))
         starts[0] = 0
-        points = climb(evaluate, given, starts, 2.0 if cautious else math.inf)
+        points = climb(evaluate, given, starts)
         summits = _summits(evaluate, given, *points, known=[])
     best = best_gaussian(evaluate, given, noise, rng, summits)
     if far and np.isfinite(rate(best)):
         starts = rng.standard_normal((math.ceil(far / 2), size))
-        starts *= np.geomspace(3, 30 if cautious else 3000, len(starts))[:, None]
-        if cautious:
-            moved = np.abs((best.push(starts) - best.loc) / given.spread()).max(axis=1)
-            starts /= np.maximum(moved / 3, 1)[:, None]
+        starts *= np.geomspace(3, 3000, len(starts))[:, None]
         starts = np.vstack([starts, -starts])[:far]
-        points = climb(evaluate, best, starts, 2.0 if cautious else math.inf)
+        offsets = best.push(starts) - best.loc
+        radius = safe_radius(evaluate, offsets, given._replace(loc=best.loc))
+        starts /= np.maximum(np.abs(offsets / given.spread()).max(axis=1) / radius, 1)[:, None]
+        points = climb(evaluate, best, starts)
         summits += _summits(evaluate, best, *points, known=[best, *summits])
 
     modes, floor = [best], rate(best) - _NEGLIGIBLE

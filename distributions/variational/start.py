@@ -11,7 +11,7 @@ from distributions.distribution import Distribution
 from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
 from distributions.variational.draws import DRAWS, draw
-from distributions.variational.gaussian import score
+from distributions.variational.gaussian import Evaluate, score
 from distributions.variational.modes import find_modes
 from distributions.variational.target import Target
 
@@ -41,15 +41,16 @@ def choose_start(
     inner, outer = placement.split(model)
     evaluate = functools.partial(target.evaluate, outer)
     noise = draw(inner, rng)[0]
-    search = functools.partial(find_modes, evaluate, restarts=restarts, cautious=target.may_stall)
+    search = functools.partial(find_modes, evaluate, restarts=restarts)
     modes = []
     with np.errstate(all="ignore"):  # Overflow far from the mode is expected, and scores -inf.
         if placement.loc:
             modes = search(given, noise, rng)
             frames = [given, placement.restrict(given, modes[0])]
             scores = [score(evaluate, frame, noise) for frame in frames]
-            if np.isfinite(max(scores)):
-                return Start(model, frames[np.argmax(scores)], modes)
+            best = frames[np.argmax(scores)]
+            if np.isfinite(scores[0]) or _clear_of_edges(evaluate, best, noise):
+                return Start(model, best, modes)
         elif restarts > 1 and is_real(inner.support):
             # A mixture, say, cannot be placed, but can still be told what it misses.
             around = Frame(noise.mean(axis=0), noise.std(axis=0))
@@ -69,6 +70,17 @@ def choose_start(
             np.asarray(event),
         )
     return Start(model, given, modes)
+
+
+def _clear_of_edges(evaluate: Evaluate, frame: Frame, noise: np.ndarray) -> bool:
+    """Whether the target is finite for draws as wide as its curvature asks for, and a bit more.
+
+    The search shrinks away from an edge until its draws happen to miss it, which is no fit.
+    """
+    gradients = frame.pull_gradients(evaluate(frame.push(noise))[1])
+    curvatures = -(gradients * noise).mean(axis=0)
+    widened = 1.25 * noise / np.sqrt(np.clip(curvatures, 1e-4, 1))
+    return bool(np.isfinite(score(evaluate, frame, widened)))
 
 
 class BadStartError(ValueError):

@@ -132,11 +132,11 @@ def test_a_renyi_bound_gets_its_true_gradient(plated_guide):
     assert evaluate(0.0)[1] == pytest.approx(float(difference), rel=0.01)
 
 
-def test_the_plain_elbo_has_no_gradient_at_the_posterior():
+def test_the_path_derivative_has_no_gradient_at_the_posterior():
     def prior():
         numpyro.sample("x", dist.Normal())
 
-    guide = AutoFlow(prior, flow=SMALL)
+    guide = AutoFlow(prior, flow=SMALL, path_derivative=True)
     svi = SVI(prior, guide, optax.adam(0.01), Trace_ELBO())
     params = svi.get_params(svi.init(KEY))
     gradient = jax.jit(jax.grad(lambda p: Trace_ELBO().loss(KEY, p, prior, guide)))(params)

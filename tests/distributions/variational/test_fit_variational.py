@@ -20,7 +20,7 @@ from distributions import (
     fit_variational,
 )
 from distributions.fitting.placement import Placement
-from distributions.variational.objective import Objective, negative_elbo
+from distributions.variational.elbo import ElboContext, negative_elbo
 from distributions.variational.target import Target
 
 KEY = jax.random.key(0)
@@ -110,8 +110,8 @@ def test_the_weights_of_a_mixture_are_learnt():
 
 def test_every_draw_has_a_zero_gradient_at_the_optimum():
     raw, build = unconstrain(Normal(1.0, 2.0))
-    target = Target.trace(lambda x: norm.logpdf(x, 1.0, 2.0), jax.ShapeDtypeStruct((), np.float32))
-    objective = Objective(build, Placement(()), target, np.zeros(1), np.ones(1), 0.0, 1)
+    target = Target(lambda x: norm.logpdf(x, 1.0, 2.0), jax.ShapeDtypeStruct((), np.float32))
+    objective = ElboContext(build, Placement(()), target, np.zeros(1), np.ones(1), 0.0, 1)
     gradients = jax.jit(jax.grad(negative_elbo))(raw, objective, None, KEY)
     np.testing.assert_allclose(list(gradients.values()), 0, atol=1e-6)
 
@@ -121,22 +121,6 @@ def test_a_frozen_field_keeps_its_bits_and_the_rest_still_travels():
         result = run(Normal(0.1, 0.03), narrow, freeze="scale", optimizer=optax.adamw(0.01))
     assert result.model.scale == np.float32(0.03)
     assert result.model.loc == pytest.approx(300, abs=0.002)
-
-
-@pytest.mark.slow
-def test_a_fit_repeats_without_compiling_but_sees_new_data(caplog):
-    data = np.full(5000, 3.0)
-
-    def log_density(x):
-        return norm.logpdf(data, x).sum()
-
-    first = run(Normal(), log_density)
-    with jax.log_compiles():
-        again = run(Normal(), log_density)
-    assert "Compiling" not in caplog.text
-    np.testing.assert_array_equal(again.losses, first.losses)
-    data = np.append(data[1:], 5003.0)
-    assert run(Normal(), log_density).model.loc == pytest.approx(4, abs=0.005)
 
 
 def test_a_poor_approximation_warns():
@@ -190,8 +174,9 @@ def test_too_few_steps_warn():
     ],
 )
 def test_a_bad_log_density_is_named(log_density, message):
-    with pytest.raises(ValueError, match=message):
-        run(Normal(), log_density)
+    for seed in range(3):
+        with pytest.raises(ValueError, match=message):
+            fit_variational(jax.random.key(seed), Normal(), log_density, progress=False)
 
 
 def test_bad_arguments_are_named():

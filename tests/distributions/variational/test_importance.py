@@ -6,7 +6,15 @@ from jax.scipy.stats import norm
 from scipy import special, stats
 
 from bijectors import Affine
-from distributions import Normal, StandardNormal, Transformed, importance_sample
+from distributions import (
+    Beta,
+    Dirichlet,
+    Gamma,
+    Normal,
+    StandardNormal,
+    Transformed,
+    importance_sample,
+)
 from distributions.variational.pareto import weigh
 
 KEY = jax.random.key(0)
@@ -43,6 +51,24 @@ def test_the_evidence_includes_mass_beyond_a_flows_draws(hidden):
     assert hidden / 4 <= result.log_evidence_error < hidden + 1e-5
 
 
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (Gamma(0.02), Gamma(0.02)),
+        (Beta(0.1, 0.1), Beta(0.1, 0.1)),
+        pytest.param(Gamma(0.02), Gamma(0.03, 1.5), marks=pytest.mark.slow),
+        pytest.param(Beta(0.1, 0.05), Beta(0.15, 0.08), marks=pytest.mark.slow),
+        pytest.param(Dirichlet([0.02] * 3), Dirichlet([0.03] * 3), marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_draws_that_round_onto_an_edge_keep_their_weight(model, target):
+    result = importance_sample(KEY, model, target.log_prob)
+    assert result.log_evidence == pytest.approx(0, abs=3 * result.log_evidence_error + 1e-5)
+    assert result.log_evidence_error < (1e-5 if repr(model) == repr(target) else 0.02)
+    assert result.converged
+
+
 def test_resampled_draws_follow_the_target():
     draws = importance_sample(KEY, Normal(), joint, 20_000).resample(KEY, 2000)
     assert draws.shape == (2000,)
@@ -69,7 +95,9 @@ def test_smoothing_matches_arviz(spread):
 
 def test_a_proposal_that_is_too_narrow_warns():
     with pytest.warns(UserWarning, match="Pareto k is .* unreliable"):
-        importance_sample(KEY, Normal(0.0, 0.1), joint)
+        result = importance_sample(KEY, Normal(0.0, 0.1), joint)
+    assert not result.converged
+    assert "unreliable" in result.warnings[0]
 
 
 def test_draws_outside_the_support_get_no_weight():

@@ -20,7 +20,7 @@ from distributions.variational.target import Target
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Objective:
+class ElboContext:
     """What the loss needs besides the parameters. `loc`, `scale` and `log_det` are the frame's."""
 
     build: Callable[[dict[str, Array]], Distribution]
@@ -32,22 +32,22 @@ class Objective:
     samples: int = dataclasses.field(metadata={"static": True})
 
 
-def negative_elbo(raw: dict[str, Array], objective: Objective, batch: None, key: Array) -> Array:
+def negative_elbo(raw: dict[str, Array], context: ElboContext, batch: None, key: Array) -> Array:
     """`mean(log q(x) - log p(x))` over fresh draws, with the parameters of `log q` held fixed.
 
     The term left out has mean zero, and without it the gradient's variance vanishes as q nears p.
 
     Roeder, Wu and Duvenaud (2017), "Sticking the Landing".
     """
-    inner, outer = objective.placement.split(objective.build(raw))
-    z = inner.sample(key, objective.samples)
-    points = objective.loc + _apply_scale(objective.scale, z.reshape(objective.samples, -1))
-    log_p = objective.target.pulled_back(outer, points.reshape(z.shape)) + objective.log_det
+    inner, outer = context.placement.split(context.build(raw))
+    z = inner.sample(key, context.samples)
+    points = context.loc + _apply_scale(context.scale, z.reshape(context.samples, -1))
+    log_p = context.target.pulled_back(outer, points.reshape(z.shape)) + context.log_det
     losses = total(stop_gradient(inner).log_prob(z)) - log_p
     if holds_mixture(inner):
         # The choice of a component has no path derivative, so weights get the score function's.
         score = total(_only_weights_live(inner).log_prob(stop_gradient(z)))
-        baseline = (losses.sum() - losses) / max(objective.samples - 1, 1)
+        baseline = (losses.sum() - losses) / max(context.samples - 1, 1)
         losses += stop_gradient(losses - baseline) * (score - stop_gradient(score))
     return losses.mean()
 
