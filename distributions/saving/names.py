@@ -31,8 +31,8 @@ from distributions.flows.periodic import AnglesAndNormals
 from distributions.regression import bases
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
+from distributions.saving.legacy.table_1.regression import Regression
 from distributions.table.distribution import TableDistribution
-from distributions.table.version_1.regression import Regression
 
 _INTERNAL: dict[str, type] = {
     "AnglesAndNormals": AnglesAndNormals,

@@ -8,7 +8,7 @@ import numpy as np
 from bijectors import constraints
 
 FORMAT = "bijectors"
-VERSION = 2
+VERSION = 3
 MAX_HEADER_BYTES = 8 * 2**20
 MAX_DEPTH = 32
 MAX_MODULES = 100_000  # Each layer of a Scan counts, since each is checked.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import numpy as np
@@ -15,9 +15,9 @@ from distributions.distribution import Distribution
 from distributions.fitting.result import FitResult
 from distributions.table import reading, state
 from distributions.table.checks import incomplete_rows
+from distributions.table.distribution import as_distribution
 from distributions.table.model import TableModel
 from distributions.table.prediction import Prediction, check_count, generator
-from distributions.table.version_1.model import FlowModel
 from distributions.table.writing import write_column
 
 _COMPLETE = "Fill in or remove those rows."
@@ -37,9 +37,10 @@ class TableDensity:
     """
 
     result: FitResult
-    _model: TableModel | FlowModel
+    _model: TableModel
     _order: tuple[Name, ...]
     _kind: str
+    _ENTRIES: ClassVar[dict[str, type]] = state.MODEL
 
     @property
     def columns(self) -> tuple[Name, ...]:
@@ -74,8 +75,9 @@ class TableDensity:
         """The `value` and the `condition` that `distribution` takes for the rows of a table."""
         cells = self._frame(table).read(self._order, scalars=True)
         incomplete_rows(cells, _COMPLETE)
-        if isinstance(self._model, FlowModel):
-            return self._model.standardize(cells)
+        return self._standardize(cells)
+
+    def _standardize(self, cells: dict[Name, Cells]) -> tuple[np.ndarray, np.ndarray | None]:
         value, condition = (
             [(c.read(cells[c.name]) - c.center) / c.scale for c in columns]
             for columns in (self._model.modelled, self._model.given)
@@ -106,12 +108,13 @@ class TableDensity:
             "score them as NaN."
         )
         incomplete = incomplete_rows(cells, advice if missing == "raise" else None)
-        if isinstance(self._model, FlowModel):
-            return np.where(incomplete, np.nan, self._model.log_prob(cells, len(incomplete)))
         scores = np.full(len(incomplete), np.nan)
-        values = reading.as_values(self._model, cells, len(scores))
-        scores[~incomplete] = self._model.log_prob(values[:, ~incomplete])
+        scores[~incomplete] = self._score(cells, ~incomplete)
         return scores
+
+    def _score(self, cells: dict[Name, Cells], complete: np.ndarray) -> np.ndarray:
+        values = reading.as_values(self._model, cells, len(complete))
+        return self._model.log_prob(values[:, complete])
 
     def sample(self, key: jax.Array, n: int | None = None, *, given: Any = None) -> Any:
         """Draw rows, as a table of the kind that was fitted, with the given columns included.
@@ -132,16 +135,16 @@ class TableDensity:
         if rows not in (1, n):
             raise ValueError(f"given has {rows} rows but n is {n}. Leave n out, or match it.")
         which, index = (np.arange(n), index) if rows == n else (np.zeros(n, int), None)
-        if isinstance(self._model, FlowModel) and len(cells) == len(self.given):
-            columns = self._model.sample(key, {k: c.take(which) for k, c in cells.items()}, n)
-        else:
-            model = self._any_order("conditioning on a modelled column")
-            reading.require_supported(model, cells)
-            values = reading.as_values(model, cells, rows)[:, which]
-            model.fill(generator(key), values)
-            pairs = zip(model.columns, values, strict=True)
-            columns = {c.name: write_column(self._kind, c, x) for c, x in pairs}
+        columns = self._draw(key, cells, which)
         return build(self._kind, {name: columns[name] for name in self._order}, index)
+
+    def _draw(self, key: jax.Array, cells: dict[Name, Cells], rows: np.ndarray) -> dict[Name, Any]:
+        model = self._model
+        reading.require_supported(model, cells)
+        values = reading.as_values(model, {k: c.take(rows) for k, c in cells.items()}, len(rows))
+        model.fill(generator(key), values)
+        pairs = zip(model.columns, values, strict=True)
+        return {c.name: write_column(self._kind, c, x) for c, x in pairs}
 
     def impute(
         self, key: jax.Array, table: Any, *, method: Literal["sample", "mean"] = "sample"
@@ -191,14 +194,15 @@ class TableDensity:
 
     def __repr__(self) -> str:
         given = f", given={self.given}" if self.given else ""
-        lines = [f"TableDensity(columns={self.columns}{given})"]
-        if isinstance(self._model, TableModel):
-            columns = {column.name: column for column in self._model.columns}
-            width = max(len(str(name)) for name in self._order)
-            for name in self._order:
-                role = "given; " if name in self.given else ""
-                lines.append(f"  {name!s:{width}}  {role}{columns[name].describe()}")
-        return "\n".join(lines)
+        return "\n".join([f"TableDensity(columns={self.columns}{given})", *self._describe()])
+
+    def _describe(self) -> list[str]:
+        columns = {column.name: column for column in self._model.columns}
+        width = max(len(str(name)) for name in self._order)
+        return [
+            f"  {name!s:{width}}  {'given; ' * (name in self.given)}{columns[name].describe()}"
+            for name in self._order
+        ]
 
     def _conditions(self, given: Any) -> tuple[Any, dict[Name, Cells]]:
         return reading.conditions(given, self.columns, self.given, self._order)
@@ -209,16 +213,19 @@ class TableDensity:
         return frame
 
     def _any_order(self, question: str) -> TableModel:
-        if isinstance(self._model, FlowModel):
-            raise ValueError(
-                f"This density is from a version-1 file, whose model cannot answer {question}. "
-                "Fit it again with fit_density."
-            )
         return self._model
 
     def _state(self) -> dict[str, Any]:
-        return state.write(self.result, self._model, self._order, self._kind)
+        return state.write_record(self.result, self._order, self._kind) | self._write_model()
+
+    def _write_model(self) -> dict[str, Any]:
+        return state.write_model(self._model)
 
     @classmethod
     def _from_state(cls, stored: dict[str, Any]) -> Self:
-        return cls(*state.read(stored))
+        return cls(*state.read(stored, cls._ENTRIES, cls._read_model))
+
+    @staticmethod
+    def _read_model(stored: dict[str, Any]) -> tuple[Any, Distribution]:
+        model = state.read_model(stored)
+        return model, as_distribution(model)

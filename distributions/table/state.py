@@ -1,6 +1,7 @@
 """A table density as plain values, for `save` and `load`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,45 +14,36 @@ from distributions.fitting.result import FitResult
 from distributions.stats.grids import Grid
 from distributions.stats.warps import Warp
 from distributions.table.columns import Category, Column, Number
-from distributions.table.distribution import as_distribution
 from distributions.table.entries import rebuild, require_entries
 from distributions.table.gaussians import SLOTS, Gaussians
 from distributions.table.model import Member, TableModel
-from distributions.table.version_1 import state as version_1
-from distributions.table.version_1.model import FlowModel
-
-Parts = tuple[FitResult, TableModel | FlowModel, tuple[Name, ...], str]
 
 _CURVES = ("losses", "validation_losses", "validation_steps")
 _RECORD = {"kind": str, "order": tuple, "converged": bool, "skipped_steps": int}
-_MODEL = dict.fromkeys(["columns", "given", "indicated", "hidden", "members"], tuple)
+MODEL: dict[str, type] = {"given_gaps": bool}
+MODEL |= dict.fromkeys(["columns", "given", "indicated", "hidden", "members"], tuple)
 _MEMBER = dict.fromkeys(["weights", "orders", *Gaussians._fields], np.ndarray)
 _MOST_ORDERS = 64
 
 
-def write(
-    result: FitResult, model: TableModel | FlowModel, order: tuple[Name, ...], kind: str
-) -> dict[str, Any]:
+def write_record(result: FitResult, order: tuple[Name, ...], kind: str) -> dict[str, Any]:
+    """The entries that do not depend on the model."""
     return {
         "kind": kind,
         "order": order,
-        **(version_1.write(model) if isinstance(model, FlowModel) else _write_model(model)),
         "converged": bool(result.converged),
         "skipped_steps": int(result.skipped_steps),
         **{name: np.asarray(getattr(result, name), np.float64) for name in _CURVES},
     }
 
 
-def read(state: dict[str, Any]) -> Parts:
-    """Rebuild what `write` was given. Anything inconsistent raises a `ValueError`."""
-    is_old = "distribution" in state
-    entries = version_1.ENTRIES if is_old else _MODEL | {"given_gaps": bool}
+def read(
+    state: dict[str, Any], entries: dict[str, type], read_model: Callable[[Any], Any]
+) -> tuple[FitResult, Any, tuple[Name, ...], str]:
+    """The fields of a density whose model has `entries`. Anything inconsistent is a ValueError."""
     require_entries(state, _RECORD | entries | dict.fromkeys(_CURVES, object), "the table density")
     try:
-        model = version_1.read(state) if is_old else _read_model(state)
-        distribution = (
-            model.distribution if isinstance(model, FlowModel) else as_distribution(model)
-        )
+        model, distribution = read_model(state)
     except (TypeError, np.linalg.LinAlgError) as error:
         raise ValueError(f"TableDensity: the model is inconsistent: {error}") from None
     names = [column.name for part in (model.modelled, model.given) for column in part]
@@ -76,7 +68,7 @@ def read(state: dict[str, Any]) -> Parts:
     return result, model, order, kind
 
 
-def _write_model(model: TableModel) -> dict[str, Any]:
+def write_model(model: TableModel) -> dict[str, Any]:
     def plain(column: Column) -> dict[str, Any]:
         return {k: tuple(v) if isinstance(v, tuple) else v for k, v in asdict(column).items()}
 
@@ -93,7 +85,7 @@ def _write_model(model: TableModel) -> dict[str, Any]:
     }
 
 
-def _read_model(state: dict[str, Any]) -> TableModel:
+def read_model(state: dict[str, Any]) -> TableModel:
     modelled, given = (tuple(map(_read_column, state[part])) for part in ("columns", "given"))
     hidden, indicated = state["hidden"], state["indicated"]
     if not (modelled and hidden and state["members"]) or not all(

@@ -9,9 +9,9 @@ import numpy as np
 
 from distributions.data.cells import Cells, Name
 from distributions.distribution import Distribution
+from distributions.saving.legacy.table_1.columns import Modelled
+from distributions.saving.legacy.table_1.given import Given, encode_given
 from distributions.table.checks import require_numbers
-from distributions.table.version_1.columns import Modelled
-from distributions.table.version_1.given import Given, encode_given
 
 # Rows go through the model in blocks of one size: that bounds memory and compiles only once.
 _BLOCK = 1024

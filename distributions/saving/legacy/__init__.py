@@ -1,0 +1,1 @@
+"""What only old files need. Nothing but `load` and resuming imports it."""
