@@ -24,7 +24,10 @@ class Cells(NamedTuple):
     missing: np.ndarray
     storage: Storage = Storage("object")
     labels: Any = None  # The pandas index, by which messages name rows.
-    exact: np.ndarray | None = None  # Integers and times with the digits that float64 may lose.
+    # The cells as they came, where `values` may not hold them: integers, times and decimals with
+    # all their digits, and labels that are neither text nor numbers.
+    exact: np.ndarray | None = None
+    levels: tuple[Any, ...] = ()  # Likewise, the levels of a categorical type.
 
     @property
     def numeric(self) -> bool:
@@ -32,7 +35,14 @@ class Cells(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Cells":
         exact = None if self.exact is None else self.exact[rows]
-        return Cells(self.values[rows], self.holds, self.missing[rows], self.storage, None, exact)
+        values, missing = self.values[rows], self.missing[rows]
+        return self._replace(values=values, missing=missing, labels=None, exact=exact)
+
+    def as_labels(self) -> list[Any]:
+        """Each cell as text or a Python number. What stands in a missing one means nothing."""
+        whole = self.exact is not None and self.exact.dtype.kind in "iu"
+        values: Any = self.exact if whole else self.values
+        return list(map(as_label, values.tolist())) if self.holds == "objects" else values.tolist()
 
     def where(self, mask: np.ndarray) -> str:
         return where(mask, self.labels)
@@ -43,7 +53,7 @@ def read_column(name: Name, column: Any) -> Cells:
     series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         cells = _from_series(series)
-        storage = replace(cells.storage, native=_native_name(series))
+        storage = replace(cells.storage, **_native_type(series))
         return cells._replace(storage=storage, labels=nw.maybe_get_index(series))
     values = np.atleast_1d(as_array(column))
     if values.ndim != 1:
@@ -85,6 +95,10 @@ def from_objects(items: list[Any]) -> Cells:
         floats = np.where(missing, np.nan, values).astype(np.float64)
         if types == {bool}:
             return Cells(floats, "booleans", missing, Storage("bool"))
+        if types == {Decimal} and np.isfinite(floats[~missing]).all():
+            scale = -min(x.as_tuple().exponent for x in values[~missing])
+            storage = Storage(digits=(38, int(np.clip(scale, 0, 38))))
+            return Cells(floats, "numbers", missing, storage, None, values)
         whole = types == {int} and np.nanmax(np.abs(floats)) < 2**63
         exact = np.where(missing, 0, values).astype(np.int64) if whole else None
         return Cells(
@@ -96,7 +110,7 @@ def from_objects(items: list[Any]) -> Cells:
     if all(issubclass(t, datetime.timedelta) for t in types):
         return _from_times(values.astype("timedelta64[us]"))
     if not all(issubclass(t, datetime.date) for t in types):
-        return Cells(values, "objects", missing)
+        return Cells(values, "objects", missing, exact=values)
     zones = [getattr(time, "tzinfo", None) for time in values]
     in_utc = [
         time.astimezone(datetime.UTC).replace(tzinfo=None) if zone else time
@@ -108,10 +122,10 @@ def from_objects(items: list[Any]) -> Cells:
 
 def _from_series(series: nw.Series) -> Cells:
     dtype, native = series.dtype, series.to_native()
-    name = str(getattr(native, "dtype", ""))
-    if name.startswith("Sparse"):
+    pandas = nw.dependencies.get_pandas() if series.implementation.is_pandas() else None
+    if pandas and isinstance(native.dtype, pandas.SparseDtype):
         return _from_series(nw.from_native(native.sparse.to_dense(), series_only=True))
-    if name.startswith("period"):
+    if pandas and isinstance(native.dtype, pandas.PeriodDtype):
         return _from_times(native.dt.to_timestamp().to_numpy())
     if dtype.is_float():
         cells = _from_numbers(series.cast(nw.Float64).to_numpy())
@@ -129,27 +143,44 @@ def _from_series(series: nw.Series) -> Cells:
         cells = _from_numbers(filled.to_numpy())
         cells.values[nulls] = np.nan
         return cells._replace(missing=nulls)
-    items = [None if null else item for item, null in zip(series.to_list(), nulls, strict=True)]
+    declared, ordered, codes = getattr(dtype, "categories", ()), dtype == nw.Enum, "int32"
+    if pandas and isinstance(native.dtype, pandas.CategoricalDtype):
+        # By their codes, since beside a gap `to_list` makes whole numbers floats, in intervals too.
+        declared = native.cat.categories.tolist()
+        items = np.fromiter([*declared, None], object)[native.cat.codes].tolist()
+    else:
+        items = [None if null else x for x, null in zip(series.to_list(), nulls, strict=True)]
     if dtype not in (nw.Categorical, nw.Enum):
         return from_objects(items)
     labels = np.array([None if i is None else as_label(plain(i)) for i in items], object)
-    declared = getattr(dtype, "categories", ())
-    if name == "category":
-        declared = native.cat.categories
-    ordered = dtype == nw.Enum
     if series.implementation.is_pyarrow():
         declared, ordered = native.combine_chunks().dictionary.to_pylist(), native.type.ordered
-    levels = tuple(as_label(plain(level)) for level in declared)
-    storage = Storage("object", categories=levels, ordered=ordered)
-    return Cells(labels, "categories", nulls, storage)
+        codes = np.dtype(native.type.index_type.to_pandas_dtype()).name
+    plain_levels = tuple(as_label(plain(level)) for level in declared)
+    storage = Storage("object", codes=codes, categories=plain_levels, ordered=ordered)
+    exact = np.fromiter(items, object, len(items))
+    return Cells(labels, "categories", nulls, storage, None, exact, tuple(declared))
 
 
-def _native_name(series: nw.Series) -> str:
-    if series.dtype in (nw.Categorical, nw.Enum) and not series.implementation.is_pyarrow():
-        return "category"
-    native = series.to_native()
-    zoned = getattr(series.dtype, "time_zone", None)
-    return "" if zoned else str(native.type if series.implementation.is_pyarrow() else native.dtype)
+def _native_type(series: nw.Series) -> dict[str, Any]:
+    """The fields of a `Storage` that only the series' own library knows."""
+    dtype, native = series.dtype, series.to_native()
+    fields: dict[str, Any] = {"library": library_of(series)}
+    if isinstance(dtype, nw.Decimal):
+        fields["digits"] = dtype.precision, dtype.scale
+    if getattr(dtype, "time_zone", None):
+        return fields
+    if series.implementation.is_pyarrow():
+        labelled = dtype in (nw.Categorical, nw.Enum)
+        return fields | {"native": str(native.type.value_type if labelled else native.type)}
+    return fields | {"native": str(native.dtype), "nullable": hasattr(native.dtype, "na_value")}
+
+
+def library_of(table: nw.Series | nw.DataFrame) -> str:
+    """The library in which a table or a series is given back."""
+    if table.implementation.is_polars():
+        return "polars"
+    return "pyarrow" if table.implementation.is_pyarrow() else "pandas"
 
 
 def _from_numbers(array: np.ndarray) -> Cells:

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.exceptions import DuplicateError
 
-from distributions.data.cells import Cells, Name, as_array, read_column
+from distributions.data.cells import Cells, Name, as_array, library_of, read_column
 from distributions.data.wording import listing, plain, plural
 
 KINDS = ("pandas", "polars", "pyarrow", "dict", "records", "array")
@@ -29,9 +29,7 @@ class UserTable:
         elif (found := as_narwhals(table)) is not None:
             frame = found.collect() if isinstance(found, nw.LazyFrame) else found
             frame = frame.to_frame() if isinstance(frame, nw.Series) else frame
-            library = frame.implementation
-            self.kind = "polars" if library.is_polars() else "pandas"
-            self.kind = "pyarrow" if library.is_pyarrow() else self.kind
+            self.kind = library_of(frame)
             self.index = nw.maybe_get_index(frame)
             self._frame = frame
             self._columns = {name: frame.get_column(name) for name in frame.columns}

@@ -2,8 +2,10 @@
 
 import importlib
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +14,7 @@ import numpy as np
 _DTYPES = re.compile(
     r"bool|object|str|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(D|s|ms|us|ns)\]"
 )
+_MOST_DIGITS = 76
 _ZONES = re.compile(r"(?!dateutil)([\w+:-]+(/[\w+-]+)*)?")
 
 
@@ -21,21 +24,36 @@ class Storage:
 
     Attributes:
         dtype: The nearest NumPy dtype. Times are in UTC.
-        native: The library's own name for the type, if `dtype` does not imply it.
+        library: The library that the column came from, if any.
+        native: That library's own name for the type. It is only ever handed back to the library.
         zone: The time zone, if there is one.
+        nullable: Whether it is a pandas type that marks gaps with `NA`.
+        digits: The precision and the scale of a decimal type.
+        codes: The integer dtype of a categorical type's codes. Other types have none.
         categories: The levels that a categorical type declares, in its order.
         ordered: Whether that order means something.
     """
 
     dtype: str = "float64"
+    library: str = ""
     native: str = ""
     zone: str = ""
+    nullable: bool = False
+    digits: tuple[int, ...] = ()
+    codes: str = ""
     categories: tuple[Any, ...] = ()
     ordered: bool = False
 
     def __post_init__(self) -> None:
         labels = all(isinstance(label, str | int | float) for label in self.categories)
-        if not (_DTYPES.fullmatch(self.dtype) and is_zone(self.zone) and labels):
+        digits = [type(n) is int and abs(n) <= _MOST_DIGITS for n in self.digits]
+        if not (
+            _DTYPES.fullmatch(self.dtype)
+            and _DTYPES.fullmatch(self.codes or "int8")
+            and is_zone(self.zone)
+            and labels
+            and digits in ([], [True, True])
+        ):
             raise ValueError(f"A column cannot be kept as {self}.")
 
     @property
@@ -54,56 +72,100 @@ class Storage:
             values = np.clip(np.rint(values), limits.min, highest)
         return values.astype(dtype)
 
-    def series(self, library: str, array: np.ndarray) -> Any:
-        """The result of `array` as a series of pandas, Polars or Arrow, or else unchanged."""
-        if library not in ("pandas", "polars", "pyarrow"):
+    def fractional(self) -> "Storage":
+        """The type for the column once its values need no longer be whole."""
+        if self.kind not in "iu":
+            return self
+        return Storage(library=self.library, native="Float64" if self.nullable else "")
+
+    def objects(self, array: np.ndarray) -> np.ndarray:
+        """The result of `array`, with the numbers of a decimal type as `Decimal`s."""
+        if not self.digits:
             return array
-        if library == "pandas" and self.native == "object":
-            return importlib.import_module("pandas").Series(array.astype(object), dtype=object)
-        backend: Any = library
-        items = array.tolist() if array.dtype.kind in "OU" and len(array) else array
-        if array.dtype.kind in "OU" and not len(array):
-            items = array.astype(str)
+        places = max(self.digits[1], 0)
+        decimals = (None if x != x else Decimal(f"{x:.{places}f}") for x in array.tolist())
+        return np.fromiter(decimals, object, len(array))
+
+    def series(
+        self, library: str, array: np.ndarray, gaps: Any = None, levels: Sequence[Any] = ()
+    ) -> Any:
+        """The result of `objects` as a series of pandas, Polars or Arrow, or else as an array.
+
+        Args:
+            library: The kind of table that it is for.
+            array: The values.
+            gaps: Marks the cells that are to be missing.
+            levels: The categories as their library holds them, if they are not plain labels.
+        """
+        gaps = np.zeros(len(array), bool) if gaps is None else gaps
+        native = self.native if library == self.library else ""
+        known = array[~gaps] if self.codes else ()
+        levels = list(dict.fromkeys([*(levels or self.categories), *known]))
+        match library:
+            case "pandas":
+                return self._in_pandas(array, gaps, native, levels)
+            case "polars":
+                return self._in_polars(array, gaps, levels)
+            case "pyarrow":
+                return self._in_arrow(array, gaps, native, levels)
+        if not gaps.any():
+            return array
+        if array.dtype.kind in "mM":
+            return np.where(gaps, np.array("NaT", array.dtype), array)
+        return np.where(gaps, np.nan if array.dtype.kind in "iuf" else np.array(None), array)
+
+    def _in_pandas(self, array: np.ndarray, gaps: np.ndarray, native: str, levels: list) -> Any:
+        pandas = importlib.import_module("pandas")
+        if self.codes:
+            values = pandas.Categorical(np.where(gaps, np.array(None), array), levels, self.ordered)
+            return pandas.Series(values)
+        if native == "object":
+            return pandas.Series(array.astype(object), dtype=object).mask(gaps, None)
+        if self.digits and native:
+            decimal = importlib.import_module("pyarrow").decimal128(*self.digits)
+            return pandas.Series(array, dtype=pandas.ArrowDtype(decimal)).mask(gaps)
+        series = self._plain("pandas", array).to_native()
+        with suppress(TypeError, ValueError, NotImplementedError):  # Not every name builds a type.
+            series = series.astype(native) if native else series
+        return series.mask(gaps) if gaps.any() else series
+
+    def _in_polars(self, array: np.ndarray, gaps: np.ndarray, levels: list) -> Any:
+        polars = importlib.import_module("polars")
+        series = self._plain("polars", array).to_native()
+        if self.digits:
+            series = series.cast(polars.Decimal(*self.digits), strict=False)
+        if self.codes and series.dtype == polars.String:
+            series = series.cast(polars.Enum(levels) if self.ordered else polars.Categorical)
+        return series.to_frame("x").select(polars.when(polars.Series(~gaps)).then("x")).to_series()
+
+    def _in_arrow(self, array: np.ndarray, gaps: np.ndarray, native: str, levels: list) -> Any:
+        arrow, compute = map(importlib.import_module, ("pyarrow", "pyarrow.compute"))
+        if self.codes:
+            places = {label: i for i, label in enumerate(levels)}
+            codes = np.array([places.get(label, 0) for label in array], self.codes)
+            values = _arrow_cast(arrow.array(levels), native)
+            indices = arrow.array(codes, mask=gaps)
+            encoded = arrow.DictionaryArray.from_arrays(indices, values, ordered=self.ordered)
+            return arrow.chunked_array([encoded])
+        series = self._plain("pyarrow", array).to_native()
+        if self.digits:
+            series = series.cast(arrow.decimal128(*self.digits))
+        return compute.if_else(arrow.array(gaps), None, _arrow_cast(series, native))
+
+    def _plain(self, backend: Any, array: np.ndarray) -> nw.Series:
+        items: Any = array
+        if array.dtype.kind in "OU":
+            items = array.tolist() if len(array) else array.astype(float if self.digits else str)
         series = nw.new_series("", items, backend=backend)
-        if self.zone:
-            series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
-        native = series.to_native()
-        # A type that its library cannot build from its name is left as the plain one.
-        with suppress(TypeError, ValueError, NotImplementedError):
-            return getattr(self, f"_in_{library}")(native) if self.native else native
-        return native
-
-    def _in_pandas(self, series: Any) -> Any:
-        if self.native != "category":
-            return series.astype(self.native)
-        pandas = nw.dependencies.get_pandas()
-        return series.astype(pandas.CategoricalDtype(self._levels(series.unique()), self.ordered))
-
-    def _in_polars(self, series: Any) -> Any:
-        polars = nw.dependencies.get_polars()
-        if digits := re.fullmatch(r"Decimal\(precision=(\d+), scale=(\d+)\)", self.native):
-            return series.cast(polars.Decimal(*map(int, digits.groups())), strict=False)
-        if self.native != "category":
+        if not self.zone:
             return series
-        levels = self._levels(series.unique(maintain_order=True))
-        return series.cast(polars.Enum(levels) if self.ordered else polars.Categorical)
+        return series.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
 
-    def _in_pyarrow(self, series: Any) -> Any:
-        arrow = nw.dependencies.get_pyarrow()
-        if digits := re.fullmatch(r"decimal128\((\d+), (\d+)\)", self.native):
-            return series.cast(arrow.decimal128(*map(int, digits.groups())))
-        if types := re.fullmatch(r"dictionary<values=(\w+), indices=(\w+), .*", self.native):
-            labels = series.to_pylist()
-            places = {label: i for i, label in enumerate(self._levels(labels))}
-            indices = arrow.array([places[label] for label in labels], types[2])
-            levels = arrow.array(list(places), types[1])
-            return arrow.chunked_array(
-                [arrow.DictionaryArray.from_arrays(indices, levels, ordered=self.ordered)]
-            )
-        return series.cast(arrow.type_for_alias(self.native))
 
-    def _levels(self, present: Any) -> list[Any]:
-        return list(dict.fromkeys([*self.categories, *present]))
+def _arrow_cast(values: Any, native: str) -> Any:
+    with suppress(ValueError, NotImplementedError):  # Not every name builds a type.
+        return values.cast(importlib.import_module("pyarrow").type_for_alias(native))
+    return values
 
 
 def is_zone(name: str) -> bool:

@@ -11,7 +11,7 @@ from bijectors import Scan
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
 from bijectors.core.module import children_of, members, unchecked
-from distributions.saving.legacy.tables import table_class
+from distributions.saving.legacy.tables import read_table
 from distributions.saving.names import CLASSES
 from distributions.saving.schema import MAX_DEPTH, MAX_EMPTY_EXTENT, MAX_MODULES, named_constraints
 from distributions.table import TableDensity
@@ -54,8 +54,7 @@ class Decoder:
                     raise ValueError(f"it needs the class {name!r}; pass it in classes=")
                 return self._module(self._user_classes[name], fields, depth)
             case {"table": dict(state)}:
-                entries = _validated(self._entries(state, depth))
-                return table_class(entries)._from_state(entries)
+                return read_table(_validated(self._entries(state, depth)))
             case {"interval": [_, _, _, _] as bounds, "event_ndims": int(ndims)}:
                 return Interval(*self._decode(bounds, depth)).over_events(ndims)
             case {"constraint": str(name), "event_ndims": int(ndims)}:

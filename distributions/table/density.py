@@ -18,7 +18,7 @@ from distributions.table.checks import incomplete_rows
 from distributions.table.distribution import as_distribution
 from distributions.table.model import TableModel
 from distributions.table.prediction import Prediction, check_count, generator
-from distributions.table.writing import write_column
+from distributions.table.writing import fill_column, write_column
 
 _COMPLETE = "Fill in or remove those rows."
 _MEAN_ROWS = 50_000
@@ -175,7 +175,11 @@ class TableDensity:
                 filled[i, some] = Prediction(column, model.predict(values[:, some], i))._typical()
             if len(rows) or column.name not in cells:
                 source = cells.get(column.name)
-                columns[column.name] = write_column(frame.kind, column, filled[i], source)
+                columns[column.name] = (
+                    fill_column(frame.kind, column, filled[i], source)
+                    if source
+                    else write_column(frame.kind, column, filled[i])
+                )
         return frame.with_columns(columns, values.shape[1])
 
     def predict(self, table: Any, column: Name) -> Prediction:

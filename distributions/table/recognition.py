@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from distributions.data.cells import Cells, Name
-from distributions.data.storage import Storage
 from distributions.stats.grids import (
     MOST_POINT_MASSES,
     Grid,
@@ -53,7 +52,7 @@ def recognise_number(
         column = replace(column, atoms=(float(x[0]),), smooth=False)
     else:
         on_bounds = tuple(bound for bound in bounds if (x == bound).any())
-        column = replace(column, storage=as_continuous(cells.storage), atoms=on_bounds)
+        column = replace(column, storage=cells.storage.fractional(), atoms=on_bounds)
     for bound in (column.most, column.least):
         if abs(center - bound) < scale:  # Values that crowd against it keep their float32 digits.
             column = replace(column, center=bound)
@@ -66,13 +65,6 @@ def recognise_number(
         shape_from = standard
     zero, step = -column.center / scale, column.grid.step / scale
     return replace(column, warp=fit_warp(shape_from, standard, zero, step))
-
-
-def as_continuous(storage: Storage) -> Storage:
-    """The type for a column whose values need no longer be whole."""
-    if storage.kind not in "iu":
-        return storage
-    return Storage(native="Float64" if storage.native[:1] in ("I", "U") else "")
 
 
 def _with_discrete_structure(column: Number, x: np.ndarray) -> Number:

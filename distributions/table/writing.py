@@ -4,22 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from distributions.data.cells import Cells
+from distributions.data.cells import Cells, as_label
 from distributions.table.columns import Column, Number
-from distributions.table.recognition import as_continuous
 
 
-def write_column(kind: str, column: Column, x: np.ndarray, source: Cells | None = None) -> Any:
-    """`x` in the type that was fitted, or in that of the `source` whose gaps it fills."""
-    storage = column.storage
+def write_column(kind: str, column: Column, x: np.ndarray, gaps: np.ndarray | None = None) -> Any:
+    """`x` in the type that was fitted, but for the cells that `gaps` marks."""
+    storage = column.storage.fractional() if _has_fractions(column, x) else column.storage
+    return storage.series(kind, storage.objects(storage.array(column.write(x))), gaps)
+
+
+def fill_column(kind: str, column: Column, x: np.ndarray, source: Cells) -> Any:
+    """`source` with its gaps filled from `x`. Its known cells keep their type and their digits."""
     # Dates may have come as text, and a column of gaps has no type to keep.
-    if source and not (
-        source.missing.all() or (isinstance(column, Number) and source.holds == "text")
-    ):
-        storage = source.storage
-    if isinstance(column, Number) and (x != np.rint(x)).any():
-        storage = as_continuous(storage)
-    array = storage.array(column.write(x))
-    if source is not None and source.exact is not None and source.exact.dtype == array.dtype:
-        array[~source.missing] = source.exact[~source.missing]
-    return storage.series(kind, array)
+    untyped = source.missing.all() and not source.storage.codes
+    if untyped or (isinstance(column, Number) and source.holds == "text"):
+        return write_column(kind, column, x)
+    storage = source.storage.fractional() if _has_fractions(column, x) else source.storage
+    array, known = storage.objects(storage.array(column.write(x))), ~source.missing
+    if source.exact is not None and source.exact.dtype == array.dtype:
+        if not source.numeric and array.dtype == object:
+            own = {as_label(label): label for label in (*source.exact[known], *source.levels)}
+            array = np.fromiter((own.get(label, label) for label in array), object, len(array))
+        array[known] = source.exact[known]
+    return storage.series(kind, array, levels=source.levels)
+
+
+def _has_fractions(column: Column, x: np.ndarray) -> bool:
+    return isinstance(column, Number) and bool((x != np.rint(x)).any())

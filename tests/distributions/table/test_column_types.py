@@ -1,5 +1,7 @@
 """Samples and imputed cells come back in the types that the table had, after a reload too."""
 
+from decimal import Decimal
+
 import jax
 import numpy as np
 import pandas as pd
@@ -75,3 +77,38 @@ def test_times_are_predicted_as_times(fitted):
     assert error.abs().max() < pd.Timedelta(days=10)
     wait = fitted[1].predict(table, "wait")
     assert wait.cdf(pd.Timedelta(minutes=40)).mean() == pytest.approx(0.54, abs=0.1)
+
+
+def unusual(rows=120):
+    rng = np.random.default_rng(0)
+    quarters = pd.to_datetime(["2024-01-01", "2024-04-01", "2024-07-01"])
+    return pd.DataFrame(
+        {
+            "band": pd.cut(rng.uniform(0, 10, rows), [0, 2, 5, 10]),
+            "quarter": pd.Categorical(rng.choice(quarters, rows)),
+            "amount": [Decimal(int(x)) / 100 + Decimal("0.00") for x in rng.normal(9e4, 1e4, rows)],
+            "balance": [Decimal(10**12 * int(x) + 1).scaleb(-6) for x in rng.normal(0, 1e7, rows)],
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def of_unusual():
+    return fit_density(KEY, unusual(), members=1, steps=25, progress=False)
+
+
+@pytest.mark.parametrize("method", ["sample", "mean"])
+def test_imputing_leaves_intervals_date_categories_and_decimals_as_they_are(of_unusual, method):
+    holed = unusual().mask(np.random.default_rng(1).random((120, 4)) < 0.2, None)
+    filled = of_unusual.impute(KEY, holed, method=method)
+    assert not filled.isna().any(axis=None)
+    pd.testing.assert_frame_equal(filled.mask(holed.isna(), None), holed, check_exact=True)
+    assert set(map(type, filled["amount"])) == {Decimal}
+    arrow = pa.Table.from_pandas(holed.drop(columns="band"))
+    for table in (arrow, pl.from_arrow(arrow.drop_columns("quarter"))):
+        filled = of_unusual.impute(KEY, table, method=method)
+        assert types(filled)[: len(types(table))] == types(table)
+        before, after = (pa.table(x)["balance"].to_pylist() for x in (table, filled))
+        assert all(
+            new is not None and old in (None, new) for old, new in zip(before, after, strict=True)
+        )
