@@ -1,1 +1,1 @@
-"""What only old files need. Nothing but `load` and resuming imports it."""
+"""What files of earlier formats need. Only `load`, and a fit that resumes, import this."""
