@@ -4,7 +4,7 @@ A family needs none of them if its fields have roles. Each answers for the model
 `fit` walks the parts itself, so a composite forwards nothing.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -165,6 +165,10 @@ class Trainable(Module):
         """What to report by name, given these values by path, if not the parameters themselves."""
         return None
 
+    def _widest(self, frozen: Collection[str]) -> dict[str, float]:
+        """If its own fields move its support, the values at which that holds all it can hold."""
+        return {}
+
     def _location_scales(self) -> list[LocationScale]:
         """The parameters that, and that alone, change when the data is shifted and scaled.
 
@@ -185,6 +189,15 @@ def all_parts(model: Trainable, prefix: str = "") -> Iterator[tuple[str, Trainab
     yield prefix, model
     for part in model._parts():
         yield from all_parts(part.model, prefix + part.prefix)
+
+
+def at_its_widest(model: Any, frozen: Collection[str] = ()) -> Any:
+    """The model whose support is all that a fit could move this one's to. It is for that alone."""
+    values: dict[str, float] = {}
+    for at, part in all_parts(model):
+        own = [path.removeprefix(at) for path in frozen if path.startswith(at)]
+        values |= {at + path: x for path, x in part._widest(own).items()}
+    return with_values(model, values) if values else model
 
 
 def with_start_of(model: Any, part: Part, summary: DataSummary) -> Any:

@@ -74,6 +74,22 @@ def _deformed_by_power(log: Array, p: Array, grow: Grow) -> Array:
     return jnp.where(near, log * (log * series), grow(z - 1, p * p) + 1 / (p * p))
 
 
+@jax.custom_jvp
+def deformed(log: Array, p: Array, factor: Real) -> Array:
+    """`factor * (exp(p * log) - 1) / p`, right also where only the factor keeps it in range."""
+    z, near, _, far = _branches(log, p)
+    large = scaled_exp(z, factor, far) - factor / far
+    return jnp.where(near, factor * _deformed(log, p, lambda *_: z), large)
+
+
+def _deformed_partials(_: Array, log: Array, p: Array, factor: Real) -> tuple[Array, ...]:
+    grow = partial(scaled_exp, times_log(p, log))
+    return grow(factor, 1.0), factor * _deformed_by_power(log, p, grow), _deformed(log, p, grow)
+
+
+define_partials(deformed, _deformed_partials)
+
+
 def _base(y: Array, p: Array) -> Array:
     """`1 + p * y`, exact next to the bound, where the rounded product can be -1."""
     close = p * y < -0.5

@@ -18,6 +18,8 @@ class Censored:
     Args:
         low: One bound for each row, which is `-inf` where there is none.
         high: The same, with `inf`.
+        entry: Each row's delayed entry: it would never have been seen with a value below this. Its
+            probability is then divided by that of a value above. `-inf` stands for none.
 
     Examples:
         >>> import jax
@@ -27,8 +29,9 @@ class Censored:
         0.250
     """
 
-    def __init__(self, low: Any, high: Any) -> None:
-        self.low, self.high = (np.array(x) for x in _paired(low=low, high=high))
+    def __init__(self, low: Any, high: Any, *, entry: Any = None) -> None:
+        self.low, self.high, *entries = map(np.array, _paired(low=low, high=high, entry=entry))
+        self.entry = entries[0] if entries else None
         self._indexed = low  # For the check of pandas indexes.
         _refuse(
             np.isnan(self.low) | np.isnan(self.high),
@@ -36,27 +39,33 @@ class Censored:
         )
         _refuse(self.low > self.high, "low is greater than high")
         _refuse((self.low == self.high) & np.isinf(self.low), "both bounds are the same infinity")
+        if self.entry is not None:
+            _refuse(np.isnan(self.entry), "entry is missing. For a row without one, use -inf")
+            last = np.where(self.high == np.inf, self.low, self.high)
+            early = (last < self.entry) | ((self.high == self.entry) & (self.low < self.high))
+            _refuse(early & (last > -np.inf), "the value is below its entry, so it cannot be seen")
+            self.low = np.maximum(self.low, self.entry)
 
     @classmethod
-    def right(cls, values: Any, censored: Any) -> "Censored":
+    def right(cls, values: Any, censored: Any, *, entry: Any = None) -> "Censored":
         """Values that are exact, but where `censored` is true the real one is greater.
 
         For survival times, `censored` marks those whose event was *not* seen.
         """
-        return cls._one_sided(values, censored, np.inf)
+        return cls._one_sided(values, censored, np.inf, entry)
 
     @classmethod
-    def left(cls, values: Any, censored: Any) -> "Censored":
+    def left(cls, values: Any, censored: Any, *, entry: Any = None) -> "Censored":
         """Values that are exact, but where `censored` is true the real one is less."""
-        return cls._one_sided(values, censored, -np.inf)
+        return cls._one_sided(values, censored, -np.inf, entry)
 
     @classmethod
-    def _one_sided(cls, values: Any, censored: Any, end: float) -> "Censored":
-        known, flags = _paired(values=values, censored=censored)
+    def _one_sided(cls, values: Any, censored: Any, end: float, entry: Any) -> "Censored":
+        known, flags, *_ = _paired(values=values, censored=censored, entry=entry)
         _refuse(~np.isin(flags, (0, 1)), "censored is neither true nor false")
         _refuse(~np.isfinite(known), "the value is missing or infinite")
         far = np.where(flags, end, known)
-        data = cls(known, far) if end > 0 else cls(far, known)
+        data = cls(known, far, entry=entry) if end > 0 else cls(far, known, entry=entry)
         data._indexed = values
         return data
 
@@ -67,7 +76,13 @@ class Censored:
         exact, below, above = self.low == self.high, np.isinf(self.low), np.isinf(self.high)
         counts = exact, below & ~above, above, ~(exact | below | above)
         named = zip(("exact", "left", "right", "interval"), map(np.sum, counts), strict=True)
-        return f"Censored({', '.join(f'{count:,} {name}' for name, count in named if count)})"
+        text = ", ".join(f"{count:,} {name}" for name, count in named if count)
+        return f"Censored({text}{'' if self.entry is None else ', with delayed entry'})"
+
+    @property
+    def _bounds(self) -> np.ndarray:
+        """`low`, `high` and, if there is one, `entry`, along a last axis."""
+        return np.stack([x for x in (self.low, self.high, self.entry) if x is not None], -1)
 
 
 def indexed(data: Any) -> Any:
@@ -94,13 +109,14 @@ def stand_ins(low: np.ndarray, high: np.ndarray, support: Interval) -> np.ndarra
 
 
 def _paired(**named: Any) -> list[np.ndarray]:
+    named = {name: x for name, x in named.items() if x is not None or name != "entry"}
     require_pairing(named)
     arrays = [read_array(value, name) for name, value in named.items()]
     shapes = {array.shape for array in arrays} - {()}
     if len(shapes) != 1:
         raise ValueError(
             f"Censored: {' and '.join(named)} need one value for each row, "
-            f"got the shapes {arrays[0].shape} and {arrays[1].shape}."
+            f"got the shapes {' and '.join(str(array.shape) for array in arrays)}."
         )
     shape = shapes.pop()
     return [np.broadcast_to(x if x.dtype.kind == "f" else x.astype(float), shape) for x in arrays]

@@ -156,9 +156,8 @@ def _checked(
         weights = shaped(read_array(given.weights, "weights"), (), f"weights{where}", len(data))
     bounds = None
     if censored is not None:
-        low, high = data, censored.high.reshape(data.shape)
-        data = stand_ins(low, high, expected.support.hull())
-        bounds = np.stack([low, high], -1)
+        bounds = censored._bounds.reshape(*data.shape, -1)
+        data = stand_ins(bounds[..., 0], bounds[..., 1], expected.support.hull())
     rows = Rows(data, condition, weights, bounds)
     check_values(rows, expected, *labels)
     return rows, labels

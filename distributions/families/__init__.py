@@ -4,6 +4,7 @@ from distributions.families.beta import Beta
 from distributions.families.cauchy import Cauchy
 from distributions.families.dirichlet import Dirichlet
 from distributions.families.exponential import Exponential
+from distributions.families.extreme_values import GeneralizedExtremeValue, GeneralizedPareto
 from distributions.families.gamma import Gamma
 from distributions.families.gumbel import Gumbel
 from distributions.families.johnson_su import JohnsonSU
@@ -25,6 +26,8 @@ __all__ = [
     "Dirichlet",
     "Exponential",
     "Gamma",
+    "GeneralizedExtremeValue",
+    "GeneralizedPareto",
     "Gumbel",
     "JohnsonSU",
     "Laplace",

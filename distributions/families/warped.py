@@ -19,7 +19,7 @@ class Warped(Distribution):
 
     @abc.abstractmethod
     def _standard(self) -> Distribution:
-        """The distribution of `z`, which is over all the reals."""
+        """The distribution of `z`."""
 
     @abc.abstractmethod
     def _warp(self, z: Array) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from distributions.training.devices import Devices
 
 
 class Censoring(Task):
-    """The log-density of each exact value, and the log-mass of each interval.
+    """The log-density of each exact value, and the log-mass of each interval, given its entry.
 
     Attributes:
         intervals: Whether a row may have two different finite bounds, which compiles for longer.
@@ -40,6 +40,9 @@ class Censoring(Task):
             upper = high == jnp.inf
             mass = model._guarded_tail(jnp.where(upper, low, high), upper, True, condition)
         terms = jnp.where(exact, density, mass)
+        if rows.bounds.shape[-1] > 2:
+            entry = model._as_numbers(rows.bounds[..., 2])
+            terms -= model._guarded_tail(entry, True, True, condition)
         return -terms.sum(range(1, terms.ndim))
 
 
@@ -66,6 +69,9 @@ def censored_task(model: Any, task: Task, rows: Rows, devices: Devices) -> Censo
             f"has events of shape {model.event_shape}."
         )
     bounds: Any = rows.bounds if rows.weights is None else rows.take(rows.weights > 0).bounds
+    if bounds.shape[-1] > 2 and model._circular:
+        raise ValueError("fit: angles have no order, so they have no delayed entry.")
+    bounds = bounds[..., :2]
     known = np.isfinite(bounds).reshape(-1, 2)
     for side, count in zip(("left", "right"), devices.total(known.sum(0)), strict=True):
         if not count:

@@ -24,7 +24,7 @@ from distributions.fitting.tasks import UserLoss, task_of
 from distributions.stats.summary import DataSummary
 from distributions.structured.structured import Structured
 from distributions.task import Task
-from distributions.trainable import Names, Part, Trainable, all_parts
+from distributions.trainable import Names, Part, Trainable, all_parts, at_its_widest
 from distributions.training.devices import Devices, to_host
 
 _MOST_PARAMETERS = 1000
@@ -135,6 +135,7 @@ def read_job(
         if not free:
             raise ValueError(f"fit: this {type(given).__name__} has no free parameters to fit.")
         paths = {path: name for path, name in pairs.items() if name in free}
+        held = frozenset(path for path, name in pairs.items() if name in frozen)
         orders = [_order(model, *pair) for pair in zip(_NAMED, (data, condition), strict=True)]
         here = [rows_here(name, value) for name, value in named.items()]
     for name, share in zip(named, devices.total(here), strict=True):
@@ -142,9 +143,9 @@ def read_job(
     orders = devices.of_first(orders)
 
     with devices.failing_together():
-        expected = _expected(model, task, paths)
+        expected = _expected(at_its_widest(model, held), task, paths)
         source = read(expected, data, condition, weights, orders, steps, batch_size)
-    censored = source.rows.bounds is not None
+    censored = 0 if source.rows.bounds is None else source.rows.bounds.shape[-1]
     shared = {
         "other columns": [labels.names for labels in source.labels],
         "another kind of data": [censored, source.rows.condition is None],
@@ -170,7 +171,7 @@ def read_job(
         offset,
         task,
         paths,
-        frozenset(path for path, name in pairs.items() if name in frozen),
+        held,
         source,
         devices,
         flexible,

@@ -22,7 +22,7 @@ from distributions.numerics.compiling import quick_jit
 from distributions.numerics.pulling import host_float64, pulled_back
 from distributions.stats.rows import Rows
 from distributions.task import Task
-from distributions.trainable import Trainable
+from distributions.trainable import Trainable, at_its_widest
 from distributions.training.devices import to_host
 
 Raw = dict[str, Any]
@@ -101,7 +101,7 @@ class Coordinates:
             model = jax.tree.map(lambda leaf: leaf.astype(dtype), model)
         self._values = {path: x for path, x, _ in parameters(model)}
         with computing_in(dtype):
-            self._support = model.support if self._standard_rows else job.model.support
+            self._support = at_its_widest(model if self._standard_rows else job.model).support
 
         def whole(path: str, parts: Any) -> Any:
             return tuple(np.broadcast_to(x, self._values[path].shape).astype(dtype) for x in parts)
@@ -155,7 +155,7 @@ class Coordinates:
         with np.errstate(over="ignore"):
             data, bounds = self.standardise(rows.data), rows.bounds
             if bounds is not None:
-                bounds = np.stack([self.standardise(bounds[..., i]) for i in (0, 1)], -1)
+                bounds = np.stack([*map(self.standardise, np.moveaxis(bounds, -1, 0))], -1)
             if isinstance(self._support, Interval) and data.dtype > self.dtype:
                 data = self._support.rounded_inside(data, self.dtype)
             rows = Rows(data, rows.condition, np.multiply(rows.weights, factor), bounds)  # type: ignore[arg-type]

@@ -24,7 +24,7 @@ from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.fitting.frame import Frame
 from distributions.stats.summary import DataSummary, Rule
-from distributions.trainable import LocationScale, Trainable
+from distributions.trainable import LocationScale, Trainable, at_its_widest
 
 
 @jax.tree_util.register_static
@@ -80,7 +80,7 @@ class Placement:
         center = np.zeros(tuple(min(sizes) for sizes in trailing)[::-1])
         spread, summary = np.ones_like(center), dataclasses.replace(summary, rule=rule)
         # With a bound of its own, centring would cost the digits next to it.
-        unbounded = is_real(without_stages(model, self.outer(model)).support)
+        unbounded = is_real(at_its_widest(without_stages(model, self.outer(model))).support)
         if all(pair.location and (unbounded or pair.bounds) for pair in self.pairs):
             center = summary.location(center)
         if all(pair.scale for pair in self.pairs):

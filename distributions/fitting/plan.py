@@ -99,6 +99,7 @@ def summary_of(job: Job, sample: Rows) -> DataSummary:
         features=job.source.labels[1].columns,
         condition_weights=weights,
         dtype=job.model_dtype,
+        partial=sample.size < job.source.rows.size or job.devices.processes > 1,
     )
 
 

@@ -14,8 +14,8 @@ VALUES_AT_ONCE = 2**20
 class Rows(NamedTuple):
     """Observations along the first axis. The arrays may be views or memory maps.
 
-    Censored data has `bounds`, with the low and the high one along a last axis. Its `data` then
-    holds a value for each interval, which starts and units are taken from.
+    Censored data has `bounds`, with the low one, the high one and any entry along a last axis. Its
+    `data` then holds a value for each interval, which starts and units are taken from.
     """
 
     data: np.ndarray

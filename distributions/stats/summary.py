@@ -18,7 +18,7 @@ class DataSummary:
     """Weighted rows in float64.
 
     Attributes:
-        data: Shape `(n, *row)`.
+        data: Shape `(n, *row)`. The gaps of a series are NaN, and the statistics skip them.
         weights: Shape `(n,)`, or that followed by leading axes of a row.
         condition: Shape `(n, ...)`, or None.
         rule: Where a location goes: to the median, to the mean, or nowhere.
@@ -27,6 +27,7 @@ class DataSummary:
         features: The names of the condition's columns, if it has any.
         condition_weights: The weights of the rows, where `weights` are those of one cluster.
         dtype: That of the model that is being started, once it is fitted.
+        partial: Whether the fit may have rows besides these.
     """
 
     data: np.ndarray
@@ -38,6 +39,7 @@ class DataSummary:
     features: Sequence[Any] | None = None
     condition_weights: np.ndarray | None = None
     dtype: np.dtype = np.dtype(np.float32)
+    partial: bool = False
 
     def within(self, prefix: str) -> "DataSummary":
         """The summary for the member of the model whose paths start with `prefix`."""
@@ -51,7 +53,7 @@ class DataSummary:
     def spread(self, location: np.ndarray, shape: Shape) -> np.ndarray:
         """The data's spread about `location`, pooled to `shape`: for normal data, its σ."""
         distance = np.abs(self.data - location)
-        largest = max(distance.max(), np.finfo(float).tiny)  # Keeps the squares in range.
+        largest = max(np.nanmax(distance), np.finfo(float).tiny)  # Keeps the squares in range.
         spread = largest * np.sqrt(self.mean((distance / largest) ** 2, shape))
         if self.rule == "median":  # It is zero where most values are equal.
             robust = self._typical(distance, shape) / _NORMAL_QUARTILE
@@ -62,8 +64,8 @@ class DataSummary:
         """The Cholesky factor, of this shape, of the second moments about `location`."""
         spread = self.spread(location, shape[:-1])
         z = (self.data - location) / spread
-        weights = self._spread_weights(z)
-        root = z * np.sqrt(weights / weights.sum(0))
+        known, weights = self._weighted(z)
+        root = known * np.sqrt(weights / weights.sum(0))
         moments = np.einsum("n...i,n...j->...ij", root, root, optimize=True)
         moments = _pooled(moments[None], shape).mean(0)
         if not np.isfinite(moments).all():
@@ -77,18 +79,27 @@ class DataSummary:
 
     def mean(self, values: np.ndarray, shape: Shape) -> np.ndarray:
         """The weighted mean of `values`, which are shaped as the data, pooled to `shape`."""
-        weights = _pooled(self._spread_weights(values), shape)
-        return np.average(_pooled(values, shape), axis=0, weights=weights)
+        values, weights = (_pooled(x, shape) for x in self._weighted(values))
+        return np.average(values, axis=0, weights=weights)
+
+    def quantile(self, level: float, shape: Shape) -> np.ndarray:
+        """The data's weighted quantile, pooled to `shape`."""
+        values, weights = (_pooled(x, shape) for x in self._weighted(self.data))
+        return np.quantile(values, level, 0, method="inverted_cdf", weights=weights)
 
     def _typical(self, values: np.ndarray, shape: Shape) -> np.ndarray:
         if self.rule != "median":
             return self.mean(values, shape)
-        weights = _pooled(self._spread_weights(values), shape)
-        return np.quantile(_pooled(values, shape), 0.5, 0, method="inverted_cdf", weights=weights)
+        return replace(self, data=values).quantile(0.5, shape)
 
-    def _spread_weights(self, values: np.ndarray) -> np.ndarray:
+    def _weighted(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Values that are shaped as the data, and a weight for each. Both are 0 at a gap."""
         missing = (1,) * (values.ndim - self.weights.ndim)
-        return np.broadcast_to(self.weights.reshape(self.weights.shape + missing), values.shape)
+        weights = np.broadcast_to(self.weights.reshape(self.weights.shape + missing), values.shape)
+        gaps = np.isnan(self.data)
+        if gaps.shape != values.shape or not gaps.any() or gaps.all(0).any():
+            return values, weights
+        return np.where(gaps, 0.0, values), np.where(gaps, 0.0, weights)
 
 
 def _pooled(values: np.ndarray, shape: Shape) -> np.ndarray:

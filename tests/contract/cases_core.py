@@ -23,6 +23,8 @@ CASES = {
     "Beta": Case(lambda: d.Beta([0.8, 4.0], 2.0)),
     "Weibull": Case(lambda: d.Weibull([0.8, 3.0], 2.0)),
     "Gumbel": Case(lambda: d.Gumbel(1.0, 4.0)),
+    "GeneralizedExtremeValue": Case(lambda: d.GeneralizedExtremeValue(1.0, 4.0, [-0.3, 0.2])),
+    "GeneralizedPareto": Case(lambda: d.GeneralizedPareto(1.0, 2.0, [-0.4, 0.1])),
     "Cauchy": Case(lambda: d.Cauchy(1.0, 2.0)),
     "JohnsonSU": Case(lambda: d.JohnsonSU(1.0, 2.0, 0.5, 0.7)),
     "VonMises": Case(lambda: d.VonMises([0.0, 2.5], 3.0)),

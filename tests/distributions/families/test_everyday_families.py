@@ -15,6 +15,11 @@ FAMILIES = {
     "Beta": (lambda: d.Beta(2.5, 1.5), stats.beta(2.5, 1.5)),
     "Weibull": (lambda: d.Weibull(1.5, 2.0), stats.weibull_min(1.5, scale=2)),
     "Gumbel": (lambda: d.Gumbel(1.0, 2.0), stats.gumbel_r(1, 2)),
+    "GEV": (lambda: d.GeneralizedExtremeValue(1.0, 0.75, 0.25), stats.genextreme(-0.25, 1, 0.75)),
+    "GEV-bounded": (
+        lambda: d.GeneralizedExtremeValue(1.0, 0.25, -0.125),
+        stats.genextreme(0.125, 1, 0.25),
+    ),
     "Cauchy": (lambda: d.Cauchy(1.0, 2.0), stats.cauchy(1, 2)),
     "JohnsonSU": (lambda: d.JohnsonSU(1.0, 2.0, 0.5, 0.8), stats.johnsonsu(-0.5, 1.25, 1, 2)),
     "VonMises": (lambda: d.VonMises(0.0, 2.0), stats.vonmises_line(2.0)),

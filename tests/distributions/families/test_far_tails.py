@@ -14,6 +14,8 @@ from tests.distributions.families import truth
 
 LIMIT = 16
 SHAPES = (1e-6, 0.02, 0.7, 1.0, 3.5, 80.0, 1e4, 1e6)
+EXTREMES = [(0.0, 3.0, shape) for shape in (-2.0, -0.3, -1e-6, 0.0, 1e-30, 1e-3, 0.4, 5.0)]
+EXTREMES += [(0.0, 1e-20, 1.5), (0.0, 1e20, -0.1), (1e3, 7.0, 0.1)]
 LEVELS = np.array([1e-200, 1e-35, 1e-12, 1e-4, 0.03, 0.3, 0.48])
 
 # The class, the truth, SciPy's version (which only chooses the points), and sets of parameters.
@@ -49,6 +51,18 @@ FAMILIES = {
         [(0.0, 1.0, 0.0, 1e-4), (0.0, 1e-10, 0.5, 2.0), (0.0, 1e10, -1.0, 30.0)],
     ),
     "Gumbel": (d.Gumbel, truth.gumbel, stats.gumbel_r, [(0.0, 1e-20), (0.0, 3.0), (1e3, 7.0)]),
+    "GeneralizedExtremeValue": (
+        d.GeneralizedExtremeValue,
+        truth.extreme_value,
+        lambda loc, scale, shape: stats.genextreme(-shape, loc, scale),
+        EXTREMES,
+    ),
+    "GeneralizedPareto": (
+        d.GeneralizedPareto,
+        truth.pareto,
+        lambda loc, scale, shape: stats.genpareto(shape, loc, scale),
+        EXTREMES,
+    ),
     "Cauchy": (d.Cauchy, truth.cauchy, stats.cauchy, [(0.0, 1e-20), (0.0, 3.0), (1e3, 7.0)]),
     "VonMises": (
         d.VonMises,

@@ -66,6 +66,21 @@ def gumbel(x, loc, scale):
     return mp.log(t / scale) - t, mp.exp(-t), -mp.expm1(-t)
 
 
+def _reduced(x, loc, scale, shape):
+    z = (x - loc) / scale
+    return mp.log1p(shape * z) / shape if shape else z
+
+
+def extreme_value(x, loc, scale, shape):
+    t = mp.exp(-_reduced(x, loc, scale, shape))
+    return mp.log(t ** (1 + shape) / scale) - t, mp.exp(-t), -mp.expm1(-t)
+
+
+def pareto(x, loc, scale, shape):
+    y = _reduced(x, loc, scale, shape)
+    return -(1 + shape) * y - mp.log(scale), -mp.expm1(-y), mp.exp(-y)
+
+
 def cauchy(x, loc, scale):
     z = (x - loc) / scale
     return -mp.log(mp.pi * scale * (1 + z * z)), mp.atan2(1, -z) / mp.pi, mp.atan2(1, z) / mp.pi

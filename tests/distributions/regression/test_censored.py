@@ -119,6 +119,8 @@ def test_minibatches_reach_the_same_fit(lives):
         (lambda: Censored([1, 3], [2, None]), "row 1, a bound is missing"),
         (lambda: Censored([1, 3], [2, 4, 5]), "one value for each row"),
         (lambda: Censored.right([1, 3], [1, 2]), "row 1, censored is neither"),
+        (lambda: Censored.right([1, 3], [0, 1], entry=[0, 4]), "row 1, the value is below its"),
+        (lambda: Censored([1, 3], [2, 3], entry=[np.nan, 0]), "row 0, entry is missing"),
         (lambda: Censored.left([np.nan, 3], [0, 1]), "row 0, the value is missing"),
         (lambda: fit(KEY, d.Normal(), Censored.right([1, 2], True)), "every row is right"),
         (lambda: fit(KEY, d.Weibull(), Censored([1, -3], [2, -1])), "row 1, outside"),
@@ -135,3 +137,28 @@ def test_series_that_are_indexed_unalike_are_refused():
     times = pd.Series([1, 2, 3])
     with pytest.raises(ValueError, match="indexes of values"):
         Censored.right(times, (times > 2)[::-1])
+
+
+@pytest.mark.slow
+def test_delayed_entry_equals_a_direct_maximisation():
+    rng = np.random.default_rng(5)
+    lives, entry = 10 * rng.weibull(1.5, 4000), rng.uniform(-2, 12, 4000).clip(0)
+    lives, entry = lives[lives > entry], entry[lives > entry]
+    times, censored = np.minimum(lives, entry + 8), lives > entry + 8
+
+    def height(point):
+        frozen = stats.weibull_min(point[0], 0, point[1])
+        seen = np.where(censored, frozen.logsf(times), frozen.logpdf(times))
+        return (seen - frozen.logsf(entry)).sum()
+
+    result = fit(KEY, d.Weibull(), Censored.right(times, censored, entry=entry))
+    best = tightly(lambda point: -height(point), [1.5, 10])
+    assert_allclose(jax.tree.leaves(result.model), best, rtol=1e-4)
+    assert_allclose(best[0], 1.5, atol=0.08)
+    errors = np.sqrt(np.diag(np.linalg.inv(-approx_hess(best, height))))
+    assert_allclose(list(result.standard_errors().values()), errors, rtol=2e-3)
+    assert_allclose(result.log_likelihood, height(best), rtol=1e-6)
+
+
+def test_an_interval_begins_no_earlier_than_its_entry():
+    assert Censored.left([5.0, 6.0], [True, False], entry=[2, 3]).low.tolist() == [2, 6]
