@@ -192,7 +192,7 @@ def log_mass_between(dist: Distribution, low: Array, high: Array, condition: Arr
     upper = jax.lax.stop_gradient(dist._guarded_tail(low, False, False, condition)) > 0.5
     sides = jnp.broadcast_to(upper, ends.shape)
     rough = jax.lax.stop_gradient(dist._guarded_tail(ends, sides, True, condition))
-    # An end so far out that it cuts nothing goes to infinity, where its derivatives cannot overflow.
+    # An end too far out to cut anything goes to infinity, where its derivatives cannot overflow.
     idle = (rough == 0) | (rough < rough.max(0) - 750)
     far = jnp.where(
         idle & (rough[0] != rough[1]),

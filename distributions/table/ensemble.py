@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from bijectors.core.arguments import check_size
+from distributions.schedule import Schedule
 from distributions.table.clusters import fit_gaussians
 from distributions.table.gaps import gaps_are_selective
 from distributions.table.gaussians import Gaussians
@@ -17,7 +18,7 @@ from distributions.table.model import Member, TableModel
 from distributions.table.questions import Focus, Loss, Questions, ask, single
 from distributions.table.start import random_weights, resting_weights
 from distributions.training.batches import batch_indices
-from distributions.training.loop import Settings, Trained, adam, train
+from distributions.training.loop import Trained, adam, train
 
 # More rows than these add time but no accuracy to the Gaussians and to early stopping.
 _GAUSSIAN_ROWS = 20_000
@@ -56,7 +57,7 @@ class Options:
 
 @dataclass(frozen=True)
 class _Recipe:
-    settings: Settings
+    settings: Schedule
     dropout: float
     questions: int  # To validate on.
     orders: int  # For each member.
@@ -66,7 +67,7 @@ class _Recipe:
 
 def _recipe(rows: int, modelled: int, steps: int, *, complete: bool) -> _Recipe:
     optimizer, tolerance = adam(4e-3, weight_decay=0.05, clip=5.0), 2e-3 * modelled**0.5
-    settings = Settings(optimizer, steps, 100, patience=4, tolerance=tolerance, average=0.99)
+    settings = Schedule(optimizer, steps, 100, patience=4, tolerance=tolerance, average=0.99)
     if rows < _SMALL:
         settings = replace(settings, steps_per_round=25, cuts=0, batch_size=128)
         return _Recipe(settings, dropout=0.1, questions=1024, orders=4)

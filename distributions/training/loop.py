@@ -44,9 +44,6 @@ def adam(
     return ElementwiseOptimizer(*optax.chain(optax.clip_by_global_norm(clip), adamw))
 
 
-Settings = Schedule
-
-
 class Trained(NamedTuple):
     """The best parameters if there was validation, otherwise the last, and the history."""
 

@@ -15,7 +15,8 @@ from jax import Array
 from bijectors import unconstrain
 from bijectors.core.arguments import check_size
 from distributions.fitting.placement import Placement
-from distributions.training.loop import Settings, Trained, adam, train
+from distributions.schedule import Schedule
+from distributions.training.loop import Trained, adam, train
 from distributions.training.optimizers import check_optimizer
 from distributions.variational.assessment import Assessment, assess
 from distributions.variational.elbo import ElboContext, negative_elbo
@@ -42,10 +43,10 @@ class TrainingRequest:
             if getattr(self, name) is not None:
                 check_size(self.label, name, getattr(self, name))
 
-    def settings(self, raw: dict[str, Array], *, first: bool) -> Settings:
+    def settings(self, raw: dict[str, Array], *, first: bool) -> Schedule:
         # Adam moves every number about as far, so a network or a large matrix needs shorter steps.
         few, steps = sum(value.size for value in raw.values()) <= 100, int(self.steps or _STEPS)
-        return Settings(
+        return Schedule(
             optimizer=adam(2e-2 if few else 3e-3) if self.optimizer is None else self.optimizer,
             steps=steps,
             # An easy target is done after a short first run, and a hard one is trained again.

@@ -10,12 +10,13 @@ import pytest
 from scipy import stats
 
 from distributions.fitting.verdict import unfinished
+from distributions.schedule import Schedule
 from distributions.stats.shuffling import batch_indices, permuted
-from distributions.training.loop import Settings, adam, seed_of, train
+from distributions.training.loop import adam, seed_of, train
 
 KEY = jax.random.key(0)
 START = np.float32(0)
-SETTINGS = Settings(optax.sgd(0.1), steps=25, steps_per_round=10, patience=None)
+SETTINGS = Schedule(optax.sgd(0.1), steps=25, steps_per_round=10, patience=None)
 
 
 def squared_distance(w, context, target, key):
@@ -98,7 +99,7 @@ def noisy_distance(w, target, batch, key):
 
 
 def test_averaging_removes_the_noise_of_fresh_keys():
-    settings = Settings(optax.sgd(1.0), steps=2000, patience=None, average=0.995)
+    settings = Schedule(optax.sgd(1.0), steps=2000, patience=None, average=0.995)
     trained = train(KEY, noisy_distance, START, np.float32(3), settings, progress=False)
     assert trained.losses[1:].mean() == pytest.approx(1, abs=0.15)  # Half of two unit variances.
     assert trained.params == pytest.approx(3, abs=0.2)
