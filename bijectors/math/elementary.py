@@ -28,14 +28,14 @@ def largest(x: Array) -> float:
     return float(jnp.finfo(x.dtype).max)
 
 
-def either(condition: Array | bool, a: float, b: float, like: Array) -> Array:
+def where_like(condition: Array | bool, a: float, b: float, like: Array) -> Array:
     """`a` or `b` in the dtype of `like`; with x64 on, `where` alone would make a float64 array."""
     return jnp.where(condition, like.dtype.type(a), like.dtype.type(b))
 
 
 def side(x: Array) -> Array:
     """-1 below zero and 1 elsewhere; `sign` is 0 at 0, which erases derivatives there."""
-    return either(x < 0, -1.0, 1.0, x)
+    return where_like(x < 0, -1.0, 1.0, x)
 
 
 def saturate(x: Array) -> Array:
@@ -43,18 +43,18 @@ def saturate(x: Array) -> Array:
     return jnp.clip(x, -largest(x), largest(x))
 
 
-def stored(x: Array) -> Array:
+def materialize(x: Array) -> Array:
     """`x`, in a form that makes XLA keep this one array for its users, and not its ingredients.
 
     XLA recomputes a shared product in each kernel that needs it, and stores every exponential and
     root that goes into it. A shared quotient it computes once, so divide by a 1 that it cannot see.
     """
-    return x / either(jnp.isnan(x), 2.0, 1.0, x)
+    return x / where_like(jnp.isnan(x), 2.0, 1.0, x)
 
 
 def in_units(x: Array, unit: Real) -> Array:
     """`x / unit` as a product, which XLA recomputes where it would store the quotient."""
-    shrink = either(unit > largest(x) / 4, 0.25, 1.0, x)  # Or the reciprocal would underflow.
+    shrink = where_like(unit > largest(x) / 4, 0.25, 1.0, x)  # Or the reciprocal would underflow.
     return x * shrink * (1 / (unit * shrink))
 
 

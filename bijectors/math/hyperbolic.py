@@ -15,15 +15,15 @@ from bijectors.math.elementary import (
     Real,
     divide,
     double,
-    either,
     in_units,
     largest,
     log1p,
     lost_in_sum,
+    materialize,
     power_series,
     side,
-    stored,
     times_reciprocal,
+    where_like,
 )
 from bijectors.math.rules import define_partials
 
@@ -35,8 +35,8 @@ def _exponentials(u: Array) -> tuple[Array, Array, Array]:
     """`(root, boost, decay)`, with `root² * boost = exp|u|` and `decay = exp(-|u|)`."""
     # The root alone would overflow just short of where cosh(u) / hypot(x) does.
     far = jnp.abs(u) > 1.5 * math.log(largest(u))
-    root = jnp.exp(jnp.abs(u) / 2 - either(far, 4.0, 0.0, u))
-    return root, either(far, math.exp(8.0), 1.0, u), (1 / root) ** 2
+    root = jnp.exp(jnp.abs(u) / 2 - where_like(far, 4.0, 0.0, u))
+    return root, where_like(far, math.exp(8.0), 1.0, u), (1 / root) ** 2
 
 
 def _small_sinh(u: Array) -> Array:
@@ -51,7 +51,7 @@ def scaled_sinh(u: Array, times: Real, over: Real) -> Array:
     root, boost, decay = _exponentials(u)
     large = double((root / over) * (root * times * ((1 - decay**2) / 4)) * boost)
     small = times * _small_sinh(u) / over
-    return stored(side(u) * jnp.where(jnp.abs(u) < 1, small, large))
+    return materialize(side(u) * jnp.where(jnp.abs(u) < 1, small, large))
 
 
 @jax.custom_jvp
@@ -137,7 +137,7 @@ def scaled_asinh(x: Array, unit: Real) -> Array:
     excess = jnp.abs(z) + jnp.minimum(z * z, HUGE**2) / (1 + _root(z))
     total = jnp.where(huge, jnp.abs(x), 1 + excess)
     size = jnp.log(total) + jnp.where(huge, LOG_2 - jnp.log(unit), lost_in_sum(excess, total))
-    return stored(side(x) * size)
+    return materialize(side(x) * size)
 
 
 def _asinh_partials(_: Array, x: Array, unit: Real) -> tuple[Array, Array]:
@@ -157,7 +157,7 @@ def asinh(x: Array) -> Array:
 def log_hypot(x: Array) -> Array:
     """`log(sqrt(1 + x²))`, which neither rounds to 0 near 0 nor overflows."""
     huge = jnp.abs(x) > HUGE
-    return log1p(jnp.where(huge, jnp.abs(x) - 1, x * x)) * either(huge, 1.0, 0.5, x)
+    return log1p(jnp.where(huge, jnp.abs(x) - 1, x * x)) * where_like(huge, 1.0, 0.5, x)
 
 
 def _log_hypot_partials(_: Array, x: Array) -> tuple[Array]:

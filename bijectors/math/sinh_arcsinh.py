@@ -19,12 +19,12 @@ from jax import Array
 from bijectors.math.elementary import (
     Real,
     divide,
-    either,
     expm1,
     in_units,
     known_exp,
+    materialize,
     saturate,
-    stored,
+    where_like,
 )
 from bijectors.math.gaussian import log_density
 from bijectors.math.hyperbolic import (
@@ -72,7 +72,7 @@ def _magnifier(w: Array) -> Pair:
     Both maps are linear there, so the two may stand on either side of a sinh or an asinh.
     """
     tiny = jnp.abs(w) < 2.0**-80
-    return either(tiny, 2.0**30, 1.0, w), either(tiny, 2.0**-30, 1.0, w)
+    return where_like(tiny, 2.0**30, 1.0, w), where_like(tiny, 2.0**-30, 1.0, w)
 
 
 def _log_cosh_ratio(u: Array, sinh_u: Array, a: Array, sinh_a: Array) -> Array:
@@ -206,7 +206,7 @@ def _density_partials(
     y, k = x - loc, 1 / t
     a, r = scaled_asinh(y, unit), hypot(y, unit)
     v = a * k - s
-    by_s = stored(tanh(v) * sinh(v) ** 2)
+    by_s = materialize(tanh(v) * sinh(v) ** 2)
     by_loc = divide(k * by_s + divide(y, r), r)
     # A light tail overflows within 50 scales, where a mixture gives it a cotangent of 0.
     partials = -by_loc, by_loc, (by_loc * y - 1) * (1 / unit), by_s, (by_s * a * k - 1) * k

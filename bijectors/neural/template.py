@@ -24,9 +24,8 @@ from bijectors.neural.circular import is_circular
 from bijectors.parameters import parameters, to_raw, unconstrain
 
 _ROLE_LIMITS: dict[Role | None, float] = {"location": LOCATION_LIMIT, "scale": DEFAULT_LIMIT}
-# Compatibility: the first release chose limits by field name, and saved models with a user's own
-# transformer were trained under these. They apply only to a field that declares no role or limit.
-_RELEASED_LIMITS_BY_NAME = {"shift": 30.0, "loc": 30.0, "skewness": 2.0, "tailweight": 1.0}
+# For a field that declares no role and no limit. Saved models' densities depend on these.
+_LIMITS_BY_NAME = {"shift": 30.0, "loc": 30.0, "skewness": 2.0, "tailweight": 1.0}
 
 
 def check_template(owner: str, template: Any, *, intervals: bool = False) -> None:
@@ -138,7 +137,7 @@ def offset(template: Bijector, outputs: Array) -> Bijector:
     limits, batch = dict(zip(paths, _declared_limits(template), strict=True)), outputs.shape[1:]
     parts = _split(outputs, [value.size for value in raw.values()])
     for (path, value), part in zip(raw.items(), parts, strict=True):
-        undeclared = _RELEASED_LIMITS_BY_NAME.get(path.rpartition(".")[2], DEFAULT_LIMIT)
+        undeclared = _LIMITS_BY_NAME.get(path.rpartition(".")[2], DEFAULT_LIMIT)
         part = soft_clip(part, limits[path] or undeclared)
         step = jnp.moveaxis(part, 0, -1).reshape(batch + value.shape)
         raw[path] = jnp.expand_dims(value, range(len(batch))) + step

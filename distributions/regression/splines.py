@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.interpolate import make_interp_spline
 
 from bijectors import constraints
 from bijectors.arrays import Shape
@@ -125,14 +126,10 @@ def _cardinal_splines(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Roughness is `∫ f''(t)² dt` in each piece's own `t`, so curves may bend more where knots crowd.
     """
     widths, steps = np.diff(knots)[:, None], np.diff(np.eye(len(knots)), axis=0)
-    inner = widths[1:-1, 0]
-    band = np.diag(2 * (widths[1:] + widths[:-1])[:, 0])
-    band[:-1, 1:] += np.diag(inner)
-    band[1:, :-1] += np.diag(inner)
-    band[:1, :1] += widths[0]  # The pieces at the ends are parabolas.
-    band[-1:, -1:] += widths[-1]
-    bends = np.linalg.solve(band, 6 * np.diff(steps / widths, axis=0))
-    bends = np.pad(bends, [(1, 1), (0, 0)], "edge" if len(bends) else "constant")
+    bends = np.zeros((2, 2))
+    if len(knots) > 2:
+        parabola = [(3, np.zeros(len(knots)))]  # At each end.
+        bends = make_interp_spline(knots, np.eye(len(knots)), bc_type=[parabola] * 2)(knots, 2)
     left, right = bends[:-1] * widths**2, bends[1:] * widths**2
     cubics = np.stack([steps - (2 * left + right) / 6, left / 2, (right - left) / 6])
     roughness = ((left + right).T @ (left + right) + left.T @ left + right.T @ right) / 6

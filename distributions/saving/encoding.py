@@ -17,7 +17,7 @@ from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
 from distributions.table import TableDensity
 
 
-class Encoder:
+class ModelWriter:
     """Turns values into JSON, collecting the tensors and the users' classes that they hold."""
 
     def __init__(self) -> None:
@@ -86,6 +86,6 @@ class Encoder:
 def architecture_of(model: Any) -> str | None:
     """The JSON of a model, or None if a file could not hold it."""
     try:
-        return json.dumps(Encoder().encode(model), separators=(",", ":"))
+        return json.dumps(ModelWriter().encode(model), separators=(",", ":"))
     except ValueError:
         return None

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from bijectors import Module
 from distributions.saving.decoding import Decoder
-from distributions.saving.encoding import Encoder
+from distributions.saving.encoding import ModelWriter
 from distributions.saving.legacy.architectures import migrated
 from distributions.saving.names import NAMES
 from distributions.saving.schema import FORMAT, MAX_DEPTH, MAX_HEADER_BYTES, VERSION, checksum
@@ -38,7 +38,7 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
             f"{type(model).__name__}. For the result of a fit, pass result.model."
         )
     try:
-        encoder = Encoder()
+        encoder = ModelWriter()
         architecture = json.dumps(encoder.encode(model), separators=(",", ":"))
         Decoder(encoder.tensors, encoder.classes).model(json.loads(architecture))
         metadata = {"format": FORMAT, "version": str(VERSION), "architecture": architecture}

@@ -14,7 +14,7 @@ from distributions.data.arrays import column_names
 from distributions.data.cells import Name, from_objects
 from distributions.data.frames import UserTable
 from distributions.table.density import TableDensity
-from distributions.table.ensemble import Options
+from distributions.table.ensemble import EnsembleOptions
 from distributions.table.fitting import fit_table
 
 _MIN_ROWS = 3
@@ -86,7 +86,7 @@ class TableEstimator(BaseEstimator):
         rows = len(UserTable(table).columns[0]) if UserTable(table).columns else 0
         if rows < _MIN_ROWS:
             raise ValueError(f"Found {rows} sample(s), but a minimum of {_MIN_ROWS} is required.")
-        options = Options(self.members, self.hidden, self.steps, progress=False)
+        options = EnsembleOptions(self.members, self.hidden, self.steps, progress=False)
         arguments = {
             name: getattr(self, name) for name in ("supports", "dequantize", "categorical")
         }

@@ -5,7 +5,7 @@ from scipy.special import logsumexp, softmax
 
 from distributions.stats.warps import ordinary
 from distributions.table.gaussians import SLOTS, Gaussians, regress
-from distributions.table.layout import Encoded, Layout
+from distributions.table.layout import ColumnLayout, Encoded
 
 # An exact relation is kept to about this share of a column's variance.
 _RIDGE = 1e-11
@@ -17,7 +17,7 @@ _ITERATIONS = 25
 
 
 def fit_gaussians(
-    rng: np.random.Generator, layout: Layout, training: Encoded, validation: Encoded
+    rng: np.random.Generator, layout: ColumnLayout, training: Encoded, validation: Encoded
 ) -> Gaussians:
     """One Gaussian in each space, with the unwarped one split if the validation rows gain by it."""
     x, z = layout.features(training, np)
@@ -104,7 +104,7 @@ def _split(single: Gaussians, x: np.ndarray, count: int, floor: np.ndarray) -> G
     )
 
 
-def _scores(gaussians: Gaussians, layout: Layout, rows: Encoded) -> np.ndarray:
+def _scores(gaussians: Gaussians, layout: ColumnLayout, rows: Encoded) -> np.ndarray:
     """The mixture's log-density of the smooth columns, given the others."""
     x, z = layout.features(rows, np)
     known = rows.known[layout.feature_column]

@@ -16,7 +16,7 @@ from distributions.distribution import Distribution
 from distributions.stats.warps import Warp
 from distributions.table import network
 from distributions.table.gaussians import SLOTS, from_innovations, inflation, ordered_factors
-from distributions.table.layout import Encoded, Layout
+from distributions.table.layout import ColumnLayout, Encoded
 from distributions.table.mixtures import COMPONENTS, WARPED, Mixtures, draw, log_probs, make_targets
 from distributions.table.model import TableModel
 from distributions.table.spreading import Spreading, measure_spreading
@@ -127,7 +127,7 @@ class TableDistribution(Distribution):
         draws = jnp.clip(draws[:, places].T, *np.array(self.bounds, dtype)[:, None])
         return draws.reshape(*shape, modelled)
 
-    def _parts(self) -> tuple[Layout, Spreading, dict[str, Array]]:
+    def _parts(self) -> tuple[ColumnLayout, Spreading, dict[str, Array]]:
         arrays = network.unflatten(jax.lax.stop_gradient(self.constants), dict(self.shapes), jnp)
         arrays |= {
             name: jnp.asarray(x.array) for name, x in zip(_INDEXES, self.indexes, strict=True)
@@ -135,7 +135,7 @@ class TableDistribution(Distribution):
         chains = {k.removeprefix("chain_"): x for k, x in arrays.items() if k.startswith("chain_")}
         chains["order"] = jnp.asarray(self.orders.array)
         chains["member"] = jnp.arange(len(self.orders)) // (len(self.orders) // len(self.weights))
-        layout = Layout(*(arrays[name] for name in Layout._fields))
+        layout = ColumnLayout(*(arrays[name] for name in ColumnLayout._fields))
         return layout, Spreading(*(arrays[name] for name in Spreading._fields)), chains
 
     def _given(self, condition: Array | None, shape: Shape) -> Array:
@@ -144,7 +144,7 @@ class TableDistribution(Distribution):
         width = condition.shape[-1]
         return jnp.broadcast_to(condition, (*shape, width)).reshape(-1, width).T
 
-    def _predict(self, layout: Layout, chain: Any, rows: Encoded, step: Array) -> Mixtures:
+    def _predict(self, layout: ColumnLayout, chain: Any, rows: Encoded, step: Array) -> Mixtures:
         """Every column's distribution, given those before `step` in the chain's order."""
         rows = rows._replace(known=chain["ranks"][:, None] < step)
         known = rows.known[layout.feature_column].astype(rows.value.dtype)
@@ -163,7 +163,9 @@ class TableDistribution(Distribution):
         return network.predict(weights, layout, context, jnp, bounded=True)
 
 
-def _draw_column(layout: Layout, mixtures: Mixtures, i: Array, noise: Array) -> tuple[Array, Array]:
+def _draw_column(
+    layout: ColumnLayout, mixtures: Mixtures, i: Array, noise: Array
+) -> tuple[Array, Array]:
     atoms = mixtures.atoms * layout.membership[i][:, None]
     if not layout.smooth:
         cumulative = atoms.cumsum(0)

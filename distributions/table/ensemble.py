@@ -14,8 +14,8 @@ from distributions.table.clusters import fit_gaussians
 from distributions.table.gaps import gaps_are_selective
 from distributions.table.gaussians import Gaussians
 from distributions.table.layout import FAR, Encoded, encode
+from distributions.table.masking import Loss, MaskedBatch, PreferredOrders, mask_rows, single
 from distributions.table.model import Member, TableModel
-from distributions.table.questions import Focus, Loss, Questions, ask, single
 from distributions.table.start import random_weights, resting_weights
 from distributions.training.batches import batch_indices
 from distributions.training.loop import Trained, adam, train
@@ -33,7 +33,7 @@ _EXACT = 1e-8
 
 
 @dataclass(frozen=True)
-class Options:
+class EnsembleOptions:
     """The arguments of `fit_density` that set the size of the model and of the training."""
 
     members: int
@@ -85,7 +85,7 @@ def _recipe(rows: int, modelled: int, steps: int, *, complete: bool) -> _Recipe:
 
 
 def fit_ensemble(
-    rng: np.random.Generator, model: TableModel, values: np.ndarray, options: Options
+    rng: np.random.Generator, model: TableModel, values: np.ndarray, options: EnsembleOptions
 ) -> tuple[TableModel, list[Trained]]:
     """Give a model its members. The losses are in the table's own units."""
     table, rows = encode(model.columns, values), values.shape[1]
@@ -109,9 +109,9 @@ def fit_ensemble(
                 gaussians = fit_gaussians(rng, model.layout, some, table.take(validation))
                 resting = resting_weights(model, gaussians, some)
             checks = table.take(np.resize(validation, recipe.questions))
-        focus = Focus(_orders(rng, model, gaussians, recipe.orders), recipe.focus)
+        focus = PreferredOrders(_orders(rng, model, gaussians, recipe.orders), recipe.focus)
         if fresh or i == 0:
-            questions = ask(rng, model, gaussians, checks, focus, gaps=False)
+            questions = mask_rows(rng, model, gaussians, checks, focus, gaps=False)
         start = random_weights(rng, model) if fresh else np.asarray(runs[-1].params)
         # Full steps would only shake a network that has settled.
         settled = not fresh and i > 0 and runs[-1].converged
@@ -157,7 +157,7 @@ def _dropout(rng: np.random.Generator, model: TableModel, recipe: _Recipe) -> np
     return ((rng.random(shape) >= recipe.dropout) / (1 - recipe.dropout)).astype(np.float32)
 
 
-def _validator(model: TableModel, questions: Questions, resting: Any) -> Any:
+def _validator(model: TableModel, questions: MaskedBatch, resting: Any) -> Any:
     loss, layout = _loss(model), single(model.layout)
     return lambda weights: float(loss.of(np.asarray(weights) + resting, layout, questions, np))
 
@@ -168,7 +168,7 @@ def _batches(
     gaussians: Gaussians,
     table: Encoded,
     training: np.ndarray,
-    focus: Focus,
+    focus: PreferredOrders,
     recipe: _Recipe,
 ) -> Any:
     seed, size, pool, made = int(rng.integers(2**31)), recipe.settings.batch_size, None, 0
@@ -177,7 +177,7 @@ def _batches(
         nonlocal made
         rows = table.take(training[batch_indices(seed, len(training), size, made, count).ravel()])
         made += count
-        questions = ask(rng, model, gaussians, rows, focus, model.given_gaps)
+        questions = mask_rows(rng, model, gaussians, rows, focus, model.given_gaps)
         return jax.tree.map(
             lambda x: np.moveaxis(x.reshape(*x.shape[:-1], count, size), -2, 0), questions
         )

@@ -19,7 +19,7 @@ from distributions.table import checks
 from distributions.table.columns import Column
 from distributions.table.density import TableDensity
 from distributions.table.distribution import as_distribution
-from distributions.table.ensemble import Options, fit_ensemble
+from distributions.table.ensemble import EnsembleOptions, fit_ensemble
 from distributions.table.labels import require_labels
 from distributions.table.layout import arranged, choose_indicators
 from distributions.table.model import TableModel
@@ -77,7 +77,7 @@ def fit_density(
         raise TypeError(
             f"given takes column names, as in given={list(given)}; sample takes values."
         )
-    options = Options(members, hidden, steps, progress)
+    options = EnsembleOptions(members, hidden, steps, progress)
     return fit_table(
         key,
         table,
@@ -93,7 +93,7 @@ def fit_density(
 def fit_table(
     key: jax.Array,
     table: Any,
-    options: Options,
+    options: EnsembleOptions,
     *,
     given: Any,
     supports: Any,

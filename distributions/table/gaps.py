@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from distributions.table.layout import Encoded, Layout
+from distributions.table.layout import ColumnLayout, Encoded
 
 _ROWS = 20_000
 # A shift of a mean by this many standard deviations matters, if it is this many standard errors.
 _SHIFT, _SURE = 0.02, 4.5
 
 
-def gaps_are_selective(layout: Layout, rows: Encoded) -> bool:
+def gaps_are_selective(layout: ColumnLayout, rows: Encoded) -> bool:
     """Whether the rows that have some modelled column differ from all rows in another column.
 
     Then a network that learns from the known cells alone learns a biased distribution.

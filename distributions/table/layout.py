@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
         return Encoded(*(np.take(array, rows, axis=1) for array in self))
 
 
-class Layout(NamedTuple):
+class ColumnLayout(NamedTuple):
     """Constants by modelled column, by feature and by atom.
 
     A feature is a number that the Gaussians see: a column's value, or whether it has some label.
@@ -106,7 +106,7 @@ def choose_indicators(columns: Sequence[Column], rows: int) -> tuple[int, ...]:
     return tuple(sorted(i for i, total in zip(order, totals, strict=True) if total <= budget))
 
 
-def lay_out(columns: Sequence[Column], modelled: int, indicated: Sequence[int]) -> Layout:
+def lay_out(columns: Sequence[Column], modelled: int, indicated: Sequence[int]) -> ColumnLayout:
     """The arrays for `arranged` columns, with indicators for those at the positions `indicated`."""
     first = first_atoms(columns)
     outputs, atoms = (
@@ -134,7 +134,7 @@ def lay_out(columns: Sequence[Column], modelled: int, indicated: Sequence[int]) 
     ]  # The Gaussians need one, though it is constant.
     numbers = [c if isinstance(c, Number) else None for c in columns[:modelled]]
     limits = [c.limits for c in numbers if c and c.smooth]
-    return Layout(
+    return ColumnLayout(
         step=np.array([[c.grid.step / c.scale if c else 0.0] for c in numbers]),
         limits=np.clip(np.reshape(limits, (-1, 2)).T[..., None], -FAR, FAR),
         log_floor=np.array([[_log_floor(c) if c else -FAR] for c in numbers]),

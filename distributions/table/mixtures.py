@@ -7,7 +7,7 @@ import numpy as np
 
 from distributions.stats.warps import Warp
 from distributions.table.gaussians import SLOTS
-from distributions.table.layout import FAR, FLOOR, FLOOR_SCALE, Layout
+from distributions.table.layout import FAR, FLOOR, FLOOR_SCALE, ColumnLayout
 
 WARPED = 4
 """How many components are over the warped value. The slots of the Gaussians follow them."""
@@ -57,7 +57,7 @@ def by_component(warped: Any, plain: Any, xp: Any) -> Any:
     return xp.where(is_warped, warped, plain)
 
 
-def component_limits(layout: Layout, smooth: Any, xp: Any) -> tuple[Any, Any]:
+def component_limits(layout: ColumnLayout, smooth: Any, xp: Any) -> tuple[Any, Any]:
     """The range of the `smooth` columns in each component's own space."""
     warp = Warp(*layout.warp[:, : layout.smooth][:, smooth])
     low, high = (by_component(warp.forward(end, xp), end, xp) for end in layout.limits[:, smooth])
@@ -65,7 +65,7 @@ def component_limits(layout: Layout, smooth: Any, xp: Any) -> tuple[Any, Any]:
 
 
 def make_targets(
-    layout: Layout, value: Any, atom: Any, atom_width: Any, xp: Any, *, exclusive: Any = False
+    layout: ColumnLayout, value: Any, atom: Any, atom_width: Any, xp: Any, *, exclusive: Any = False
 ) -> Targets:
     """Targets for the modelled columns of rows.
 
@@ -106,7 +106,11 @@ def cell_density(start: Any, stretch: Any, step: Any, xp: Any) -> Any:
 
 
 def log_probs(
-    layout: Layout, mixtures: Mixtures, targets: Targets, xp: Any, part: Any = (slice(None),) * 3
+    layout: ColumnLayout,
+    mixtures: Mixtures,
+    targets: Targets,
+    xp: Any,
+    part: Any = (slice(None),) * 3,
 ) -> Any:
     """The log-density of each target of `part`, in standard units: `(columns, rows)`."""
     columns, smooth, atoms = part

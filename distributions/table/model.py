@@ -14,8 +14,8 @@ from distributions.table.columns import Column, Number
 from distributions.table.gaussians import Gaussians
 from distributions.table.layout import (
     FAR,
+    ColumnLayout,
     Encoded,
-    Layout,
     arranged,
     encode,
     encode_column,
@@ -66,7 +66,7 @@ class TableModel:
         return arranged(self.modelled, self.given)
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> ColumnLayout:
         return lay_out(self.columns, len(self.modelled), self.indicated)
 
     @cached_property

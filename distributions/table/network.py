@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from distributions.table.gaussians import SLOTS, Conditionals
-from distributions.table.layout import FLOOR, Encoded, Layout
+from distributions.table.layout import FLOOR, ColumnLayout, Encoded
 from distributions.table.mixtures import (
     COMPONENTS,
     WARPED,
@@ -51,7 +51,7 @@ class Context(NamedTuple):
 
 
 def weight_shapes(
-    layout: Layout, columns: int, hidden: Sequence[int]
+    layout: ColumnLayout, columns: int, hidden: Sequence[int]
 ) -> dict[str, tuple[int, ...]]:
     """The name and the shape of each of a network's arrays."""
     widths = [2 * len(layout.feature_column) + columns, *hidden]
@@ -78,7 +78,7 @@ def unflatten(vector: Any, shapes: Mapping[str, tuple[int, ...]], xp: Any) -> We
 
 
 def make_context(
-    layout: Layout,
+    layout: ColumnLayout,
     rows: Encoded,
     z: Any,
     beliefs: Conditionals,
@@ -116,7 +116,7 @@ def make_context(
 
 def predict(
     weights: Weights,
-    layout: Layout,
+    layout: ColumnLayout,
     context: Context,
     xp: Any,
     *,
@@ -143,7 +143,7 @@ def predict(
     return Mixtures(atoms, smooth * share[:count], loc, scale)
 
 
-def _hidden(weights: Weights, layout: Layout, context: Context, xp: Any, dropout: Any) -> Any:
+def _hidden(weights: Weights, layout: ColumnLayout, context: Context, xp: Any, dropout: Any) -> Any:
     dtype = weights["weight_0"].dtype
     present = context.atom[layout.atom_column] == xp.arange(len(layout.atom_column))[:, None]
     state = context.inputs.astype(dtype)
@@ -162,7 +162,7 @@ def _hidden(weights: Weights, layout: Layout, context: Context, xp: Any, dropout
 
 
 def _components(
-    weights: Weights, layout: Layout, context: Context, hidden: Any, xp: Any, part: Part
+    weights: Weights, layout: ColumnLayout, context: Context, hidden: Any, xp: Any, part: Part
 ) -> tuple[Any, Any, Any]:
     """Logits, locations and log-scales, as corrections to those of the Gaussians."""
     matrix = weights["smooth_weight"][:, :, part.smooth]
@@ -187,7 +187,7 @@ def _components(
 
 
 def _atom_logits(
-    weights: Weights, layout: Layout, context: Context, hidden: Any, xp: Any, part: Part
+    weights: Weights, layout: ColumnLayout, context: Context, hidden: Any, xp: Any, part: Part
 ) -> Any:
     """The network's logits, plus the Gaussian's evidence, as in linear discriminant analysis."""
     feature = layout.atom_feature[part.atoms]

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from distributions.table.columns import Number
-from distributions.table.layout import Encoded, Layout
+from distributions.table.layout import ColumnLayout, Encoded
 from distributions.table.model import TableModel
 
 # The width of a point mass among continuous values, in standard units.
@@ -19,7 +19,7 @@ class Spreading(NamedTuple):
     atom_cell: Any  # (2, atoms, 1): each atom's value and its cell's width; 0 for padding.
     grid: Any  # (3, columns, 1): the step, a value on the grid, and 1 if it is coarse.
 
-    def locate(self, layout: Layout, table: Any) -> tuple[Encoded, Any]:
+    def locate(self, layout: ColumnLayout, table: Any) -> tuple[Encoded, Any]:
         """The rows of `(columns, rows)`, and the widths of the modelled columns' atoms."""
         centre, width = self.atom_cell
         distance = table[layout.atom_column] - centre

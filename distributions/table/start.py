@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 
 from distributions.stats.warps import Warp
 from distributions.table.gaussians import Gaussians
-from distributions.table.layout import Encoded, Layout
+from distributions.table.layout import ColumnLayout, Encoded
 from distributions.table.mixtures import WARPED
 from distributions.table.model import TableModel
 
@@ -51,7 +51,7 @@ def resting_weights(model: TableModel, gaussians: Gaussians, rows: Encoded) -> n
     return _joined(arrays)
 
 
-def _lead_of_clusters(layout: Layout, gaussians: Gaussians, rows: Encoded) -> float:
+def _lead_of_clusters(layout: ColumnLayout, gaussians: Gaussians, rows: Encoded) -> float:
     """The log-odds by which distinct clusters start ahead: a few rows could not teach them."""
     if len(gaussians.mean) == 2:
         return 0.0

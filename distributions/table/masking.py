@@ -9,7 +9,7 @@ import numpy as np
 
 from distributions.table import network
 from distributions.table.gaussians import Gaussians
-from distributions.table.layout import Encoded, Layout
+from distributions.table.layout import ColumnLayout, Encoded
 from distributions.table.mixtures import Targets, log_probs
 from distributions.table.model import TableModel
 from distributions.table.network import Context
@@ -19,7 +19,7 @@ _ROWS_PER_MASK = 32
 _GIVEN_GAP_MASKS = 0.1
 
 
-class Questions(NamedTuple):
+class MaskedBatch(NamedTuple):
     """Rows on the last axis of every array."""
 
     context: Context
@@ -27,21 +27,21 @@ class Questions(NamedTuple):
     weight: Any  # (modelled, rows): in expectation, the weighted scores sum to a row's score.
 
 
-class Focus(NamedTuple):
+class PreferredOrders(NamedTuple):
     """The orders in which a network will score rows, and their share of its questions."""
 
     orders: np.ndarray
     share: float
 
 
-def ask(
+def mask_rows(
     rng: np.random.Generator,
     model: TableModel,
     gaussians: Gaussians,
     rows: Encoded,
-    focus: Focus,
+    focus: PreferredOrders,
     gaps: bool,
-) -> Questions:
+) -> MaskedBatch:
     """Hide the cells that follow a random place in a random order, or in one of `focus`.
 
     With `gaps`, a few rows also lose some of their given cells.
@@ -62,7 +62,7 @@ def ask(
     x, z = layout.features(seen, np)
     beliefs = gaussians.given(x, z, seen.known[layout.feature_column])
     context = network.make_context(layout, seen, z, beliefs, gaussians.slots, np)
-    return single(Questions(context, model.targets(rows)[0], weight))
+    return single(MaskedBatch(context, model.targets(rows)[0], weight))
 
 
 def single(tree: Any) -> Any:
@@ -84,7 +84,7 @@ class Loss:
         return self.of(weights + resting, layout, questions, jnp, noise)
 
     def of(
-        self, weights: Any, layout: Layout, questions: Questions, xp: Any, noise: Any = None
+        self, weights: Any, layout: ColumnLayout, questions: MaskedBatch, xp: Any, noise: Any = None
     ) -> Any:
         arrays = network.unflatten(weights, dict(self.shapes), xp)
         mixtures = network.predict(
