@@ -41,9 +41,33 @@ def test_no_import_circle(depth):
     assert order.index("bijectors") < order.index("distributions")
 
 
+LAYERS = [
+    "stats schedule",
+    "task trainable columns levels numerics distribution",
+    "families composite flows regression series structured divergence testing",
+    "data training",
+    "fitting",
+    "variational sampling table",
+    "saving",
+    "plot numpyro sklearn",
+]
+
+
+def test_each_layer_imports_only_from_those_before_it():
+    level = {f"distributions.{name}": i for i, row in enumerate(LAYERS) for name in row.split()}
+    pairs = [(a, b) for a, used in imports(2).items() for b in used if "distributions." in a]
+    assert not [(a, b) for a, b in pairs if "distributions." in b and level[b] > level[a]]
+
+
 @pytest.mark.parametrize("folder", ["training", "data", "fitting"])
 def test_fitting_knows_no_family_or_flow(folder):
-    models = {f"distributions.{name}" for name in ("families", "flows", "regression", "table")}
+    kinds = ("families", "flows", "regression", "series", "table")
     used = imports(2)[f"distributions.{folder}"]
     assert used
-    assert not used & models
+    assert not used & {f"distributions.{name}" for name in kinds}
+
+
+def test_old_formats_are_known_only_to_saving():
+    users = {a for a, used in imports(3).items() if "distributions.saving.legacy" in used}
+    assert users
+    assert all(name.startswith("distributions.saving.") for name in users)

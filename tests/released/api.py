@@ -1,4 +1,4 @@
-"""The public API as data. `python -m tests.released.api FILE` writes it for a release."""
+"""What the API reference shows. `python -m tests.released.api FILE` records it for a release."""
 
 import importlib
 import inspect
@@ -7,15 +7,14 @@ import re
 import sys
 from pathlib import Path
 
-import jax
-
-import distributions as d
-
 NAMESPACES = (
     *("bijectors", "bijectors.constraints", "bijectors.math", "bijectors.networks"),
     *("bijectors.testing", "distributions", "distributions.numpyro", "distributions.plot"),
     *("distributions.sklearn", "distributions.testing"),
 )
+
+# The defaults of these are tuned, and may change.
+TUNED = {"layers", "hidden", "hidden_size", "activation", "bins", "knots", "members", "steps"}
 
 
 def is_ours(value):
@@ -39,7 +38,8 @@ def members(namespace):
 
 def arguments(value):
     """The signature as it would be written, with the defaults and without annotations."""
-    if not callable(value):
+    # Only the library builds a result.
+    if not callable(value) or getattr(value, "__name__", "").endswith("Result"):
         return None
     try:
         parameters = inspect.signature(value).parameters.values()
@@ -50,36 +50,14 @@ def arguments(value):
         if parameter.kind is parameter.KEYWORD_ONLY and not any(x[0] == "*" for x in found):
             found.append("*")
         text = re.sub(" at 0x[0-9a-f]+", "", str(parameter.replace(annotation=parameter.empty)))
-        found.append(
-            f"{parameter.name}=<function>" if callable(parameter.default) and "=" in text else text
-        )
+        free = "=" in text and (callable(parameter.default) or parameter.name in TUNED)
+        found.append(f"{parameter.name}=..." if free else text)
     return found
-
-
-def field_paths():
-    """The path and the shape of every array of the ready-made models."""
-    key, options = jax.random.key(0), {"condition_features": 2}
-    models = {
-        "coupling_flow": d.coupling_flow(key, 3),
-        "coupling_flow, conditional": d.coupling_flow(key, 3, **options),
-        "autoregressive_flow": d.autoregressive_flow(key, 3),
-        "autoregressive_flow, inverse": d.autoregressive_flow(key, 3, fast="sample", **options),
-        "TimeSeriesFlow": d.TimeSeriesFlow(key, 1, length=5),
-        "TimeSeriesFlow, conditional": d.TimeSeriesFlow(key, 2, length=5, **options),
-    }
-    return {
-        name: {
-            jax.tree_util.keystr(keys, simple=True, separator="."): list(leaf.shape)
-            for keys, leaf in jax.tree.leaves_with_path(model)
-        }
-        for name, model in models.items()
-    }
 
 
 def write(path):
     present = [name for name in NAMESPACES if importlib.util.find_spec(name)]
     tables = {name: {k: arguments(v) for k, v in members(name)} for name in present}
-    tables |= {f"paths of {name}": paths for name, paths in field_paths().items()}
     sections = (
         f' "{title}": {{\n' + ",\n".join(f'  "{k}": {json.dumps(v)}' for k, v in table.items())
         for title, table in tables.items()

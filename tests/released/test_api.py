@@ -1,4 +1,4 @@
-"""Every name, argument, default and field path of every release is still there."""
+"""Every name, argument and untuned default that a release's manual showed is still there."""
 
 import importlib.util
 import json
@@ -37,7 +37,7 @@ def test_a_break_is_noticed(new):
 
 @pytest.mark.parametrize(
     ("release", "namespace"),
-    [(name, part) for name, parts in RELEASES.items() for part in parts if part in api.NAMESPACES],
+    [(name, part) for name, parts in RELEASES.items() for part in parts],
 )
 def test_names_keep_their_arguments_and_defaults(release, namespace):
     module = importlib.import_module(namespace)
@@ -46,10 +46,3 @@ def test_names_keep_their_arguments_and_defaults(release, namespace):
         assert name in module.__all__
         value = getattr(getattr(module, name), member) if member else getattr(module, name)
         assert old is None or is_compatible(old, api.arguments(value)), path
-
-
-@pytest.mark.parametrize("release", RELEASES)
-def test_ready_made_models_keep_their_field_paths(release):
-    for name, paths in api.field_paths().items():
-        old = RELEASES[release][f"paths of {name}"]
-        assert {path: paths.get(path) for path in old} == old
