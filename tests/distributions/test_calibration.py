@@ -1,4 +1,4 @@
-"""`plot.calibration`, on models whose coverage is known."""
+"""`calibration` and its plot, on models whose coverage is known."""
 
 import jax
 import matplotlib.pyplot as plt
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from bijectors import Bijector, static
-from distributions import Normal, StandardNormal, Transformed, fit_density, plot
+from distributions import Normal, StandardNormal, Transformed, calibration, fit_density, plot
 
 RNG = np.random.default_rng(0)
 CONDITION = RNG.normal(size=(1500, 2))
@@ -54,6 +54,23 @@ def test_coverage_is_the_normal_and_chi_squared_formula(spread):
         assert_allclose(shares, law.cdf(spread**2 * law.ppf(levels)), atol=0.04)
     heights = ranks.patches[-1].get_data().values
     assert (heights[0] > 3) if spread < 1 else np.abs(heights - 1).max() < 0.4
+
+
+@pytest.mark.parametrize("spread", [1.0, 0.7, 1.5])
+def test_ranks_give_the_true_coverage_and_notice_a_wrong_spread(spread):
+    model = Transformed(StandardNormal((2,)), AroundCondition(spread))
+    found = calibration(jax.random.key(0), model, DATA, condition=CONDITION)
+    assert_allclose(found.ranks, stats.norm.cdf((DATA - CONDITION) / spread), atol=0.25)
+    for level in (0.5, 0.9):
+        expected = stats.chi2(1).cdf(spread**2 * stats.chi2(1).ppf(level))
+        assert found.coverage(level) == pytest.approx(expected, abs=0.03)
+    assert (found.p_value > 0.01) if spread == 1 else (found.p_value < 1e-6)
+
+
+def test_p_values_of_a_right_model_are_seldom_small():
+    rng, keys = np.random.default_rng(1), jax.random.split(jax.random.key(1), 200)
+    p = [calibration(key, Normal(), rng.normal(size=rng.integers(20, 128))).p_value for key in keys]
+    assert 0 < np.mean(np.array(p) < 0.1) < 0.15
 
 
 def test_bad_arguments_are_named():

@@ -237,6 +237,36 @@ def test_edges(name, mirrored):
     assert abs(gap[held].mean()) < 0.06
 
 
+@over("grids", "flexible", "location", without=["series"])
+def test_grids(name):
+    """The density at a level is about that halfway to the next, for whole and rounded values."""
+    subject, plain, rng = SUBJECTS[name], reference(name), rng_for("grids", name)
+    step, unit = rng.uniform(0.5, 0.8), rng.choice([1.0, 0.1, 0.3048])
+    x, new = (np.rint(rows / step) * unit for rows in (plain.x, plain.new[0]))
+    model = subject.fit(x, plain.condition).model
+    on = subject.scores(model, new, plain.new[1]).mean()
+    anywhere = new + unit * rng.uniform(-0.5, 0.5, new.shape)
+    assert on - subject.scores(model, anywhere, plain.new[1]).mean() < 0.25 * size_of(x)
+
+
+@over("strays", "flexible", without=["series", "bounded"])
+def test_no_strays(name):
+    """The data is normal and, given a condition, far narrower than without it."""
+    subject, plain, rng = SUBJECTS[name], reference(name), rng_for("strays", name)
+    center, sd, condition, given = 0.0, 1.0, None, None
+    if name == "periodic":
+        sd = np.array([0.02, 1.0])
+    if plain.condition is not None:
+        condition, sd = rng.normal(size=plain.condition.shape), 0.1
+        center = condition if plain.x.ndim == 2 else condition[:, 0]
+        given = np.resize(condition, (100_000, 2))
+    model = subject.fit(center + sd * rng.normal(size=plain.x.shape), condition).model
+    if "continuous" in name:
+        model = model.with_steps(4)
+    draws = model.sample(KEY, 100_000 if given is None else (), condition=given)
+    assert np.abs((draws - np.resize(center, draws.shape)) / sd).max() < 10
+
+
 @over("answers", without=["columns", "series"])
 def test_answers_agree(name):
     plain = reference(name)

@@ -1,11 +1,5 @@
 """Data-parallel fits, on four devices and in two processes."""
 
-import json
-import socket
-import subprocess
-import sys
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
@@ -15,6 +9,7 @@ from distributions import Normal, fit
 from distributions.training import loop
 from tests.distributions.fitting.small_flow import DATA, fitted
 from tests.distributions.fitting.worker import PARTS
+from tests.two_processes import reports_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:fit. not converged")]
 
@@ -63,22 +58,8 @@ def test_lbfgs_on_rows_that_do_not_divide(shape, kind):
     assert result.standard_errors()["loc"] == pytest.approx(x.std() / np.sqrt(62), rel=1e-4)
 
 
-def test_two_processes(tmp_path, pytestconfig):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [sys.executable, "-m", "tests.distributions.fitting.worker", address]
-    folders = [tmp_path / "0", tmp_path / "1"]
-    jobs = [
-        subprocess.Popen([*command, str(rank), folder], cwd=pytestconfig.rootpath)
-        for rank, folder in enumerate(folders)
-    ]
-    try:
-        assert [job.wait(timeout=600) for job in jobs] == [0, 0]
-    finally:
-        for job in jobs:
-            job.kill()
-    first, second = (json.loads(Path(folder, "report.json").read_text()) for folder in folders)
+def test_two_processes(tmp_path):
+    first, second = reports_of("tests.distributions.fitting.worker", tmp_path)
 
     assert first.pop("bad data").startswith("fit: process 1 failed with ValueError: fit: data has")
     assert "nan at row 3" in second.pop("bad data")
@@ -91,7 +72,7 @@ def test_two_processes(tmp_path, pytestconfig):
     assert first["minibatch"]["converged"]
     np.testing.assert_allclose(first["minibatch"]["parameters"], moments, atol=0.1)
     assert first["resumed"] == first["minibatch"]
-    assert [(folder / "checkpoint").exists() for folder in folders] == [True, False]
+    assert [(tmp_path / rank / "checkpoint").exists() for rank in "01"] == [True, False]
     streamed = np.concatenate([PARTS[0][:1000]] * 18 + [PARTS[1]] * 8)
     np.testing.assert_allclose(
         first["stream"]["parameters"], [streamed.mean(), streamed.std()], 1e-5
