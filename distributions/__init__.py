@@ -31,7 +31,7 @@ from distributions.families import (
     WrappedNormal,
 )
 from distributions.fitting import Censored, ConvergenceWarning, FitResult, calibration, fit
-from distributions.flows import autoregressive_flow, continuous_flow, coupling_flow
+from distributions.flows import autoregressive_flow, continuous_flow, coupling_flow, image_flow
 from distributions.levels import density_level
 from distributions.regression import Conditional
 from distributions.saving import load, save
@@ -85,6 +85,7 @@ __all__ = [
     "fit",
     "fit_density",
     "fit_variational",
+    "image_flow",
     "importance_sample",
     "kl_divergence",
     "load",

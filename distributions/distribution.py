@@ -31,7 +31,12 @@ from bijectors.arrays import (
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
-from bijectors.core.conditions import checked_condition, condition_batch_shape, read_condition
+from bijectors.core.conditions import (
+    checked_condition,
+    condition_batch_shape,
+    read_condition,
+    takes_gaps,
+)
 from bijectors.math.roots import solve
 from bijectors.math.undefined import nan_where
 from distributions.columns import as_array, require_pairing
@@ -386,7 +391,10 @@ def _prepared_numbers(
 def _undefined(dist: Distribution, nan: Array, condition: Array | None) -> Array:
     if condition is None:
         return nan
-    return nan | jnp.isnan(condition).any(last_axes(dist._condition_ndims))
+    missing = jnp.isnan(condition)
+    if takes_gaps(dist):
+        missing &= ~missing.all(-1, keepdims=True)
+    return nan | missing.any(last_axes(dist._condition_ndims))
 
 
 # Parameters broadcast against values by design, whatever the user's code is held to.

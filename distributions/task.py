@@ -10,6 +10,7 @@ from jax import Array
 
 from bijectors.arrays import Shape
 from distributions.schedule import Schedule
+from distributions.stats.cells import cells_of
 from distributions.stats.rows import VALUES_AT_ONCE, Rows
 from distributions.stats.shuffling import permuted
 
@@ -105,6 +106,10 @@ class Task:
         """One loss for each weight. The model and the rows are in standard units."""
         log_probs = model.log_prob(rows.data, condition=condition_for_batch(model, rows))
         return -log_probs.sum(range(1, log_probs.ndim))  # The members of a batch are summed.
+
+    def cells(self, sample: Rows, precision: float) -> np.ndarray | None:
+        """The cells of discrete values, as `cells_of` gives them, if `by_density`."""
+        return cells_of(sample.data, precision)
 
     def held(self, model: Any) -> list[str]:
         """The paths of parameters that are set from the data and then not trained."""

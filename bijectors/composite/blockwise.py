@@ -8,7 +8,7 @@ from jax import Array
 
 from bijectors.arrays import Shape, broadcast_batches, check_event_shape
 from bijectors.composite.sequential import Group
-from bijectors.constraints.base import Constraint, Interval
+from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.constraints.derived import Blocks, Image, join_intervals, split_interval, split_last
 from bijectors.core import Call, Mapped, static
 
@@ -19,7 +19,8 @@ class Blockwise(Group):
     """`y = [f_1(x_1), ..., f_n(x_n)]` for consecutive slices `x_i` of the last axis.
 
     Attributes:
-        bijectors: Elementwise bijectors, or ones from vectors to vectors of any length.
+        bijectors: Elementwise bijectors, or ones from vectors to vectors of any length. If
+            one takes larger events, such as images, the slices are of their channels.
         sizes: The length of each one's slice of the input.
 
     Examples:
@@ -32,27 +33,48 @@ class Blockwise(Group):
 
     @property
     def event_ndims_in(self) -> int:
-        return 1
+        return max(1, *(member.event_ndims_in for member in self.bijectors))
 
     @property
     def batch_shape(self) -> Shape:
+        if (ndims := self.event_ndims_in) > 1:  # The other axes have no length yet.
+            rest = (
+                m.batch_shape[: max(len(m.batch_shape) + m.event_ndims_in - ndims, 0)]
+                for m in self.bijectors
+            )
+            return broadcast_batches(self, *rest)
         pairs = zip(self.bijectors, self.sizes, strict=False)
         return broadcast_batches(self, *(m._batch_shape_within(self, (n,)) for m, n in pairs))
 
     def forward_event_shape(self, shape: Sequence[int]) -> Shape:
-        check_event_shape(self, shape, (sum(self.sizes),))
-        return (*shape[:-1], sum(self._sizes(True)))
+        return self._shape_after(shape, False)
 
     def inverse_event_shape(self, shape: Sequence[int]) -> Shape:
-        check_event_shape(self, shape, (sum(self._sizes(True)),))
-        return (*shape[:-1], sum(self.sizes))
+        return self._shape_after(shape, True)
+
+    def _shape_after(self, shape: Sequence[int], inverse: bool) -> Shape:
+        sizes = self._sizes(inverse)
+        check_event_shape(self, shape, (*[None] * (self.event_ndims_in - 1), sum(sizes)))
+        for member, size in zip(self.bijectors, sizes, strict=True):
+            block = (*shape[:-1], size)
+            if (
+                member.event_ndims_in > 1
+                and (after := member._output_shape(block, inverse)) != block
+            ):
+                raise ValueError(
+                    f"Blockwise: a member that takes more than vectors must keep their shape, but "
+                    f"{type(member).__name__} maps {block} to {after}."
+                )
+        return (*shape[:-1], sum(self._sizes(not inverse)))
 
     def _sizes(self, inverse: bool) -> Shape:
         """The lengths of the slices that the given direction takes."""
         if not inverse:
             return tuple(self.sizes)
         pairs = zip(self.bijectors, self.sizes, strict=True)
-        return tuple(member.forward_event_shape((size,))[0] for member, size in pairs)
+        return tuple(
+            n if m.event_ndims_in > 1 else m.forward_event_shape((n,))[0] for m, n in pairs
+        )
 
     def _validate(self) -> None:
         sizes = self.sizes
@@ -68,21 +90,29 @@ class Blockwise(Group):
         if len(sizes) != len(self.bijectors):
             raise ValueError(f"Blockwise: got {len(self.bijectors)} bijectors but sizes {sizes}.")
         for member in self.bijectors:
-            if member._ranks(False) not in ((0, 0), (1, 1)):
+            if member.event_ndims_in != member.event_ndims_out:
                 raise ValueError(
-                    f"Blockwise: {type(member).__name__} does not map vectors to vectors. "
-                    "Put it in a Sequential with Reshape."
+                    f"Blockwise: {type(member).__name__} does not map vectors to vectors, or "
+                    "images to images. Put it in a Sequential with Reshape."
                 )
         self._sizes(True)  # Raises if a member does not take its slice.
 
     def _map(self, x: Array, call: Call) -> Mapped:
         blocks = zip(self.bijectors, split_last(x, self._sizes(call.inverse)), strict=True)
-        parts = [member._apply_within(self, block, call, 1) for member, block in blocks]
+        parts = [
+            member._apply_within(self, block, call, self.event_ndims_in) for member, block in blocks
+        ]
         value = jnp.concatenate([part.value for part in parts], axis=-1)
         return functools.reduce(Mapped.then, parts)._replace(value=value)
 
     def _transport(self, region: Constraint, *, inverse: bool, check: bool = False) -> Constraint:
         sizes, ndims = self._sizes(inverse), region.event_ndims
+        if (
+            self.event_ndims_in > 1
+            and is_real(region)
+            and all(is_real(m.domain) and is_real(m.codomain) for m in self.bijectors)
+        ):
+            return region
         if isinstance(region, Interval):
             sources: Sequence[Constraint] = split_interval(region, sizes)
         elif isinstance(region, Blocks) and region.sizes == sizes:

@@ -38,6 +38,12 @@ def condition_readers(module: Module, prefix: str = "") -> Iterator[tuple[str, M
         yield prefix, module
 
 
+def takes_gaps(module: Module) -> bool:
+    """Whether an item of the condition may be all NaN, which means that it is absent."""
+    readers = [getattr(reader, "embedding", None) for _, reader in condition_readers(module)]
+    return bool(readers) and all(getattr(network, "_takes_gaps", False) for network in readers)
+
+
 def units_of_readers(module: Module) -> dict[str, Any]:
     """Each reader's `ConditionUnits` by their prefix, or None for a reader that has none."""
     readers = condition_readers(module)

@@ -97,6 +97,12 @@ class LULinear(Linear):
         self.upper = factors.T[below]
         self.diagonal = jnp.diag(factors)
 
+    @classmethod
+    def identity(cls, features: int) -> "LULinear":
+        """The layer that starts by changing nothing."""
+        zeros = np.zeros(features * (features - 1) // 2)
+        return cls._from_fields({"lower": zeros, "upper": zeros, "diagonal": np.ones(features)})
+
     @property
     def _event_shape(self) -> Shape:
         return self.diagonal.shape[-1:]

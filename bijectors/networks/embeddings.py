@@ -8,12 +8,14 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bijectors.arrays import Numbers, as_float, cast, compute_dtype
 from bijectors.core import Module, require, static
 from bijectors.core.arguments import check_key, check_size
 from bijectors.kernels.initial_weights import split_key
+from bijectors.kernels.products import row
 from bijectors.networks.activations import ACTIVATIONS, check_activation
 from bijectors.networks.convolution import patches, with_positions
 from bijectors.networks.dense import Dense
@@ -146,16 +148,52 @@ class Encoder(Network):
         check_follow(self, [*(n for n, _ in sizes), pooled], [*inputs, self.head.in_features])
 
 
-def _own_units(x: Array) -> tuple[Array, Array]:
-    """Rows in units of their own mean and spread, and that mean and the log of that spread.
+class ItemEncoder(Encoder):
+    """An encoder of rows, of which one that is all NaN is absent.
+
+    Attributes:
+        by_count: What the log of the number of rows adds to the inputs of `head`.
+    """
+
+    by_count: Array | None
+
+    _takes_gaps = True
+
+    def _build(self, key: Array, n_in: int, widths: Sequence[int], n_out: int) -> None:
+        super()._build(key, n_in, widths, n_out)
+        self.by_count = np.zeros(self.head.in_features)  # type: ignore[assignment]
+
+    def _validate(self) -> None:
+        super()._validate()
+        if self.by_count is not None and jnp.shape(self.by_count) != (self.head.in_features,):
+            raise ValueError(f"{type(self).__name__}: by_count does not fit the head.")
+
+    def _summed_up(self, pooled: list[Array], present: Array) -> Array:
+        summary = jnp.concatenate(pooled, -1)
+        if self.by_count is not None:
+            count = jnp.maximum(present.sum(-2), 0.5).astype(summary.dtype)
+            summary += row(self.by_count, summary) * jnp.log(count / 10)
+        return self.head._encode(summary)
+
+
+def _mean(x: Array, present: Array) -> Array:
+    """The mean of the rows that are present, or 0."""
+    count = jnp.maximum(present.sum(-2), 1).astype(x.dtype)
+    return jnp.where(present, x, 0).sum(-2) / count
+
+
+def _own_units(x: Array) -> tuple[Array, Array, Array]:
+    """The rows as they are and in units of their own mean and spread; those; and which are there.
 
     A network would need much data to learn these, and more if the spread varies over decades.
     """
-    x = jnp.clip(x, -1e15, 1e15)
-    mean = x.mean(-2, keepdims=True)
-    spread = jnp.sqrt(jnp.square(x - mean).mean(-2, keepdims=True) + 1e-10)
+    present = ~jnp.isnan(x).all(-1, keepdims=True)
+    x = jnp.clip(jnp.where(present, x, 0), -1e15, 1e15)
+    mean = _mean(x, present)
+    deviations = jnp.where(present, x - mean[..., None, :], 0)
+    spread = jnp.sqrt(_mean(jnp.square(deviations), present) + 1e-10)
     moments = jnp.concatenate([tempered(mean), jnp.log(spread) / 2, tempered(spread)], -1)
-    return (x - mean) / spread, moments.squeeze(-2)
+    return jnp.concatenate([tempered(x), deviations / spread[..., None, :]], -1), moments, present
 
 
 def _pairs(features: int) -> list[tuple[int, int]]:
@@ -163,12 +201,13 @@ def _pairs(features: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(features), 2)) if features <= 6 else []
 
 
-class SetEncoder(Encoder):
+class SetEncoder(ItemEncoder):
     """`head(mean_i f(x[i]))`, from `(items, in_features)` in any order to `(out_features,)`.
 
     Zaheer et al., "Deep Sets" (2017), for independent observations of one thing. `f` sees each
     item both as it is and in units of the set's own mean and spread, and `head` sees those two
-    and, for up to 6 features, their correlations.
+    and, for up to 6 features, their correlations, and the number of items. An item that is all
+    NaN is absent, so sets of different sizes can be padded.
 
     Args:
         key: A random key for the weights.
@@ -200,20 +239,22 @@ class SetEncoder(Encoder):
         )
 
     def _encode(self, x: Array) -> Array:
-        relative, moments = _own_units(x)
-        items = through(self.layers, jax.nn.gelu, jnp.concatenate([tempered(x), relative], -1))
+        both, moments, present = _own_units(x)
+        items, relative = through(self.layers, jax.nn.gelu, both), both[..., x.shape[-1] :]
         products = [relative[..., i, None] * relative[..., j, None] for i, j in _pairs(x.shape[-1])]
-        correlations = [jnp.arctanh(0.999 * product.mean(-2)) for product in products]
-        pooled = [jax.nn.gelu(items).mean(-2), moments, *correlations]
-        return self.head._encode(jnp.concatenate(pooled, -1))
+        correlations = [jnp.arctanh(0.999 * _mean(product, present)) for product in products]
+        return self._summed_up(
+            [_mean(jax.nn.gelu(items), present), moments, *correlations], present
+        )
 
 
-class SeriesEncoder(Encoder):
+class SeriesEncoder(ItemEncoder):
     """Convolutions along time, from `(time, in_features)` to `(out_features,)`.
 
     Each layer after the first halves the length, so later ones see slower changes, and an `MLP`
     takes the mean over time of every layer. The first sees each step's place in the series, and
-    the step both as it is and in units of the series' own mean and spread.
+    the step both as it is and in units of the series' own mean and spread. A step that is all NaN
+    is absent, so series of different lengths can be padded at their ends.
 
     Args:
         key: A random key for the weights.
@@ -248,9 +289,16 @@ class SeriesEncoder(Encoder):
         return [(3 * a, b) for a, b in pairs], sum(widths) + 3 * n_in
 
     def _encode(self, x: Array) -> Array:
-        relative, moments = _own_units(x)
-        means = _pyramid(self.layers, jnp.concatenate([tempered(x), relative], -1), 1)
-        return self.head._encode(jnp.concatenate([means, moments], -1))
+        both, moments, present = _own_units(x)
+        steps = jnp.arange(x.shape[-2], dtype=x.dtype).reshape(*[1] * (x.ndim - 2), -1, 1)
+        last = jnp.maximum(jnp.where(present, steps, 0).max(-2, keepdims=True), 1)
+        h, seen, means = jnp.concatenate([both, 2 * steps / last - 1], -1), present, []
+        for position, layer in enumerate(self.layers):
+            stride = 2 if position else 1
+            h = jax.nn.gelu(layer(patches(jnp.where(seen, h, 0), 1, stride)))
+            seen = seen[..., ::stride, :]
+            means.append(_mean(h, seen))
+        return self._summed_up([*means, moments], present)
 
 
 class ConvNet(Encoder):
@@ -291,16 +339,11 @@ class ConvNet(Encoder):
         return [(9 * a, b) for a, b in itertools.pairwise([n_in + 2, *widths])], sum(widths)
 
     def _encode(self, x: Array) -> Array:
-        return self.head._encode(_pyramid(self.layers, tempered(x), 2))
-
-
-def _pyramid(layers: Sequence[Dense], x: Array, ndims: int) -> Array:
-    """The mean of each convolution's channels over the `ndims` axes before them, end to end."""
-    x, means = with_positions(x, ndims), []
-    for position, layer in enumerate(layers):
-        x = jax.nn.gelu(layer(patches(x, ndims, 2 if position else 1)))
-        means.append(x.mean(range(-1 - ndims, -1)))
-    return jnp.concatenate(means, -1)
+        x, means = with_positions(tempered(x), 2), []
+        for position, layer in enumerate(self.layers):
+            x = jax.nn.gelu(layer(patches(x, 2, 2 if position else 1)))
+            means.append(x.mean((-3, -2)))
+        return self.head._encode(jnp.concatenate(means, -1))
 
 
 class Flatten(Module):

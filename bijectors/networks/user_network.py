@@ -7,34 +7,37 @@ import jax
 import numpy as np
 from jax import Array
 
+from bijectors.arrays import Shape
 from bijectors.core import Module, Param, param, require, static
 from bijectors.core.foreign import Skeleton
 from bijectors.kernels.perceptron import bound_input
-from bijectors.kernels.products import column, conditioner_precision
-from bijectors.networks.foreign import split_network
+from bijectors.kernels.products import column, conditioner_precision, row
+from bijectors.networks.foreign import for_each, split_network
 
 _GATE_RATE = 10.0  # At Adam's usual step of 1e-3, the gate opens in 100 steps and not 1,000.
 
 
 class UserNetwork(Module):
-    """A network from one vector to one vector, times a gate that starts at 0.
+    """A network from one vector to one vector, or one image to another, times a gate.
 
-    The gate makes a fresh layer the identity, however the network was initialised.
+    The gate starts at 0, which makes a fresh layer the identity however the network was
+    initialised. `pixels` is an image's height and width, and then the sizes count channels.
     """
 
     weights: Any  # The network itself if it is a `Module`, and otherwise its float arrays by path.
     gate: Param = param()
     skeleton: Skeleton | None = static()
     n_in: int = static()
+    pixels: Shape = static()
 
-    def __init__(self, key: Array, make: Callable[..., Any], n_in: int, n_out: int) -> None:
-        network = make(key, n_in, n_out)
+    def __init__(self, network: Any, n_in: int, n_out: int, pixels: Shape) -> None:
         own = isinstance(network, Module)
         weights, skeleton = (network, None) if own else split_network("Coupling", network)
         self.weights = weights
         self.gate = np.zeros(n_out)
         self.skeleton = skeleton
         self.n_in = n_in
+        self.pixels = pixels
 
     @property
     def network(self) -> Any:
@@ -55,7 +58,9 @@ class UserNetwork(Module):
             return self.network(vector)
 
     def __call__(self, x: Array) -> Array:
-        """The outputs for inputs along the first axis of `x`."""
+        """The outputs for vectors along the first axis of `x`, or images along its last three."""
+        if self.pixels:
+            return _GATE_RATE * row(self.gate, x) * for_each(self._one, bound_input(x), 3)
         apply: Callable[[Array], Array] = self._one
         for _ in x.shape[1:]:
             apply = jax.vmap(apply, -1, -1)
@@ -69,9 +74,11 @@ class UserNetwork(Module):
                 "Coupling: conditioner(key, n_in, n_out) must return a network that can be "
                 f"called, got a {type(self.network).__name__}."
             )
-        output = jax.eval_shape(self._one, jax.ShapeDtypeStruct((self.n_in,), self.gate.dtype))
-        if getattr(output, "shape", None) != self.gate.shape:
-            raise ValueError(
-                f"Coupling: the conditioner must map a vector of {self.n_in} numbers to one of "
-                f"{len(self.gate)}, but it returned {output}."
-            )
+        shapes = [(*self.pixels, n) for n in self.sizes]
+        problem = f"Coupling: the conditioner must map an input of shape {shapes[0]} to {shapes[1]}"
+        try:
+            output = jax.eval_shape(self._one, jax.ShapeDtypeStruct(shapes[0], self.gate.dtype))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{problem}. {error}") from error
+        if getattr(output, "shape", None) != shapes[1]:
+            raise ValueError(f"{problem}, but it returned {output}.")

@@ -12,6 +12,7 @@ from bijectors.core import Bijector, Indices, Module, static
 from bijectors.kernels.products import column
 from bijectors.networks.conditioner import Conditioner
 from bijectors.networks.convolution import ImageConditioner
+from bijectors.networks.residual import ResidualConditioner
 from bijectors.networks.user_network import UserNetwork
 from bijectors.neural.circular import is_circular, on_circle
 from bijectors.neural.layer import VectorLayer
@@ -39,7 +40,8 @@ class Coupling(VectorLayer):
         activation: `"gelu"`, `"relu"`, `"leaky_relu"`, `"silu"`, `"elu"`, `"softplus"` or `"tanh"`.
         condition_features: The length of the condition, if there is one.
         conditioner: `make(key, n_in, n_out)`, which returns your own network from one vector to
-            one vector, in place of the one that `hidden` and `activation` describe. It has to be
+            one vector, in place of the one that `hidden` and `activation` describe. For an image it
+            maps `(height, width, n_in)` to `(height, width, n_out)`. It has to be
             a pytree; its float arrays are trained and all else is held static.
 
     Examples:
@@ -70,13 +72,15 @@ class Coupling(VectorLayer):
             mask = "checkerboard" if len(shape) == 3 else "channels"
         self.mask = cast(Indices, _named_mask(mask, shape) if isinstance(mask, str) else mask)
         self._settle_mask()
-        convolutional = conditioner is None and len(shape) == 3
-        n_in, n_out = self._network_sizes(convolutional)
+        kind = ImageConditioner if len(shape) == 3 else Conditioner
         if conditioner is None:
-            kind = ImageConditioner if convolutional else Conditioner
+            n_in, n_out = self._network_sizes(len(shape) == 3, False)
             network: Module = kind(key, n_in, hidden, n_out, activation)
         elif callable(conditioner):
-            network = UserNetwork(key, conditioner, n_in, n_out)
+            n_in, n_out = self._network_sizes(len(shape) == 3, self._splits_channels)
+            network = conditioner(key, n_in, n_out)
+            if not isinstance(network, ResidualConditioner):  # Its outputs start at 0 already.
+                network = UserNetwork(network, n_in, n_out, shape[:2] if len(shape) == 3 else ())
         else:
             raise TypeError(
                 "Coupling: conditioner must be a function make(key, n_in, n_out) that returns a "
@@ -102,12 +106,30 @@ class Coupling(VectorLayer):
         features: Any = self.features
         return features if isinstance(features, tuple) and features else (features,)
 
-    def _network_sizes(self, convolutional: bool) -> tuple[int, int]:
+    @property
+    def _splits_channels(self) -> bool:
+        """Whether an image's mask keeps the first or the last few channels of every pixel."""
+        mask = self.mask.array
+        return mask.ndim == 3 and (mask == mask[0, 0]).all() and np.diff(mask[0, 0]).sum() == 1
+
+    @property
+    def _convolutional(self) -> bool:
+        own = isinstance(self.conditioner, ImageConditioner | ResidualConditioner)
+        return len(self._sizes) == 3 and (own or bool(getattr(self.conditioner, "pixels", ())))
+
+    @property
+    def _by_channels(self) -> bool:
+        """Whether the network is given the kept channels alone, and answers for the others."""
+        plain = isinstance(self.conditioner, ImageConditioner)
+        return self._convolutional and self._splits_channels and not plain
+
+    def _network_sizes(self, convolutional: bool, by_channels: bool) -> tuple[int, int]:
         conditions, each = self.condition_features or 0, count_parameters(self.transformer)
-        if convolutional:  # The network also sees the mask.
+        if convolutional and not by_channels:  # The network also sees the mask.
             channels = self._sizes[-1]
             return (self._inputs_per_feature + 1) * channels + conditions, each * channels
-        kept, free = int(self.mask.array.sum()), int((~self.mask.array).sum())
+        mask = self.mask.array[0, 0] if convolutional else self.mask.array
+        kept, free = int(mask.sum()), int((~mask).sum())
         return max(self._inputs_per_feature * kept + conditions, 1), each * free
 
     def _check(self) -> None:
@@ -116,16 +138,32 @@ class Coupling(VectorLayer):
 
     def _validate(self) -> None:
         super()._validate()
-        convolutional = isinstance(self.conditioner, ImageConditioner) and len(self._sizes) == 3
-        if not (convolutional or isinstance(self.conditioner, Conditioner | UserNetwork)):
+        if not (self._convolutional or isinstance(self.conditioner, Conditioner | UserNetwork)):
             raise TypeError("Coupling: to use another network, build a layer with conditioner=.")
-        self._check_conditioner(*self._network_sizes(convolutional))
+        self._check_conditioner(*self._network_sizes(self._convolutional, self._by_channels))
+
+    def _evaluate(self, x: Array, condition: Array | None, inverse: bool) -> tuple[Array, Array]:
+        if not self._by_channels:
+            return super()._evaluate(x, condition, inverse)
+        mask = self.mask.array[0, 0]
+        order = 1 if mask[0] else -1
+        kept, free = jnp.split(x, [int((mask == mask[0]).sum())], -1)[::order]
+        planes = [jnp.moveaxis(self._seen(jnp.moveaxis(kept, -1, 0)), 0, -1)]
+        for part in self._context(condition, x[..., 0, 0, :]):
+            planes.append(part[..., None, None, :] + jnp.zeros_like(x[..., :1]))
+        outputs = self.conditioner(jnp.concatenate(planes, -1))
+        # With the channels first, a transformer's vector lanes run over the pixels.
+        free = jnp.moveaxis(free, -1, 0)
+        outputs = jnp.moveaxis(outputs, -1, 0).reshape(-1, *free.shape)
+        free, log_det = transform(self.transformer, outputs, free, inverse=inverse)
+        y = jnp.concatenate([kept, jnp.moveaxis(free, 0, -1)][::order], -1)
+        return y, log_det.sum((0, -2, -1))
 
     def _transform(self, x: Array, context: list[Array], inverse: bool) -> tuple[Array, Array]:
         mask = self.mask.array.ravel()
         order = np.argsort(~mask, kind="stable")
         kept, free = jnp.split(_reorder(x, order), [int(mask.sum())])
-        if isinstance(self.conditioner, ImageConditioner):
+        if self._convolutional:
             outputs = self._convolved(x, context)[:, ~mask]
         else:
             seen = jnp.concatenate([self._seen(kept), *context])

@@ -14,10 +14,12 @@ from bijectors.arrays import Shape, check_event_shape
 from bijectors.constraints.base import Constraint, Interval, real
 from bijectors.core import Bijector, Call, Composite, Mapped, Param, param, require, static
 from bijectors.kernels.products import row
-from bijectors.math.angles import wrap
+from bijectors.math.angles import within_turn, wrap
 from bijectors.neural.base import NetworkBijector
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.parameters import with_values
+
+_WIDEST = 0.7  # In radians. A wider normal would show its kink, half a turn from its centre.
 
 
 def angles_among_reals(is_angle: Sequence[bool]) -> Constraint:
@@ -144,13 +146,18 @@ class Periodic(Composite):
 class UnitsOfReals(Bijector):
     """`y = center + spread * x` for the features that are not angles.
 
-    `fit` sets the two from the data, and they have no gradient: a step that suits one number in
+    An angle with a `concentration` above 0 goes from uniform to a normal of that inverse standard
+    deviation about its `center`, cut off half a turn away. Circular splines alone would leave some
+    mass all around the circle.
+
+    `fit` sets all three from the data, and they have no gradient: a step that suits one number in
     the data's own units would not suit another.
     """
 
     center: Param = param()
     spread: Param = param(constraints.positive)
     is_angle: tuple[bool, ...] = static()
+    concentration: Array | None = None
 
     event_ndims_in = 1
 
@@ -160,24 +167,57 @@ class UnitsOfReals(Bijector):
 
     def _validate(self) -> None:
         check_flags(self, self.is_angle)
-        if not self.center.shape == self.spread.shape == self._event_shape:
+        if {jnp.shape(leaf) for leaf in jax.tree.leaves(self)} != {self._event_shape}:
             raise ValueError("UnitsOfReals: center and spread need one number for each feature.")
 
     def _start(self, summary: Any) -> Self:
-        center = summary.location(np.zeros(self._event_shape))
-        spread = summary.spread(center, self._event_shape)
-        values = {"center": (0.0, center), "spread": (1.0, spread)}
-        return with_values(self, {k: np.where(self.is_angle, *v) for k, v in values.items()})
+        tame, shape = summary.tamed(), self._event_shape
+        center = tame.location(np.zeros(shape))
+        spread = tame.spread(center, shape)
+        direction = np.angle(summary.mean(np.exp(1j * summary.data), shape))
+        turns = np.angle(np.exp(1j * (summary.data - direction)))
+        # Wide enough to hold every row well inside, where the layers can shape the density.
+        width = np.maximum(np.sqrt(summary.mean(turns**2, shape)), np.abs(turns).max(0) / 3.5)
+        narrow = self.is_angle & (width > 0) & (width < _WIDEST) & summary.flexible
+        narrow &= self.concentration is not None
+        values = {
+            "center": np.where(self.is_angle, narrow * direction, center),
+            "spread": np.where(self.is_angle, 1.0, spread),
+            "concentration": np.where(narrow, 1 / width, 0.0),
+        }
+        return with_values(self, values)
 
-    def _parts(self, x: Array) -> tuple[Array, Array]:
-        center, spread = jax.lax.stop_gradient((self.center, self.spread))
-        is_angle = np.array(self.is_angle)
-        return row(jnp.where(is_angle, 0, center), x), row(jnp.where(is_angle, 1, spread), x)
+    def _map_features(self, x: Array, inverse: bool) -> tuple[Array, Array]:
+        fields = self.center, self.spread, self.concentration
+        center, spread, concentration = jax.tree.map(
+            lambda p: row(p, x), jax.lax.stop_gradient(fields)
+        )
+        is_angle = row(np.array(self.is_angle), x)
+        shift, scale = jnp.where(is_angle, 0, center), jnp.where(is_angle, 1, spread)
+        y = (x - shift) / scale if inverse else shift + scale * x
+        log_det = jnp.log(scale) + jnp.zeros_like(x)
+        if concentration is not None:
+            narrow = is_angle & (concentration > 0)
+            k, angle = jnp.where(narrow, concentration, 1), jnp.where(narrow, x, 0)
+            turned, log_slope = _concentrated(angle, center, k, inverse)
+            y, log_det = jnp.where(narrow, turned, y), jnp.where(narrow, log_slope, log_det)
+        return y, log_det.sum(-1) * (-1 if inverse else 1)
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
-        center, spread = self._parts(x)
-        return center + spread * x, jnp.log(spread).sum()
+        return self._map_features(x, False)
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
-        center, spread = self._parts(y)
-        return (y - center) / spread, -jnp.log(spread).sum()
+        return self._map_features(y, True)
+
+
+def _concentrated(x: Array, center: Array, k: Array, inverse: bool) -> tuple[Array, Array]:
+    """The quantile function of a truncated normal, or its inverse, and the former's log-slope."""
+    mass = jax.lax.erf(k * (math.pi / math.sqrt(2)))
+    if inverse:
+        t = wrap(x - center) * k / math.sqrt(2)
+        result = within_turn(jax.lax.erf(t) * (math.pi / mass))
+    else:
+        most = 1 - jnp.finfo(x.dtype).epsneg
+        t = jax.lax.erf_inv(jnp.clip(wrap(x) * (mass / math.pi), -most, most))
+        result = wrap(center + t * math.sqrt(2) / k)
+    return result, t * t + jnp.log(mass / k) - math.log(2 * math.pi) / 2

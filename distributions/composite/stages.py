@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bijectors import Affine, Bijector, Identity, Module, Sequential
+from bijectors import Affine, Bijector, Identity, Module, Sequential, TriangularLinear
 from bijectors.arrays import Shape
 from bijectors.core.module import holds_network, with_members
 from bijectors.parameters import values_of, with_values
@@ -84,18 +84,20 @@ def started_through(model: T, base: Part, summary: DataSummary) -> T:
 def _start_of(step: Bijector, summary: DataSummary) -> dict[str, np.ndarray]:
     old = values_of(step)
     if matrix := mixing_matrix(step):
-        return {matrix: summary.cholesky(np.zeros(()), old[matrix].shape)}
+        return {matrix: summary.tamed().cholesky(np.zeros(()), old[matrix].shape)}
     if not (names := shift_and_scale(step)):
         return values_of(step._start(summary))
-    location, scale = names
+    (location, scale), summary = names, summary.tamed()
     shift = old[location] if location in summary.frozen else summary.location(old[location])
     return {location: shift, scale: np.sign(old[scale]) * summary.spread(shift, old[scale].shape)}
 
 
 def before(step: Bijector, summary: DataSummary, batch: Shape) -> np.ndarray:
     """What `step` maps to the data."""
-    if type(step) is Affine:  # The usual case, with nothing to compile.
+    if type(step) is Affine:  # The usual cases, with nothing to compile.
         return (summary.data - step.shift) / step.scale
+    if type(step) is TriangularLinear and step.matrix.ndim == 2:
+        return summary.data @ np.linalg.inv(np.tril(step.matrix)).T
     condition = summary.condition
     if condition is not None:
         condition = np.expand_dims(condition, tuple(range(1, 1 + len(batch))))

@@ -94,8 +94,10 @@ def _stacked(columns: list[np.ndarray], name: str) -> np.ndarray:
 
 
 def shaped(array: np.ndarray, row: Shape, name: str, count: int | None = None) -> np.ndarray:
-    """`array` as rows of shape `row`. A single column and a vector stand for each other."""
-    if {array.shape[1:], row} == {(), (1,)} and array.ndim:
+    """`array` as rows of shape `row`. A single column, or channel, needs no axis of its own."""
+    if array.ndim and (
+        {array.shape[1:], row} == {(), (1,)} or (len(row) == 3 and (*array.shape[1:], 1) == row)
+    ):
         array = array.reshape(len(array), *row)
     if not array.ndim or array.shape[1:] != row or count not in (None, len(array)):
         wanted = str(("rows" if count is None else count, *row)).replace("'", "")

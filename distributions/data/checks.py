@@ -24,6 +24,7 @@ class Expected:
         support: The set that each row must be in.
         if_missing: What an error advises for a value that is not finite.
         if_outside: What it advises for one outside the support.
+        absent_items: Whether an item of a condition may be all NaN.
     """
 
     row_shapes: Callable[[Shape], tuple[Shape, Shape | EllipsisType | None]]
@@ -31,6 +32,7 @@ class Expected:
     support: Constraint
     if_missing: str
     if_outside: str
+    absent_items: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,10 @@ def check_values(rows: Rows, expected: Expected, data: Labels, condition: Labels
     for first, chunk in rows.chunks():
         data.refuse(~np.isfinite(chunk.data), chunk.data, first, missing)
         if chunk.condition is not None:
-            condition.refuse(~np.isfinite(chunk.condition), chunk.condition, first, missing)
+            bad = ~np.isfinite(chunk.condition)
+            if expected.absent_items:
+                bad &= ~np.isnan(chunk.condition).all(-1, keepdims=True)
+            condition.refuse(bad, chunk.condition, first, missing)
         if chunk.weights is not None:
             bad = ~(np.isfinite(chunk.weights) & (chunk.weights >= 0))
             Labels("weights").refuse(bad, chunk.weights, first, "but must be finite and >= 0.")

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from bijectors.constraints.base import Interval, is_real
 from distributions.fitting.conditions import choose_offset
 from distributions.fitting.job import Job
+from distributions.stats.cells import cell_ends
 from distributions.stats.outliers import outlier_limits
 from distributions.stats.rows import Rows
 
@@ -19,10 +21,15 @@ class Cleaning:
         offset: What is subtracted from the condition, so that float32 can hold it.
         limits: The least and the greatest values of a row that counts. A flexible model would
             bend its whole density to reach one glitch.
+        cells: Those of whole or rounded values, over which they get uniform noise. Without it a
+            flexible density grows a spike on each level.
+        walls: The bounds of the support, which cut the cells.
     """
 
     offset: np.ndarray | None = None
     limits: np.ndarray | None = None
+    cells: np.ndarray | None = None
+    walls: np.ndarray | None = None
 
     @classmethod
     def of(cls, job: Job, sample: Rows) -> "Cleaning":
@@ -32,10 +39,17 @@ class Cleaning:
             dtype = min(job.dtype, job.model_dtype)
             names = job.source.labels[1].columns
             offset = choose_offset(job.model, job.offset, sample.condition, dtype, names)
-        if job.flexible and job.task.by_density and sample.data.ndim <= 2:
-            rows = float(job.devices.total(job.source.rows.size))
-            limits = outlier_limits(sample.data[np.asarray(sample.weights) > 0], rows)
-        return cls(offset, limits)
+        if not job.learns_a_density:
+            return cls(offset)
+        sample, support = sample.take(np.asarray(sample.weights) > 0), job.model.support
+        if sample.data.ndim <= 2:
+            limits = outlier_limits(sample.data, float(job.devices.total(job.source.rows.size)))
+        if not isinstance(support, Interval):  # Noise would take a row off such a set.
+            return cls(offset, limits)
+        narrow = any(job.devices.gather(job.source.rows.data.dtype == np.float32))
+        cells = job.task.cells(sample, float(np.finfo(np.float32 if narrow else float).eps))
+        walls = np.stack(np.broadcast_arrays(np.float64(support.low), np.float64(support.high)))
+        return cls(offset, limits, cells, None if cells is None or is_real(support) else walls)
 
     def sample(self, job: Job, rows: Rows, seed: int) -> Rows:
         """The cleaned rows of a sample that count."""
@@ -64,4 +78,11 @@ class Cleaning:
             condition = np.subtract(condition, self.offset.squeeze(), dtype=np.float64)  # type: ignore[arg-type]
         if (outliers := self._outliers(rows)).any():
             data, weights = np.clip(data, *self.limits), np.where(outliers, 0.0, weights)  # type: ignore[misc]
+        if self.cells is not None:
+            low, high = cell_ends(data, self.cells)
+            if self.walls is not None:
+                low, high = np.maximum(low, self.walls[0]), np.minimum(high, self.walls[1])
+            data = low + (high - low) * np.random.default_rng(seed).uniform(
+                1e-9, 1 - 1e-9, data.shape
+            )
         return Rows(data, condition, weights, rows.bounds)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bijectors import Bijector, constraints, static
-from bijectors.core.conditions import offset_of, with_offset
+from bijectors.core.conditions import offset_of, takes_gaps, with_offset
 from bijectors.core.foreign import Skeleton, partition
 from bijectors.core.module import holds_network, unchecked
 from bijectors.parameters import free_paths, frozen_paths, parameters
@@ -92,6 +92,11 @@ class Job:
     def model_dtype(self) -> np.dtype:
         """The dtype that the fitted model computes in."""
         return np.result_type(np.float32, *(x.dtype for x in jax.tree.leaves(self.model)))
+
+    @property
+    def learns_a_density(self) -> bool:
+        """Whether a network is to follow the density of the rows in any detail that they show."""
+        return self.task.by_density and holds_network(self.model)
 
     @property
     def support_parameters(self) -> list[str]:
@@ -244,4 +249,4 @@ def _expected(model: Trainable, task: Task, free: Iterable[str]) -> Expected:
     def row_shapes(shape: tuple[int, ...]) -> Any:
         return task.row_shapes(model, shape)
 
-    return Expected(row_shapes, ndims, model.support, task.if_missing, outside)
+    return Expected(row_shapes, ndims, model.support, task.if_missing, outside, takes_gaps(model))

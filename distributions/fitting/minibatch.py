@@ -66,7 +66,7 @@ def train_in_batches(
     width = devices.rounded(math.ceil(schedule.batch_size / devices.processes) if usual else length)
 
     # The batches of a round are all in memory at once.
-    most_steps = max(rows.rows_in(VALUES_AT_ONCE) // schedule.batch_size, 10)
+    most_steps = max(rows.rows_in(3 * VALUES_AT_ONCE) // schedule.batch_size, 10)
     schedule = replace(
         schedule,
         steps_per_round=min(schedule.steps_per_round, most_steps),

@@ -78,7 +78,7 @@ class Placement:
             shapes += [values[scale].shape[: -1 if triangular else None]] if scale else []
         trailing = zip(*(shape[::-1] for shape in shapes), strict=False)
         center = np.zeros(tuple(min(sizes) for sizes in trailing)[::-1])
-        spread, summary = np.ones_like(center), dataclasses.replace(summary, rule=rule)
+        spread, summary = np.ones_like(center), dataclasses.replace(summary.tamed(), rule=rule)
         # With a bound of its own, centring would cost the digits next to it.
         unbounded = is_real(at_its_widest(without_stages(model, self.outer(model))).support)
         if all(pair.location and (unbounded or pair.bounds) for pair in self.pairs):

@@ -87,9 +87,9 @@ def run(
 
     if lost := diagnosis.invalid(job, plan, values):
         return Outcome(None, trained, [" Also, ".join(warnings + lost)], None)
-    model, dense = plan.model(job, values), job.flexible and job.task.by_density
+    model = plan.model(job, values)
     moving = job.support_parameters
-    if dense:
+    if job.flexible and job.task.by_density:
         warnings += diagnosis.degenerate(summary_of(job, sample), job.source.labels[0])
     if not warnings or trained.interrupted:
         warnings += unfinished(trained, steps, refusals.support_advice(moving) if moving else None)
@@ -99,7 +99,7 @@ def run(
         bare = replace(plan, cleaning=replace(plan.cleaning, offset=None)).model(job, values)
         if split.validation and not trained.interrupted:
             own += job.task.check(bare, held_out)
-        if dense and not warnings:
+        if job.learns_a_density and not warnings:
             own += diagnosis.miscalibrated(job, bare, held_out, noise_seed)
         own += checkpoint.warnings if checkpoint else []
     warnings += dict.fromkeys(text for texts in devices.of_each(own) for text in texts)

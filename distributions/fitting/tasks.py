@@ -73,6 +73,9 @@ class Through(Task):
     def schedule(self, shape: Shape) -> Schedule | None:
         return self.inner.schedule(shape)
 
+    def cells(self, sample: Rows, precision: float) -> Any:
+        return self.inner.cells(sample, precision)
+
     def held(self, model: Any) -> list[str]:
         """Any loss but the likelihood could be lowered by squeezing the data."""
         ((prefix, part, steps),) = model._parts()

@@ -1,7 +1,7 @@
 """Stacks of coupling or autoregressive layers on a base distribution."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from jax import Array
@@ -11,7 +11,6 @@ from bijectors import (
     Coupling,
     Inverse,
     MaskedAutoregressive,
-    RationalQuadraticSpline,
     Sequential,
 )
 from bijectors.constraints.base import Constraint, is_real
@@ -20,9 +19,10 @@ from bijectors.neural.template import check_template
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution
 from distributions.families import StandardNormal
-from distributions.flows.parts import Conditioning, linear_ending, onto_support
+from distributions.flows.parts import Conditioning, default_transformer, linear_ending, onto_support
 from distributions.flows.periodic import AnglesAndNormals, angle_flags, periodic_steps
 from distributions.flows.stack import Stack
+from distributions.flows.tails import Tails
 
 
 def coupling_flow(
@@ -39,6 +39,7 @@ def coupling_flow(
     periodic: Sequence[int] = (),
     embedding: Any = None,
     condition_shape: int | Sequence[int] | None = None,
+    conditioner: Callable[[Array, int, int], Any] | None = None,
 ) -> Transformed:
     """A flow of `Coupling` layers, whose `log_prob` and `sample` are equally fast.
 
@@ -51,7 +52,7 @@ def coupling_flow(
         features: The length of the vectors.
         layers: The number of neural layers.
         transformer: The elementwise bijector that each layer's network controls. The default is
-            `RationalQuadraticSpline.identity()`.
+            a spline, then `SinhArcsinh` and then `Affine`.
         hidden: The widths of each network's hidden layers.
         activation: The name of the networks' activation, as for `Coupling`.
         condition_features: The length of the condition, if there is one.
@@ -62,6 +63,7 @@ def coupling_flow(
             `transformer`, if it is one.
         embedding: A network from one condition to one vector, which is trained with the flow.
         condition_shape: The shape of one condition. Without an embedding, it is flattened.
+        conditioner: `make(key, n_in, n_out)` for your own network in each layer, as for `Coupling`.
 
     Examples:
         >>> import jax
@@ -69,7 +71,10 @@ def coupling_flow(
         >>> float(flow.log_prob([0.0, 0.0]))
         -1.8379
     """
-    name, make = "coupling_flow", functools.partial(Coupling, hidden=hidden, activation=activation)
+    name, make = (
+        "coupling_flow",
+        functools.partial(Coupling, hidden=hidden, activation=activation, conditioner=conditioner),
+    )
     conditioning = Conditioning.of(name, condition_features, embedding, condition_shape)
     stack = Stack(name, key, layers, make, conditioning.features, shuffle=True)
     return _flow(stack, features, transformer, base, support, periodic, conditioning)
@@ -101,7 +106,7 @@ def autoregressive_flow(
         features: The length of the vectors.
         layers: The number of neural layers.
         transformer: The elementwise bijector that each layer's network controls. The default is
-            `RationalQuadraticSpline.identity()`.
+            a spline, then `SinhArcsinh` and then `Affine`.
         hidden: The widths of each network's hidden layers.
         activation: The name of the networks' activation, as for `MaskedAutoregressive`.
         condition_features: The length of the condition, if there is one.
@@ -167,9 +172,10 @@ def _flow(
         base = AnglesAndNormals(is_angle) if base is None else base
         return Transformed(base, Sequential([conditioning.around(layers), *ending]))
     onto, size = onto_support(stack.owner, support, features)
-    transformer = RationalQuadraticSpline.identity() if transformer is None else transformer
+    transformer = default_transformer() if transformer is None else transformer
     layers = stack.of(size, transformer)
     # A shift or a scale would take the layers of an interval off it.
     ending = linear_ending(size) if is_real(layers.layers.domain) else []
-    base = StandardNormal((size,)) if base is None else base
+    if base is None:  # A base of the user's own has the tails that they want.
+        base, ending = StandardNormal((size,)), ending and [Tails.identity(size), *ending]
     return Transformed(base, Sequential([conditioning.around(layers), *ending, *onto]))

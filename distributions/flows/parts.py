@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bijectors import Affine, Bijector, EmbedCondition, Exp, TriangularLinear, biject_to
+from bijectors import (
+    Affine,
+    Bijector,
+    EmbedCondition,
+    Exp,
+    RationalQuadraticSpline,
+    Sequential,
+    SinhArcsinh,
+    TriangularLinear,
+    biject_to,
+)
 from bijectors.arrays import Shape, is_traced, namespace
 from bijectors.constraints.base import Constraint, Interval, is_real
 from bijectors.core.arguments import check_size
@@ -59,6 +69,11 @@ class Conditioning(NamedTuple):
     def around(self, layers: Bijector) -> Bijector:
         """The layers behind the embedding, if there is one."""
         return layers if self.embedding is None else EmbedCondition(layers, *self[1:])
+
+
+def default_transformer() -> Sequential:
+    """A spline for the modes, and then maps that can move, narrow and reshape its tails."""
+    return Sequential([RationalQuadraticSpline.identity(), SinhArcsinh(), Affine()])
 
 
 def linear_ending(features: int) -> list[Bijector]:

@@ -17,7 +17,6 @@ from bijectors import (
     CircularShift,
     CircularSpline,
     Identity,
-    RationalQuadraticSpline,
     Sequential,
 )
 from bijectors.arrays import Shape
@@ -37,7 +36,7 @@ from bijectors.neural.cylinder import (
     check_flags,
 )
 from distributions.distribution import Distribution
-from distributions.flows.parts import linear_ending, onto_support
+from distributions.flows.parts import default_transformer, linear_ending, onto_support
 from distributions.flows.stack import Stack
 
 
@@ -96,12 +95,14 @@ def periodic_steps(
             f"itself, as CircularSpline.identity() does, got {type(transformer).__name__}."
         )
     if transformer is circular:
-        transformer = RationalQuadraticSpline.identity()
+        transformer = default_transformer()
     # The spline alone would keep ±π in its place, and have to tear a mode that passes there.
     circular = Sequential([circular or CircularSpline.identity(), CircularShift()])
     onto = _onto_support_of_reals(stack.owner, support, is_angle)
+    zeros = np.zeros(len(is_angle))
+    units = UnitsOfReals(zeros, zeros + 1, is_angle, zeros)  # type: ignore[arg-type]
     if not reals:
-        return [Periodic(stack.of(angles, circular), is_angle)]
+        return [Periodic(stack.of(angles, circular), is_angle), units]
 
     def layer(key: Array) -> Bijector:
         keys, own = split_key(key, 2), stack.condition_features or 0
@@ -118,7 +119,6 @@ def periodic_steps(
 
     layers = stack.joined(map(layer, split_key(stack.key, stack.depth)), angles, reals)
     ending = Blockwise([Identity(), Sequential(linear_ending(reals))], (angles, reals))
-    units = UnitsOfReals(np.zeros(len(is_angle)), np.ones(len(is_angle)), is_angle)
     return [Periodic(Sequential([layers, ending]), is_angle), units, *onto]
 
 

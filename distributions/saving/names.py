@@ -8,13 +8,16 @@ import inspect
 
 import bijectors
 from bijectors import Module, networks
+from bijectors.elementwise.pixels import PixelSigmoid
 from bijectors.elementwise.probit_box import ProbitBox
 from bijectors.hyperbolic.exp_map import OntoHyperboloid
 from bijectors.hyperbolic.poincare import OntoBall
+from bijectors.linear.squeeze import Squeeze
 from bijectors.networks.conditioner import Conditioner
 from bijectors.networks.convolution import ImageConditioner
 from bijectors.networks.dense import Dense
 from bijectors.networks.embeddings import Flatten
+from bijectors.networks.residual import ResidualConditioner
 from bijectors.networks.user_network import UserNetwork
 from bijectors.networks.velocity import VelocityField
 from bijectors.neural import cylinder
@@ -27,7 +30,9 @@ from bijectors.recurrent.normal_scores import NormalScores
 from bijectors.supports import OntoInterval
 from distributions import composite, families, flows, regression, series, structured
 from distributions.flows.continuous import ContinuousFlow
+from distributions.flows.images import ImageFlow
 from distributions.flows.periodic import AnglesAndNormals
+from distributions.flows.tails import Tails
 from distributions.regression import bases
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
@@ -47,6 +52,11 @@ _INTERNAL: dict[str, type] = {
     "Flatten": Flatten,
     "GRUCell": cells.GRUCell,
     "ImageConditioner": ImageConditioner,
+    "ImageFlow": ImageFlow,
+    "PixelSigmoid": PixelSigmoid,
+    "ResidualConditioner": ResidualConditioner,
+    "Squeeze": Squeeze,
+    "Tails": Tails,
     "LSTMCell": cells.LSTMCell,
     "LinearBasis": bases.LinearBasis,
     "LinearPath": LinearPath,

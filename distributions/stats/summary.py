@@ -46,6 +46,20 @@ class DataSummary:
         inside = (path.removeprefix(prefix) for path in self.frozen if path.startswith(prefix))
         return replace(self, frozen=frozenset(inside))
 
+    def tamed(self) -> "DataSummary":
+        """For a flexible model: rows far out in a heavy tail, drawn in towards the median.
+
+        A few of them would decide the moments. A group of over 1% of the rows is never moved.
+        """
+        if not self.flexible or self.data.ndim > 2 or len(self.data) < 20:
+            return self
+        columns = self.data.reshape(len(self.data), -1)
+        low, center, high = np.quantile(columns, [0.01, 0.5, 0.99], 0, method="nearest")
+        reach = np.where(high > low, 2 * (high - low), np.inf)
+        excess = np.maximum((np.abs(columns - center) / reach).max(1, keepdims=True), 1)
+        tame = np.where(excess > 1, center + (columns - center) / excess, columns)
+        return replace(self, data=tame.reshape(self.data.shape))
+
     def location(self, current: np.ndarray) -> np.ndarray:
         """The data's location, pooled to the shape of a parameter that is now `current`."""
         return current if self.rule == "keep" else self._typical(self.data, current.shape)

@@ -82,7 +82,7 @@ class TableDistribution(Distribution):
     def _log_prob(self, value: Array, condition: Any) -> Array:
         shape, modelled = value.shape[:-1], len(self.positions)
         value = value.reshape(-1, modelled).T[self.positions.array]
-        layout, cells, chains = self._parts()
+        layout, cells, chains = self._pieces()
         rows, width = cells.locate(layout, jnp.concatenate([value, self._given(condition, shape)]))
         targets = make_targets(layout, rows.value[:modelled], rows.atom[:modelled], width, jnp)
 
@@ -99,7 +99,7 @@ class TableDistribution(Distribution):
         return (jax.nn.logsumexp(scores, 0) - math.log(len(scores))).reshape(shape)
 
     def _sample(self, key: Array, shape: Shape, dtype: Any, condition: Any) -> Array:
-        layout, cells, chains = self._parts()
+        layout, cells, chains = self._pieces()
         count, modelled, total = len(self.orders), len(self.positions), math.prod(shape)
         share = max(-(-total // count), 1)
         # Every chain draws equally many rows, and the rows are dealt to them at random.
@@ -127,7 +127,7 @@ class TableDistribution(Distribution):
         draws = jnp.clip(draws[:, places].T, *np.array(self.bounds, dtype)[:, None])
         return draws.reshape(*shape, modelled)
 
-    def _parts(self) -> tuple[ColumnLayout, Spreading, dict[str, Array]]:
+    def _pieces(self) -> tuple[ColumnLayout, Spreading, dict[str, Array]]:
         arrays = network.unflatten(jax.lax.stop_gradient(self.constants), dict(self.shapes), jnp)
         arrays |= {
             name: jnp.asarray(x.array) for name, x in zip(_INDEXES, self.indexes, strict=True)

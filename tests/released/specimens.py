@@ -68,6 +68,9 @@ def cases():
             lambda: d.coupling_flow(key, 2, condition_shape=(2, 2), **SMALL)
         ),
         "Transformed-angles": Case(lambda: d.coupling_flow(key, 3, periodic=(1,), **SMALL)),
+        "ImageFlow": Case(
+            lambda: d.image_flow(key, (8, 8, 1), levels=4, layers=1, width=2, blocks=1)
+        ),
         "ContinuousFlow": Case(lambda: d.continuous_flow(key, 2, hidden=(3,), steps=4)),
         "Conditional-network": Case(lambda: d.Conditional(key, d.Normal(), 2, terms="network")),
     }

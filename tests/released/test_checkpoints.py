@@ -12,6 +12,10 @@ from tests.released import fits
 FILES = sorted(Path(__file__).parent.glob("checkpoints/*/*.safetensors"))
 # A stream is shuffled now, so it goes on with other batches.
 GO_ON_OTHERWISE = {"default-stream"}
+# These had bare splines. They go on from the same density, with more to train.
+WIDENED = {"adam-conditional"} | {
+    f"default-{x}" for x in ("bounded", "coupling", "embedded", "frozen", "inverse", "periodic")
+}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -28,6 +32,10 @@ def test_resumes(path, tmp_path):
         assert len(result.losses) == steps
         assert result.losses[-10:].mean() < np.mean(record["losses"][taken - 10 : taken])
         assert result.losses[taken] == pytest.approx(record["losses"][taken], abs=0.3)
+        return
+    if path.stem in WIDENED:
+        assert result.losses[taken] == pytest.approx(record["losses"][taken], rel=1e-4)
+        assert result.losses[-10:].mean() < np.mean(record["losses"][-10:])
         return
     np.testing.assert_allclose(log_prob, record["log_prob"], rtol=1e-3, atol=1e-3)
     if path.stem.startswith("lbfgs"):  # The way to the maximum is not promised.

@@ -35,7 +35,16 @@ CHANGES = {
         added={"ConditionUnits": {"warp": None}, "Recurrent": {"linear_path": None}},
         moved={},
     ),
-    3: Changes(renamed={}, added={}, moved={"Conditional": {"columns": "condition_columns"}}),
+    3: Changes(
+        renamed={},
+        added={
+            "UserNetwork": {"pixels": []},
+            "SetEncoder": {"by_count": None},
+            "SeriesEncoder": {"by_count": None},
+            "UnitsOfReals": {"concentration": None},
+        },
+        moved={"Conditional": {"columns": "condition_columns"}},
+    ),
 }
 
 Ancestors = Mapping[str, list[str]]

@@ -38,11 +38,16 @@ def converted(
     """The plan of the file's fit, whose state the checkpoint then gives by path."""
     version, position = store.version, section(store.tensors, "position")
     head, batched = _head(job), "plateaus" in position
-    widening = Widening(job.model)
     # Version 1 had no linear path, and the present one starts as the identity.
     paths = [path for path in job.paths if version > 1 or ".linear_path." not in path]
-    old_paths = [old for path in paths if (old := widening.old_path(path))]
-    _check_identity(store, job, key, head, [tuple(old_paths), job.dtype, batched], options)
+    for by_default in (False, True):
+        widening = Widening(job.model, by_default=by_default)
+        old_paths = [old for path in paths if (old := widening.old_path(path))]
+        setup = [tuple(old_paths), job.dtype, batched]
+        if not (change := _changed(store, job, key, head, setup, options)):
+            break
+    else:
+        raise store.refusal(f"was written with {change}")
 
     words = [
         jax.random.bits(k, (2,), np.uint32).tolist() for k in (jax.random.fold_in(key, 0), key)
@@ -110,9 +115,10 @@ def _head(job: Job) -> Rows:
     return rows.take(slice(enough[0])) if len(enough) else rows
 
 
-def _check_identity(
+def _changed(
     store: Checkpoint, job: Job, key: Array, head: Rows, setup: list[Any], options: list[Any]
-) -> None:
+) -> str | None:
+    """What differs between this fit and the file's, if anything."""
     function = getattr(job.task, "function", None)
     named = () if function is None else (getattr(function, "__qualname__", type(function)),)
     fields = 3 if head.bounds is None else 4
@@ -125,7 +131,8 @@ def _check_identity(
     for change, value in digests.items():
         name = change.removeprefix("another model or ")
         if not np.array_equal(store.tensors.get(f"identity.{name}", ()), value):
-            raise store.refusal(f"was written with {change}")
+            return change
+    return None
 
 
 def _sample(job: Job, rows: Rows, version: int) -> Rows:
