@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -168,12 +168,8 @@ def _(model: Distribution, key: Array, data: Any, condition: Any, draws: int) ->
     values = np.asarray(model._arguments(values, None)[1])
 
     ranks, rows = np.full((len(values), size + 1), np.nan), np.flatnonzero(known)
-    length = 2 ** int(math.log2(min(max(_VALUES_AT_ONCE // (draws * size), 1), 128)))
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    # The last part is filled with rows again, so that all parts share one compiled program.
-    for i, part in enumerate(np.resize(rows, (-(-len(rows) // length), length))):
-        seen = None if condition is None else condition[part]
-        drawn, own = jax.device_get(_draw_and_score(model, key, i, values[part], seen, draws))
+    for part, drawn, own in _in_parts(key, model, values, condition, rows, draws):
         ranks[part] = np.where(np.isnan(own[:, -1:]), np.nan, ranks_among(drawn, own, rng))
     if np.isnan(ranks).all():
         raise ValueError("calibration: no row has finite values, so there is nothing to draw.")
@@ -181,6 +177,31 @@ def _(model: Distribution, key: Array, data: Any, condition: Any, draws: int) ->
     return Calibration(
         ranks[:, :-1].reshape(-1, *row), tuple(columns), ranks[:, -1] if size > 1 else None
     )
+
+
+def draws_beside(
+    key: Array, model: Distribution, values: np.ndarray, condition: Any, draws: int
+) -> np.ndarray:
+    """One draw for each row, by the program that `calibration` compiles for this many `draws`."""
+    result = np.empty((len(values), values[0].size))
+    arguments = model._arguments(values, condition)
+    for part, drawn, _ in _in_parts(key, model, *arguments[1:], np.arange(len(values)), draws):
+        result[part] = drawn[0, :, :-1]
+    # Each angle on the turn that the data is on.
+    middle = (values.min(0) + values.max(0)).ravel() / 2 - math.pi
+    return np.where(_angles(model), (result - middle) % TURN + middle, result)
+
+
+def _in_parts(
+    key: Array, model: Distribution, values: Any, condition: Any, rows: np.ndarray, draws: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Some of the `rows` at a time, with their `_draw_and_score`."""
+    values, condition = jax.device_get((values, condition))
+    length = 2 ** int(math.log2(min(max(_VALUES_AT_ONCE // (draws * values[0].size), 1), 128)))
+    # The last part is filled with rows again, so that all parts share one compiled program.
+    for i, part in enumerate(np.resize(rows, (-(-len(rows) // length), length))):
+        seen = None if condition is None else condition[part]
+        yield part, *jax.device_get(_draw_and_score(model, key, i, values[part], seen, draws))
 
 
 def _angles(model: Distribution) -> np.ndarray:

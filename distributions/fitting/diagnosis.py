@@ -1,27 +1,20 @@
 """What the user must be told of a trained model, besides how its training ended."""
 
 from dataclasses import replace
-from typing import Any
 
-import jax
 import numpy as np
 from scipy import stats
 
 from bijectors.constraints import nonzero, positive
 from bijectors.parameters import parameters, values_of, with_values
 from distributions.data.checks import Labels
-from distributions.distribution import Distribution
-from distributions.fitting.calibration import calibration
 from distributions.fitting.job import Job
 from distributions.fitting.plan import Plan, Values
 from distributions.stats.grids import center_and_scale, find_grid, point_masses
-from distributions.stats.rows import Rows
 from distributions.stats.summary import DataSummary
 from distributions.trainable import Trainable
 from distributions.training.devices import to_host
 
-_ROWS_CHECKED, _DRAWS = 512, 19
-_MANY_ROWS = 200
 _LEAST_POINT_MASS = 0.01
 
 
@@ -58,22 +51,6 @@ def _refusal(model: Trainable) -> str | None:
     except ValueError as error:
         return str(error)
     return None
-
-
-def miscalibrated(job: Job, model: Any, rows: Rows, seed: int) -> list[str]:
-    """A warning if a flexible model is grossly off on these cleaned rows."""
-    if not isinstance(model, Distribution) or model.batch_shape or rows.data.ndim > 2:
-        return []
-    weights, rng = np.asarray(rows.weights), np.random.default_rng(seed)
-    # Rows that are kept in proportion to their weights stand for the weighted data.
-    kept = np.flatnonzero(rng.uniform(size=rows.size) * weights.max() < weights)
-    if not len(kept):
-        return []
-    rows = rows.take(rng.permutation(kept)[:_ROWS_CHECKED])
-    key = jax.random.key(seed // 2)
-    found = calibration(key, model, rows.data, condition=rows.condition, draws=_DRAWS)
-    names = job.source.labels[0].columns or found.columns
-    return replace(found, columns=names).gross_misfit()
 
 
 def degenerate(summary: DataSummary, labels: Labels) -> list[str]:

@@ -10,6 +10,7 @@ from distributions.fitting import diagnosis, full_batch, reach, refusals
 from distributions.fitting.information import Information
 from distributions.fitting.job import Job
 from distributions.fitting.minibatch import scorer, train_in_batches
+from distributions.fitting.misfit import gross_misfit
 from distributions.fitting.objective import Coordinates
 from distributions.fitting.plan import Plan, summary_of
 from distributions.fitting.verdict import unfinished
@@ -95,12 +96,12 @@ def run(
         warnings += unfinished(trained, steps, refusals.support_advice(moving) if moving else None)
     with devices.failing_together():
         own = diagnosis.unread(job)
-        held_out = plan.cleaning(split.validation, noise_seed) if split.validation else sample
+        held_out = split.validation and plan.cleaning(split.validation, noise_seed)
         bare = replace(plan, cleaning=replace(plan.cleaning, offset=None)).model(job, values)
-        if split.validation and not trained.interrupted:
+        if held_out and not trained.interrupted:
             own += job.task.check(bare, held_out)
         if job.learns_a_density and not warnings:
-            own += diagnosis.miscalibrated(job, bare, held_out, noise_seed)
+            own += gross_misfit(job, bare, sample, held_out, noise_seed)
         own += checkpoint.warnings if checkpoint else []
     warnings += dict.fromkeys(text for texts in devices.of_each(own) for text in texts)
     information = None

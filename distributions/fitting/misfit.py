@@ -1,0 +1,67 @@
+"""Whether a flexible model is grossly off on its held-out rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from distributions.distribution import Distribution
+from distributions.fitting.calibration import calibration, draws_beside
+from distributions.fitting.job import Job
+from distributions.stats.neighbours import log_density_ratios
+from distributions.stats.rows import Rows
+
+_ROWS_CHECKED, _NEIGHBOURS, _DRAWS = 512, 2048, 19
+_FEWEST_ROWS = 20
+_MOST_COLUMNS = 16  # Beyond this, neighbours are too far apart to show anything.
+_GROSS_LOSS = 0.3  # In nats for each column.
+
+
+def gross_misfit(
+    job: Job, model: Any, training: Rows, held_out: Rows | None, seed: int
+) -> list[str]:
+    """A warning, if there is cause. The rows are cleaned ones."""
+    if not isinstance(model, Distribution) or model.batch_shape or training.data.ndim > 2:
+        return []
+    rng, key = np.random.default_rng(seed), jax.random.key(seed // 2)
+    rows = _unweighted(held_out or training, _ROWS_CHECKED, rng)
+    if not rows.size:
+        return []
+    found = calibration(key, model, rows.data, condition=rows.condition, draws=_DRAWS)
+    names = job.source.labels[0].columns or found.columns
+    return replace(found, columns=names).gross_misfit() or (
+        _too_smooth(key, model, _unweighted(training, _NEIGHBOURS, rng), rows) if held_out else []
+    )
+
+
+def _unweighted(rows: Rows, most: int, rng: np.random.Generator) -> Rows:
+    """Rows that are kept in proportion to their weights stand for the weighted data."""
+    weights = np.asarray(rows.weights)
+    kept = np.flatnonzero(rng.uniform(size=rows.size) * weights.max() < weights)
+    return rows.take(rng.permutation(kept)[:most])
+
+
+def _too_smooth(key: jax.Array, model: Distribution, training: Rows, held_out: Rows) -> list[str]:
+    """A blur around a thin shape can be calibrated in every column."""
+
+    def joined(rows: Rows) -> np.ndarray:
+        return np.hstack([x.reshape(rows.size, -1) for x in rows[:2] if x is not None])
+
+    points = joined(held_out)
+    if min(training.size, held_out.size) < _FEWEST_ROWS or points.shape[1] > _MOST_COLUMNS:
+        return []
+    drawn = draws_beside(key, model, training.data, training.condition, _DRAWS)
+    sets = points, joined(training), joined(training._replace(data=drawn))
+    if not all(np.isfinite(each).all() for each in sets):  # A condition may have absent items.
+        return []
+    ratios = log_density_ratios(*sets)
+    if len(ratios) < _FEWEST_ROWS:
+        return []
+    loss, error = ratios.mean(), ratios.std() / np.sqrt(len(ratios))
+    if loss < max(_GROSS_LOSS * training.data[0].size, 4 * error):
+        return []
+    return [
+        f"the model is far smoother than the data: by their nearest neighbours, the held-out rows "
+        f"should score about {loss:.1f} nats higher. Give it more rows or a more flexible model."
+    ]
