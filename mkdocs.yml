@@ -35,6 +35,7 @@ nav:
       - tables.md
       - posteriors.md
       - simulation.md
+      - simulation-rounds.md
       - probabilistic-models.md
       - time-series.md
   - Extending and running:

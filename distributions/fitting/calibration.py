@@ -67,7 +67,8 @@ class Calibration:
 
     def by_column(self) -> dict[Any, np.ndarray]:
         """The ranks of each column that has any, without its gaps."""
-        pairs = zip(self.columns, self.ranks.reshape(len(self.ranks), -1).T, strict=True)
+        table = self.ranks.reshape(len(self.ranks), len(self.columns))
+        pairs = zip(self.columns, table.T, strict=True)
         return {name: x[~np.isnan(x)] for name, x in pairs if not np.isnan(x).all()}
 
     def gross_misfit(self) -> list[str]:

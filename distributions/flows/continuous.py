@@ -41,8 +41,8 @@ def continuous_flow(
 
     `fit` trains it by flow matching (Lipman et al., 2023), which never solves the equation, so its
     losses are squared errors and not log-densities. `log_prob` uses the exact trace. The flow ends
-    in a `TriangularLinear` and an `Affine`, which `fit` sets from the data, so the data may be in
-    any units. A fresh flow is standard normal.
+    in maps of the tails, the covariance and the units, which `fit` sets from the data.
+    A fresh flow is standard normal.
 
     Args:
         key: A random key for the network's weights.

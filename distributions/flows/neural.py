@@ -44,8 +44,8 @@ def coupling_flow(
     """A flow of `Coupling` layers, whose `log_prob` and `sample` are equally fast.
 
     Each pair of layers transforms every feature, and the next pair splits the features
-    another way. The flow ends in a `TriangularLinear` and an `Affine`, which `fit` starts from the
-    data, so the data may be in any units. A fresh flow has the density of its base.
+    another way. The flow ends in maps of the tails, the covariance and the units, which `fit`
+    starts from the data. A fresh flow has the density of its base.
 
     Args:
         key: A random key for the networks' weights.
@@ -98,8 +98,8 @@ def autoregressive_flow(
 ) -> Transformed:
     """A flow of `MaskedAutoregressive` layers, with the features reversed between them.
 
-    The flow ends in a `TriangularLinear` and an `Affine`, which `fit` starts from the data, so the
-    data may be in any units. A fresh flow has the density of its base.
+    The flow ends in maps of the tails, the covariance and the units, which `fit` starts from the
+    data. A fresh flow has the density of its base.
 
     Args:
         key: A random key for the networks' weights.

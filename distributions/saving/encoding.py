@@ -11,6 +11,7 @@ import numpy as np
 from bijectors.arrays import is_traced
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
+from bijectors.core.foreign import Skeleton
 from bijectors.core.module import set_fields_of
 from distributions.saving.names import NAMES
 from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
@@ -55,8 +56,11 @@ class ModelWriter:
         if isinstance(value, jax.Array) and not is_traced(value):
             weak = {"weak": True} if value.weak_type and not value.ndim else {}
             return {"array": self._store(value, path)} | weak
+        kind = type(value).__name__
+        if isinstance(value, Skeleton):
+            kind, path = "network of another library, such as Equinox or Flax", path[:-1]
         raise ValueError(
-            f"the field {'.'.join(path)} holds a {type(value).__name__}, which a file cannot store "
+            f"the field {'.'.join(path)} holds a {kind}, which a file cannot store "
             "as data. Write that part as a Module with param() and static() fields, save outside "
             "jit, and pass its class to load(classes=...)"
         )

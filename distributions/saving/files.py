@@ -1,11 +1,13 @@
 """`save` and `load`."""
 
 import json
+import operator
 import os
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -21,6 +23,11 @@ from distributions.training.atomic import local_path, write_atomically
 
 # What a class's own checks may raise when a field holds something that makes no sense to it.
 _INCONSISTENT = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, MemoryError)
+
+_STACK = (
+    "this is a stack of models, as vmap makes, and a file holds one. Save each member, which is "
+    "jax.tree.map(lambda x: x[i], stack)"
+)
 
 
 def save(path: str | os.PathLike[str], model: Any) -> None:
@@ -38,16 +45,37 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
             f"{type(model).__name__}. For the result of a fit, pass result.model."
         )
     try:
-        encoder = ModelWriter()
-        architecture = json.dumps(encoder.encode(model), separators=(",", ":"))
-        Decoder(encoder.tensors, encoder.classes).model(json.loads(architecture))
+        architecture, tensors = _encoded(model)
         metadata = {"format": FORMAT, "version": str(VERSION), "architecture": architecture}
-        metadata["checksum"] = checksum(architecture, encoder.tensors)
-        data = safetensors.numpy.save(encoder.tensors, metadata)
+        metadata["checksum"] = checksum(architecture, tensors)
+        data = safetensors.numpy.save(tensors, metadata)
         _check_header_size(data[:8])
     except ValueError as error:
-        raise ValueError(f"Cannot save to {path}: {str(error).rstrip('.')}.") from error
+        cause = _STACK if _is_stack(model) else str(error).rstrip(".")
+        raise ValueError(f"Cannot save to {path}: {cause}.") from error
     write_atomically(path, data)
+
+
+def _encoded(model: Any) -> tuple[str, dict[str, Any]]:
+    """The architecture and the tensors, which are known to load."""
+    writer = ModelWriter()
+    architecture = json.dumps(writer.encode(model), separators=(",", ":"))
+    Decoder(writer.tensors, writer.classes).model(json.loads(architecture))
+    return architecture, writer.tensors
+
+
+def _is_stack(model: Any) -> bool:
+    """Whether an object that cannot be saved is several that can, along a first axis."""
+    leaves = jax.tree.leaves(model)
+    lengths = {getattr(leaf, "shape", ())[:1] for leaf in leaves}
+    if len(lengths) != 1 or lengths <= {(), (0,)}:
+        return False
+    try:
+        for i in range(len(leaves[0])):
+            _encoded(jax.tree.map(operator.itemgetter(i), model))
+    except ValueError:
+        return False
+    return True
 
 
 def load(path: str | os.PathLike[str], *, classes: Iterable[type] = ()) -> Any:

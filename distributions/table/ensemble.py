@@ -86,8 +86,8 @@ def _recipe(rows: int, modelled: int, steps: int, *, complete: bool) -> _Recipe:
 
 def fit_ensemble(
     rng: np.random.Generator, model: TableModel, values: np.ndarray, options: EnsembleOptions
-) -> tuple[TableModel, list[Trained]]:
-    """Give a model its members. The losses are in the table's own units."""
+) -> tuple[TableModel, list[Trained], np.ndarray]:
+    """Give a model its members. Also returns their runs, and the last one's held-out rows."""
     table, rows = encode(model.columns, values), values.shape[1]
     recipe = _recipe(rows, len(model.modelled), options.steps, complete=bool(table.known.all()))
     shuffle = rng.permutation(rows)
@@ -133,7 +133,7 @@ def fit_ensemble(
         if run.interrupted:
             break
     kept = slice(1 if first and len(members) > 1 else 0, None)
-    return replace(model, members=tuple(members[kept])), runs[kept]
+    return replace(model, members=tuple(members[kept])), runs[kept], validation
 
 
 def _completed(rng: np.random.Generator, model: TableModel, values: np.ndarray) -> Encoded:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import jax
@@ -16,6 +17,7 @@ from distributions.data.wording import listing, plain, plural, warn
 from distributions.fitting.result import FitResult
 from distributions.fitting.verdict import announce, unfinished
 from distributions.table import checks
+from distributions.table.calibration import gross_misfit
 from distributions.table.columns import Column
 from distributions.table.density import TableDensity
 from distributions.table.distribution import as_distribution
@@ -143,8 +145,11 @@ def fit_table(
     gaps = missing == "keep" and bool(given)
     model = TableModel(modelled, conditions, indicated, options.widths(rows), gaps)
     values = np.array([column.read(cells[column.name]) for column in ordered])
-    model, runs = fit_ensemble(generator(key), model, values, options)
-    return TableDensity(_result(model, runs, options.steps), model, tuple(raw), frame.kind)
+    model, runs, held_out = fit_ensemble(rng := generator(key), model, values, options)
+    doubts = [text for run in runs for text in unfinished(run, options.steps)][-1:]
+    if dequantize and not doubts:  # Ties that count as continuous would have no uniform ranks.
+        doubts = gross_misfit(rng, replace(model, members=model.members[-1:]), values[:, held_out])
+    return TableDensity(_result(model, runs, doubts), model, tuple(raw), frame.kind)
 
 
 def _names_to_model(
@@ -200,15 +205,14 @@ def _rows_to_keep(columns: dict[Name, Cells], missing: str) -> np.ndarray:
     return ~dropped
 
 
-def _result(model: TableModel, runs: list[Trained], steps: int) -> FitResult:
+def _result(model: TableModel, runs: list[Trained], doubts: list[str]) -> FitResult:
     """One record for the ensemble, with the networks' curves end to end."""
-    doubts = [text for run in runs for text in unfinished(run, steps)]
     starts = np.cumsum([0] + [len(run.losses) for run in runs[:-1]])
     return FitResult(
         as_distribution(model),
         np.concatenate([run.losses for run in runs]),
         np.concatenate([run.validation_losses for run in runs]),
-        announce("fit_density", doubts[-1:]),
+        announce("fit_density", doubts),
         validation_steps=np.concatenate(
             [run.validation_steps + start for run, start in zip(runs, starts, strict=True)]
         ),

@@ -74,11 +74,8 @@ class Prediction:
         """Draws of shape `(rows,)`, or `(rows, n)`."""
         check_key("sample", key)
         check_count(n)
-        rng, shape = generator(key), (len(self),) if n is None else (len(self), n)
-        draws = self._by_blocks(
-            lambda mixture: draw_values(self._column, mixture, rng.random((2, len(mixture.loc.T)))),
-            np.repeat(np.arange(len(self)), 1 if n is None else n),
-        ).reshape(shape)
+        draws = self._draws(generator(key), 1 if n is None else n)
+        draws = draws[:, 0] if n is None else draws
         if isinstance(self._column, Number):
             return self._shown(draws)
         labels = self._column.write(draws)
@@ -135,6 +132,12 @@ class Prediction:
         column = self._column
         return Smooth(column, mixture) if isinstance(column, Number) and column.smooth else None
 
+    def _draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        return self._by_blocks(
+            lambda mixture: draw_values(self._column, mixture, rng.random((2, len(mixture.loc.T)))),
+            np.repeat(np.arange(len(self)), n),
+        ).reshape(len(self), n)
+
     def _mean(self) -> np.ndarray:
         levels = self._levels("mean")
 
@@ -177,8 +180,8 @@ class Prediction:
         if not smooth:
             return levels[(atoms.cumsum(0)[:-1] < p).sum(0)]
         result, passed = np.full(len(p), np.nan), np.zeros(len(p))
-        for level, mass in zip(levels, atoms, strict=True):
-            below = passed + smooth.below(np.full(len(p), level))
+        for level, mass, lower in zip(levels, atoms, atoms.cumsum(0) - atoms, strict=True):
+            below = lower + smooth.below(np.full(len(p), level))
             result[(below < p) & (p <= below + mass)] = level
             passed += np.where(p > below + mass, mass, 0.0)
         result = np.where(np.isnan(result), smooth.inverse(p - passed), result)

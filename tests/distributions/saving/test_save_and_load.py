@@ -5,6 +5,7 @@ import pickle
 import sys
 import tracemalloc
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +14,7 @@ import safetensors.numpy
 
 import bijectors
 from bijectors import Exp, Inverse, Lambda, Sequential, constraints, param, static
-from distributions import Normal, Transformed, load, save
+from distributions import Normal, Transformed, coupling_flow, load, save
 from distributions.saving.schema import VERSION
 from tests.distributions.saving.editing import read, write
 
@@ -184,3 +185,14 @@ def test_the_nesting_limit_is_the_same_for_both(path):
     assert jax.tree.structure(load(path)) == jax.tree.structure(model)
     with pytest.raises(ValueError, match="limit of 32"):
         save(path, Inverse(model))
+
+
+def test_a_stack_and_a_foreign_network_are_refused_in_the_users_terms(tmp_path):
+    keys = jax.random.split(jax.random.key(0), 3)
+    stack = jax.vmap(lambda key: coupling_flow(key, 2, layers=2, hidden=(2,)))(keys)
+    with pytest.raises(ValueError, match=r"stack of models, as vmap makes.*Save each member"):
+        save(tmp_path / "flow", stack)
+    save(tmp_path / "flow", jax.tree.map(lambda x: x[1], stack))
+    flow = coupling_flow(keys[0], 2, embedding=eqx.nn.Linear(3, 2, key=keys[1]), condition_shape=3)
+    with pytest.raises(ValueError, match=r"embedding holds a network of another library"):
+        save(tmp_path / "flow", flow)

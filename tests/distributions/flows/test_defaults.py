@@ -1,0 +1,85 @@
+"""What the ready-made flows do with no options, against known densities."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import distributions as d
+from bijectors import constraints, networks
+
+KEY = jax.random.key(0)
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")]
+
+
+def fitted(flow, x, condition=None):
+    return d.fit(KEY, flow, x, condition=condition, progress=False).model
+
+
+@pytest.mark.parametrize(
+    ("make", "df", "features"),
+    [(d.coupling_flow, 2, 5), (d.coupling_flow, 1, 2), (d.autoregressive_flow, 3, 3)],
+)
+def test_heavy_tails(make, df, features):
+    truth = stats.multivariate_t(np.zeros(features), 0.5 + 0.5 * np.eye(features), df)
+    x, new = np.split(truth.rvs(60_000, random_state=df), [10_000])
+    model = fitted(make(KEY, features), x)
+    loss = truth.logpdf(new) - model.log_prob(new)
+    assert loss.mean() < 0.05
+    assert loss.max() < 100
+    far = np.quantile(np.abs(model.sample(KEY, 200_000)), 0.9999) / stats.t(df).isf(0.00005)
+    assert 0.4 < far < 2.5
+
+
+def test_a_narrow_conditional_density_has_its_width_and_no_strays():
+    rng = np.random.default_rng(0)
+    theta = 4 * rng.normal(size=(5000, 2))
+    x = theta + 0.3 * rng.normal(size=theta.shape)
+    model = fitted(d.coupling_flow(KEY, 2, condition_features=2), theta, x)
+    draws = np.asarray(model.sample(KEY, 5000, condition=x[:20]))
+    np.testing.assert_allclose(draws.std(0), 0.3, rtol=0.15)
+    assert np.abs(draws - x[:20]).max() < 10 * 0.3
+
+
+def test_a_longitude_stays_in_its_place():
+    rng = np.random.default_rng(0)
+    east = rng.normal(size=3000)
+    x = np.column_stack([np.radians(-122 + 1.3 * east), 4e5 * np.exp(rng.normal(0.2 * east, 0.5))])
+    draws = fitted(d.coupling_flow(KEY, 2, periodic=(0,)), x).sample(KEY, 100_000)
+    assert np.abs(np.degrees(draws[:, 0]) + 122).max() < 9 * 1.3
+
+
+def test_counts_are_spread_over_their_cells():
+    counts = np.random.default_rng(0).poisson([2.0, 6.0], (4000, 2))
+    draws = fitted(d.coupling_flow(KEY, 2), counts).sample(KEY, 100_000)
+    shares = (np.rint(draws)[:, None] == np.arange(12)[:, None]).mean(0)
+    np.testing.assert_allclose(shares, stats.poisson([2, 6]).pmf(np.c_[:12]), atol=0.025)
+    assert np.mean(np.abs(draws - np.rint(draws)) < 0.1) == pytest.approx(0.2, abs=0.02)
+
+
+def test_one_fit_knows_sets_of_every_size():
+    rng, most = np.random.default_rng(0), 30
+
+    def simulate(sizes):
+        mean = rng.normal(size=(len(sizes), 1))
+        items = rng.normal(mean, size=(len(sizes), most))
+        return mean, np.where(np.arange(most) < sizes[:, None], items, np.nan)[..., None]
+
+    embedding = networks.SetEncoder(KEY, 1, 4)
+    flow = d.coupling_flow(KEY, 1, embedding=embedding, condition_shape=(most, 1))
+    model = fitted(flow, *simulate(rng.integers(2, most + 1, 10_000)))
+    sizes = np.arange(2, most + 1).repeat(20)
+    items = simulate(sizes)[1]
+    draws = np.asarray(model.sample(KEY, 500, condition=items))[..., 0]
+    widths = (draws.std(0) * np.sqrt(sizes + 1)).reshape(-1, 20).mean(1)
+    np.testing.assert_allclose(widths, 1, rtol=0.15)
+    misses = (draws.mean(0) - np.nansum(items, (1, 2)) / (sizes + 1)) * np.sqrt(sizes + 1)
+    assert np.sqrt(np.mean(misses**2)) < 0.2
+
+
+def test_bounded_data_has_no_draw_outside_and_its_own_density():
+    truth = stats.beta([0.6, 5.0], [2.0, 1.0])
+    x, new = np.split(truth.rvs((15_000, 2), random_state=0), [5000])
+    model = fitted(d.coupling_flow(KEY, 2, support=constraints.interval(0.0, 1.0)), x)
+    assert np.mean(truth.logpdf(new).sum(1) - model.log_prob(new)) < 0.02
+    assert np.all(np.abs(model.sample(KEY, 100_000) - 0.5) <= 0.5)
