@@ -1,7 +1,5 @@
 """What the user must be told of a trained model, besides how its training ended."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import stats
 
@@ -74,18 +72,24 @@ def degenerate(summary: DataSummary, labels: Labels) -> list[str]:
                 f"{cause} {name} has a point mass: {counts[most] / len(column):.0%} of its values "
                 f"are {values[most]:g}. Use fit_density, which gives such values a probability."
             ]
+    count, given = columns.shape[1], summary.condition
+    if given is not None and given.ndim <= 2:
+        columns = np.column_stack([columns, given[summary.weights > 0]])
     if not 1 < columns.shape[1] < len(data) / 2:
         return []
     # An outlier would make all the other rows look alike, so each counts the same.
-    robust = replace(summary, rule="median")
+    robust = DataSummary(columns, summary.weights[summary.weights > 0], rule="median")
     center = robust.location(np.zeros(columns.shape[1]))
     z = np.diff((columns - center) / robust.spread(center, center.shape), axis=0)
-    z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1)
-    variances, axes = np.linalg.eigh(z.T @ z)
-    if variances[0] > 1e-12 * variances[-1]:
+    own, others = np.hsplit(z / np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1), [count])
+    rest = own - others @ np.linalg.lstsq(others, own)[0]
+    variances, axes = np.linalg.eigh(rest.T @ rest)
+    if variances[0] > 1e-12 * np.square(own).sum():
         return []
-    involved = " and ".join(labels.column([i]) for i in np.flatnonzero(abs(axes[:, 0]) > 1e-3)[:6])
-    return [f"{cause} there is an exact linear relation between {involved}. Leave one of them out."]
+    involved = [labels.column([i]) for i in np.flatnonzero(abs(axes[:, 0]) > 1e-3)[:6]]
+    involved += ["the condition"] * bool(np.square(own @ axes[:, 0]).sum() > 1e-6)
+    between = " and ".join(name or "the data" for name in involved)
+    return [f"{cause} there is an exact linear relation between {between}. Leave one of them out."]
 
 
 def unread(job: Job) -> list[str]:

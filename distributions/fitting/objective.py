@@ -90,7 +90,9 @@ class Coordinates:
         placement = next((x for x in placements(model) if x.cut == plan.cut), Placement(()))
         self.scaling, outer = placement.scaling(plan.frame), placement.outer(model)
         fixed = not any(path.startswith(tuple(outer)) for path in plan.free)
-        fixed &= all(step.condition_shape is None for step in outer.values())
+        if any(step.condition_shape is not None for step in outer.values()):
+            fixed &= not (model.batch_shape or job.task.by_step)
+            fixed &= without_stages(model, outer).condition_shape is not None
         fixed &= not (outer and job.source.rows.bounds is not None)
         self._standard_rows = bool(self.scaling) and fixed and not isinstance(job.task, UserLoss)
         self._outer = placement.split(model)[1] if outer and self._standard_rows else None
@@ -144,16 +146,16 @@ class Coordinates:
             mapped = to_host(function(sets, [arrays[path] for path in paths], signs))
         return arrays | dict(zip(paths, mapped, strict=True))
 
-    def standardise(self, data: np.ndarray) -> np.ndarray:
+    def standardise(self, data: np.ndarray, condition: np.ndarray | None = None) -> np.ndarray:
         """Data in the units of training."""
         if self._outer is not None:
-            data = pulled_back(self._outer, data)[0]
+            data = pulled_back(self._outer, data, condition)[0]
         return self._plan.frame.pull(data) if self._standard_rows else data
 
     def encode(self, rows: Rows, factor: float) -> Rows:
         """A copy of cleaned rows in the units of training, with their weights times `factor`."""
         with np.errstate(over="ignore"):
-            data, bounds = self.standardise(rows.data), rows.bounds
+            data, bounds = self.standardise(rows.data, rows.condition), rows.bounds
             if bounds is not None:
                 bounds = np.stack([*map(self.standardise, np.moveaxis(bounds, -1, 0))], -1)
             if isinstance(self._support, Interval) and data.dtype > self.dtype:
@@ -179,7 +181,7 @@ class Coordinates:
         if self._outer is not None:
             shape = self._outer.inverse_event_shape(shape)
             for _, chunk in rows.chunks():
-                log_det = pulled_back(self._outer, chunk.data)[1]
+                log_det = pulled_back(self._outer, chunk.data, chunk.condition)[1]
                 log_det = log_det.sum(tuple(range(rows.weights.ndim, log_det.ndim)))
                 total -= np.sum(log_det * chunk.weights)
         return float(total + rows.total_weight() * np.broadcast_to(log_scale, shape).sum())

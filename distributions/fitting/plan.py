@@ -67,10 +67,12 @@ def make_plans(
     placement, redundant = data_placement(model, job.frozen, merged=job.flexible)
     summary = replace(summary, frozen=summary.frozen | redundant)
     free = tuple(path for path in job.paths if path not in held | redundant)
-    cut, frame = _frame(model, placement, summary, robust=not job.flexible)
+    starts = list(_starts(job, model, summary, sample, free, cleaning))
+    untrained = {path: x for path, x in starts[0].items() if path not in job.paths}
+    cut, frame = _frame(with_values(model, untrained), placement, summary, robust=not job.flexible)
 
     plans: list[Plan] = []
-    for start in _starts(job, model, summary, sample, free, cleaning):
+    for start in starts:
         # What is not trained is rounded now, so that the fit is of the model that is returned.
         fixed = values_of(with_values(job.model, start))
         start = {path: x if path in job.paths else fixed[path] for path, x in start.items()}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bijectors.parameters import values_of, with_values
+from distributions.fitting.cleaning import Cleaning
 from distributions.fitting.job import Job
 from distributions.fitting.objective import Coordinates
 from distributions.fitting.placement import placements
@@ -46,12 +47,12 @@ def refuse_far_values(job: Job, plan: Plan, sample: Rows) -> None:
             f"{frame.loc[*index]:.6g} ± {frame.scale[*index]:.2g}, that a model in {dtype} cannot "
             "hold its location. Subtract its mean, or enable float64 (jax_enable_x64)."
         )
-    if any(step.condition_shape is not None for step in placement.outer(model).values()):
-        return
+    shifted = Cleaning(plan.cleaning.offset)
     limit = _FARTHEST if plan.schedule else float(np.finfo(job.dtype).max) ** 0.4
     problem = f"over {limit:.0e} times the data's spread from the rest. Correct or drop it."
     for first, chunk in job.source.rows.chunks():
-        inner = placement.pulled_back(model, replace(summary, data=chunk.data, condition=None))
+        given = shifted(chunk, 0).condition
+        inner = placement.pulled_back(model, replace(summary, data=chunk.data, condition=given))
         far = np.abs(frame.pull(inner)) > limit
         if far.shape != chunk.data.shape:
             far = far.reshape(len(far), -1).any(1)

@@ -63,9 +63,8 @@ def continuous_flow(
     conditioning = Conditioning.of(name, condition_features, embedding, condition_shape)
     onto, size = onto_support(name, support, features)
     layer = ODE(key, size, hidden=hidden, condition_features=conditioning.features, steps=steps)
-    bijector = Sequential(
-        [conditioning.around(layer), Tails.identity(size), *linear_ending(size), *onto]
-    )
+    ending = [Tails.identity(size), *linear_ending(size), *conditioning.trend(size)]
+    bijector = Sequential([conditioning.around(layer), *ending, *onto])
     return ContinuousFlow(StandardNormal((size,)), bijector)
 
 

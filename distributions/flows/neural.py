@@ -175,7 +175,7 @@ def _flow(
     transformer = default_transformer() if transformer is None else transformer
     layers = stack.of(size, transformer)
     # A shift or a scale would take the layers of an interval off it.
-    ending = linear_ending(size) if is_real(layers.layers.domain) else []
+    ending = linear_ending(size) + conditioning.trend(size) if is_real(layers.layers.domain) else []
     if base is None:  # A base of the user's own has the tails that they want.
         base, ending = StandardNormal((size,)), ending and [Tails.identity(size), *ending]
     return Transformed(base, Sequential([conditioning.around(layers), *ending, *onto]))

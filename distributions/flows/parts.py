@@ -24,6 +24,7 @@ from bijectors.networks.embeddings import MLP, Flatten
 from bijectors.networks.foreign import as_module, output_length
 from bijectors.neural.embed import checked_shape
 from bijectors.supports import OntoInterval
+from distributions.flows.trend import Trend
 
 
 class Conditioning(NamedTuple):
@@ -69,6 +70,11 @@ class Conditioning(NamedTuple):
     def around(self, layers: Bijector) -> Bijector:
         """The layers behind the embedding, if there is one."""
         return layers if self.embedding is None else EmbedCondition(layers, *self[1:])
+
+    def trend(self, features: int) -> list[Bijector]:
+        """A linear shift by the condition, if that is a plain vector."""
+        plain = self.embedding is None
+        return [Trend.zero(features, self.features)] if plain and self.features else []
 
 
 def default_transformer() -> Sequential:

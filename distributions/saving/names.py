@@ -33,6 +33,7 @@ from distributions.flows.continuous import ContinuousFlow
 from distributions.flows.images import ImageFlow
 from distributions.flows.periodic import AnglesAndNormals
 from distributions.flows.tails import Tails
+from distributions.flows.trend import Trend
 from distributions.regression import bases
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
@@ -57,6 +58,7 @@ _INTERNAL: dict[str, type] = {
     "ResidualConditioner": ResidualConditioner,
     "Squeeze": Squeeze,
     "Tails": Tails,
+    "Trend": Trend,
     "LSTMCell": cells.LSTMCell,
     "LinearBasis": bases.LinearBasis,
     "LinearPath": LinearPath,

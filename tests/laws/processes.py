@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding
 
 import distributions as d
 
-KEY, RNG = jax.random.key(0), np.random.default_rng(0)
+RNG = np.random.default_rng(0)
 # Unequal in size and in location, so that neither part's fit passes for that of the whole.
 PARTS = RNG.normal(size=(601, 2)) * [1, 5], RNG.normal([4, -30], size=(900, 2))
 WHOLE = np.concatenate(PARTS)[:1500, 0].astype(np.float32)
@@ -23,7 +23,7 @@ def calls(rank, folder):
     x, pair = part[:, 0], d.Normal(np.zeros(2), np.ones(2))
 
     def run(model, data, **options):
-        return d.fit(KEY, model, data, **{"mesh": mesh, "progress": False} | options)
+        return d.fit(jax.random.key(0), model, data, **{"mesh": mesh, "progress": False} | options)
 
     def moments(result):
         return np.ravel([result.model.loc, result.model.scale]).tolist()
@@ -40,7 +40,9 @@ def calls(rank, folder):
         return result.aic if rank == 0 else None
 
     def series():
-        result = run(d.TimeSeriesFlow(KEY, 1, length=4, hidden_size=2, lags=2), x, steps=10)
+        result = run(
+            d.TimeSeriesFlow(jax.random.key(0), 1, length=4, hidden_size=2, lags=2), x, steps=10
+        )
         return result.losses.tolist()
 
     table = pd.DataFrame(part, columns=["a", "b"])

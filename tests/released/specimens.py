@@ -115,6 +115,10 @@ def fitted():
             v[:4],
             np.column_stack([u, w])[:4],
         ),
+        "fitted-trend": lambda: fit(
+            d.coupling_flow(key, 2, condition_features=1, **SMALL),
+            np.column_stack([np.log(decades) + v, np.sinh(3 * v)]),
+        ),
         "fitted-default": lambda: fit(d.autoregressive_flow(key, 2, condition_features=1), x),
         "fitted-angles": lambda: fit(
             d.coupling_flow(key, 2, periodic=(0,), condition_features=1, **SMALL), x

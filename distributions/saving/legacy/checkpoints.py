@@ -24,7 +24,7 @@ from distributions.fitting.objective import Coordinates
 from distributions.fitting.placement import placements
 from distributions.fitting.plan import Plan, Values, in_float64, make_plans, priors_of, summary_of
 from distributions.fitting.resuming import with_steps_of
-from distributions.saving.legacy.flows import Widening
+from distributions.saving.legacy.flows import Widening, is_new
 from distributions.schedule import Adam, Schedule
 from distributions.stats.rows import VALUES_AT_ONCE, Rows
 from distributions.stats.shuffling import permuted
@@ -151,7 +151,7 @@ def _frame(job: Job, model: Any, summary: DataSummary, version: int) -> tuple[in
     placement = next(placements(model), None)
     if placement is None or any(pair.bounds for pair in placement.pairs):
         return none
-    if outer := placement.outer(model):
+    if outer := {at: step for at, step in placement.outer(model).items() if not is_new(step)}:
         conditional = any(step.condition_shape is not None for step in outer.values())
         if version == 1 or holds_network(outer) or (conditional and model.batch_shape):
             return none

@@ -15,6 +15,12 @@ from bijectors.neural.cylinder import UnitsOfReals
 from bijectors.neural.layer import VectorLayer
 from distributions.flows.parts import default_transformer
 from distributions.flows.tails import Tails
+from distributions.flows.trend import Trend
+
+
+def is_new(step: Any) -> bool:
+    """Whether the flows of then lacked this step."""
+    return isinstance(step, Tails | Trend)
 
 
 class Widening:
@@ -37,7 +43,7 @@ class Widening:
             elif isinstance(module, UnitsOfReals):
                 self._new.append(at if all(module.is_angle) else at + "concentration")
             elif isinstance(module, Sequential):
-                self._without_tails(at, module)
+                self._without_new_steps(at, module)
             elif isinstance(module, VectorLayer) and by_default:
                 steps, inner = module.transformer, at + "transformer."
                 if isinstance(steps, Inverse):
@@ -45,13 +51,12 @@ class Widening:
                 if isinstance(steps, Sequential) and [*map(type, steps.bijectors)] == default:
                     self._with_a_bare_spline(at, module, inner)
 
-    def _without_tails(self, at: str, steps: Sequential) -> None:
-        kinds = [*map(type, steps.bijectors)]
-        if Tails in kinds:
-            first = kinds.index(Tails)
-            names = [f"{at}bijectors.{i}." for i in range(first, len(kinds))]
-            self._new.append(names[0])
-            self._moved += zip(names[1:], names, strict=False)
+    def _without_new_steps(self, at: str, steps: Sequential) -> None:
+        names = [f"{at}bijectors.{i}." for i in range(len(steps.bijectors))]
+        new = [x for x, step in zip(names, steps.bijectors, strict=True) if is_new(step)]
+        self._new += new
+        kept = zip((name for name in names if name not in new), names, strict=False)
+        self._moved += [(now, then) for now, then in kept if now != then]
 
     def _with_a_bare_spline(self, at: str, layer: Any, steps: str) -> None:
         self._new += [steps + "bijectors.1.", steps + "bijectors.2."]

@@ -83,3 +83,23 @@ def test_bounded_data_has_no_draw_outside_and_its_own_density():
     model = fitted(d.coupling_flow(KEY, 2, support=constraints.interval(0.0, 1.0)), x)
     assert np.mean(truth.logpdf(new).sum(1) - model.log_prob(new)) < 0.02
     assert np.all(np.abs(model.sample(KEY, 100_000) - 0.5) <= 0.5)
+
+
+def test_a_ridge_is_followed_beyond_the_data_and_a_funnel_is_left_alone():
+    rng = np.random.default_rng(0)
+    c, noise = rng.normal(size=(2, 6000, 2))
+    sd = np.column_stack([np.full(6000, 1e-3), np.exp(2 * c[:, 1])])
+    mean = np.column_stack([50 + c @ [3.0, -1.0], 2 * sd[:, 1]])
+    x = mean + sd * noise
+    model = fitted(d.coupling_flow(KEY, 2, condition_features=2), x[:5000], c[:5000])
+    loss = stats.norm(mean, sd).logpdf(x).sum(1) - model.log_prob(x, condition=c)
+    assert loss[5000:].mean() < 0.1
+    assert np.median(model.sample(KEY, 1000, condition=[8.0, 0.0])[:, 0]) == pytest.approx(74, 1e-4)
+
+
+def test_an_exact_function_of_the_condition_has_no_density():
+    c = np.random.default_rng(0).normal(size=(500, 3))
+    x = {"total": c[:, 0] + 2 * c[:, 1], "other": c[:, 2]}
+    flow = d.coupling_flow(KEY, 2, condition_features=2)
+    with pytest.warns(d.ConvergenceWarning, match="between column 'total' and the condition"):
+        d.fit(KEY, flow, x, condition=c[:, :2], steps=20, progress=False)
