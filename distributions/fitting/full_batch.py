@@ -26,6 +26,7 @@ from distributions.training.devices import Devices
 from distributions.training.loop import Trained
 
 _MOST_COST_OF_ROUNDING = 0.005  # In nats a row: an error of a tenth of a standard deviation.
+_MOST_COST_OF_PRIORS = 5.0  # In nats a row.
 
 
 class Optimum(NamedTuple):
@@ -65,7 +66,7 @@ def best_plan(job: Job, plans: list[Plan], sample: Rows) -> Plan:
     """The plan whose start has the lowest loss. Raises if none is finite."""
     coordinates, surface = surface_of(job, plans[0], sample, Devices())
     losses = [surface.unpenalised(surface.flatten(coordinates.raw(plan.start))) for plan in plans]
-    if min(losses) > np.finfo(job.model_dtype).max:
+    if min(losses) > float(np.finfo(job.model_dtype).max):
         reach.refuse_start(job, plans[0], coordinates)
         raise ValueError("fit: the loss overflows at the start. Rescale the data.")
     return plans[np.argmin(losses)]
@@ -126,7 +127,7 @@ def minimise(
         elif path := beyond_floats(job, values):
             warnings.append(f"the {what} within {job.model_dtype}: {path!r} runs out of its range.")
         elif job.task.by_likelihood and not job.support_parameters:
-            warnings += _too_sharp(job, coordinates, surface, end, values)
+            warnings += _too_sharp(job, coordinates, surface, trained, values)
     if warnings or job.support_parameters:
         values = _within_the_floats(job, plan, rows, lambda x: values_at(end + x * (start - end)))
     offset = devices.total([coordinates.total_log_det(rows), rows.total_weight()])
@@ -154,20 +155,28 @@ def _in_words(job: Job, plan: Plan, found: Runaway, values: Values, ahead: Value
 
 
 def _too_sharp(
-    job: Job, coordinates: Coordinates, surface: Surface, end: np.ndarray, values: Values
+    job: Job, coordinates: Coordinates, surface: Surface, trained: Trained, values: Values
 ) -> list[str]:
-    """A density that has collapsed onto its data is ruined by the last digit of its parameters."""
-    epsilon, rng, lowest = np.finfo(job.model_dtype).eps, np.random.default_rng(0), surface(end)[0]
-    for _ in range(2):
+    """A density that has collapsed onto its data is ruined by the last digit of its parameters.
+
+    So it may also have been ruined on the way, by a step that changed its priors.
+    """
+    epsilon, rng = np.finfo(job.model_dtype).eps, np.random.default_rng(0)
+
+    def nudged() -> float:
         moved = {p: x * (1 + epsilon * rng.uniform(-1, 1, x.shape)) for p, x in values.items()}
-        if surface(surface.flatten(coordinates.raw(moved)))[0] > lowest + _MOST_COST_OF_ROUNDING:
-            return [
-                "the likelihood has no maximum that a model can hold in "
-                f"{job.model_dtype}: the density has collapsed onto rows that it can pass through "
-                "exactly. Look for repeated values and exact relations. If the data is only that "
-                "precise, subtract its trend or enable float64 (jax_enable_x64)."
-            ]
-    return []
+        return surface(surface.flatten(coordinates.raw(moved)))[0]
+
+    lowest = surface(trained.params)[0]
+    ruined = trained.losses.min(initial=lowest) < lowest - _MOST_COST_OF_PRIORS
+    if not ruined and max(nudged(), nudged()) <= lowest + _MOST_COST_OF_ROUNDING:
+        return []
+    return [
+        f"the likelihood has no maximum that a model can hold in {job.model_dtype}: the density "
+        "has collapsed onto rows that it can pass through exactly. Look for repeated values and "
+        "exact relations. If the data is only that precise, subtract its trend or enable float64 "
+        "(jax_enable_x64)."
+    ]
 
 
 def _within_the_floats(job: Job, plan: Plan, rows: Rows, back: Callable[[float], Values]) -> Values:

@@ -148,6 +148,8 @@ class Information:
             for index in np.ndindex((array := self._raw[path]).shape):
                 step = np.zeros_like(array)
                 step[index] = np.finfo(array.dtype).eps ** (1 / 3) * max(abs(array[index]), 1)
+                if np.any(self._coordinates.scaling.get(path, (1, 0))[1]):
+                    step[index] = 1  # A location acts linearly, and 1e9 would round a short step.
                 ends = ({path: np.asarray(x)} for x in (array + step, array - step))
                 ahead, behind = (self.estimates(self._coordinates.values(x)) for x in ends)
                 width = 2 * float(step[index])

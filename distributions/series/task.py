@@ -63,8 +63,9 @@ class Series(Task):
         # All the processes need windows, and samples, of one length.
         whole = all(len(shape) > 2 and int(fraction * shape[0]) for shape in shapes) or not fraction
         shortest = min(n - (0 if whole else _held_steps(n, fraction)) for n in lengths)
-        steps = min(shortest, _MOST_IN_A_SAMPLE)
-        sample = jax.tree.map(lambda array: array[:, -steps:], training)
+        # Least squares sets the linear path once and for all, and needs the latest steps most.
+        steps = min(*lengths, _MOST_IN_A_SAMPLE)
+        sample = jax.tree.map(lambda array: array[:, -steps:], training if whole else rows)
         sample = sample.take(slice(-max(sample.rows_in(VALUES_AT_ONCE), 64), None))
         if single or max(lengths) > _LONGEST_WHOLE or len(lengths) > 1:
             training = _windows(training, min(_WINDOW, math.ceil(shortest / 2)))

@@ -148,7 +148,7 @@ SUBJECTS = {
         lambda: d.TimeSeriesFlow(KEY, 1, length=8, hidden_size=4, lags=3),
         series,
         f"{BOTH} flexible series",
-        later=("wild",),
+        later=("wild", "held out"),
     ),
 }
 

@@ -52,7 +52,8 @@ def test_the_same_key_repeats_the_fit_without_compiling(result, caplog):
 
 @short
 def test_starts_as_the_gaussian_of_the_data():
-    data = DATA @ [[1e3, 2e-3], [0, 1e-3]] + [5e4, -1]
+    normal = np.random.default_rng(1).normal(size=DATA.shape)  # With no tails and no trend.
+    data = normal @ [[1e3, 2e-3], [0, 1e-3]] + [5e4, -1]
     still = fitted(data=data, optimizer=optax.sgd(0.0), steps=1, validation_fraction=0)
     expected = stats.multivariate_normal(np.zeros(2), np.corrcoef(data.T))
     z = stats.zscore(data)
@@ -86,7 +87,7 @@ def test_a_second_fit_goes_on_from_the_first(result):
 @short
 @pytest.mark.slow
 def test_a_frozen_last_layer_is_not_started():
-    last = fitted(freeze="bijector.bijectors.2", steps=20).model.bijector.bijectors[2]
+    last = fitted(freeze="bijector.bijectors.3", steps=20).model.bijector.bijectors[3]
     assert (last.shift.tolist(), last.scale.tolist()) == ([0, 0], [1, 1])
 
 

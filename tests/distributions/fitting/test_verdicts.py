@@ -55,7 +55,7 @@ def test_a_maximum_far_from_the_start_is_no_runaway(df):
 
 @pytest.mark.parametrize(
     ("second", "words"),
-    [(1.8 * DATA[:, 0] + 32, "exact linear relation"), (DATA[:, 1] > 1, "point mass")],
+    [(1.8 * DATA[:, 0] + 32, "exact linear relation"), (np.maximum(DATA[:, 1], 1), "point mass")],
 )
 def test_a_flow_has_no_maximum_on_a_plane_or_on_points(second, words):
     with pytest.warns(d.ConvergenceWarning) as warnings:

@@ -3,11 +3,10 @@
 import json
 
 import jax
-from distributions.versions import CHANGES
 
 from bijectors import Affine, Recurrent
 from distributions import load, save
-from distributions.saving.legacy.architectures import migrated
+from distributions.saving.legacy.architectures import CHANGES, migrated
 from tests.distributions.saving.editing import read, write
 
 OLD = {"class": "MLP", "fields": {"units": [{"class": "ConditionUnits", "fields": {}}]}}

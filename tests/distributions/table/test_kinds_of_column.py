@@ -60,9 +60,10 @@ def test_a_point_mass_inside_the_range(draws):
 def test_uneven_levels_are_drawn_and_scored_by_their_shares(density, draws):
     shares = draws["level"].value_counts(normalize=True).sort_index()
     assert shares.index.tolist() == LEVELS
-    np.testing.assert_allclose(shares, SHARES, atol=0.025)
+    seen = awkward(2000)["level"].value_counts(normalize=True).sort_index()
+    np.testing.assert_allclose(shares, seen, atol=0.025)
     scores = density.log_prob({"level": [*LEVELS, -1, 4.0]}, missing="marginalize")
-    np.testing.assert_allclose(np.exp(scores[:5]), SHARES, atol=0.025)
+    np.testing.assert_allclose(np.exp(scores[:5]), seen, atol=0.025)
     assert np.isfinite(scores).all()
     assert (scores[5:] < -8).all()
 

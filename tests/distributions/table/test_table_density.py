@@ -120,7 +120,9 @@ def test_a_hundred_rows_do_not_overfit():
     rng = np.random.default_rng(0)
     train, test = np.split(rng.normal(size=(2100, 5)) @ rng.normal(size=(5, 5)), [100])
     gaussian = stats.multivariate_normal(train.mean(0), np.cov(train.T)).logpdf(test)
-    assert fit(train).log_prob(test).mean() > gaussian.mean() - 0.05
+    keys = jax.random.split(KEY, 4)  # One key's score varies by 0.02.
+    fits = (fit_density(key, train, members=2, progress=False) for key in keys)
+    assert np.mean([density.log_prob(test) for density in fits]) > gaussian.mean() - 0.05
 
 
 @pytest.mark.slow
@@ -153,5 +155,5 @@ def test_whole_numbers_grow_no_spikes_and_are_sampled_whole():
 
 
 def test_too_few_steps_warn():
-    with pytest.warns(UserWarning, match="still improving after 25 steps"):
+    with pytest.warns(UserWarning, match="not converged after 25 steps"):
         assert not fit(banana(1000)[0], steps=25).result.converged
