@@ -117,7 +117,7 @@ def fitted():
         ),
         "fitted-trend": lambda: fit(
             d.coupling_flow(key, 2, condition_features=1, **SMALL),
-            np.column_stack([np.log(decades) + v, np.sinh(3 * v)]),
+            np.column_stack([np.log(decades[:, 0]) + v, np.sinh(3 * v)]),
         ),
         "fitted-default": lambda: fit(d.autoregressive_flow(key, 2, condition_features=1), x),
         "fitted-angles": lambda: fit(
