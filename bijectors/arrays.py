@@ -34,6 +34,8 @@ def select(choice: Any, if_true: Any, if_false: Any) -> Any:
 
 def as_real(value: Any, name: str = "the input") -> Any:
     """`value` as a float array, left on the host with all its digits if it was there."""
+    if isinstance(value, np.ma.MaskedArray):
+        return as_real(value.data, name) + np.where(value.mask, np.float32(np.nan), np.float32(0))
     if not isinstance(value, Array):
         traced = isinstance(value, list | tuple) and is_traced(value)
         value = jnp.asarray(value) if traced else np.asarray(value)

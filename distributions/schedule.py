@@ -84,7 +84,7 @@ def for_networks(shape: Shape, *, conditional: bool) -> Schedule:
         Adam(3e-3),
         steps=50_000,
         steps_per_round=steps_per_round,
-        patience=5,
+        patience=max(5, math.ceil(160 / steps_per_round)),
         tolerance=1e-3,
         cuts=1,
         average=0.98,

@@ -16,6 +16,7 @@ from distributions.stats.shuffling import permuted
 
 _MOST_HELD_OUT = 2**15
 _MOST_IN_A_SAMPLE = 2**16
+_HEAVIEST_ROW = 0.05  # As a share of all the weight.
 
 
 class Split(NamedTuple):
@@ -99,6 +100,8 @@ class Task:
                 f"fit: {rows.size} rows are too few to split with validation_fraction={fraction}. "
                 "Give more rows, or pass validation_fraction=0."
             )
+        if held and rows.weights is not None:
+            _refuse_uneven(rows)
         validation = rows.take(np.sort(permuted(np.arange(held), rows.size, seed)))
         return Split(rows, seed, sample_of(rows, seed, held), validation if held else None, held)
 
@@ -122,6 +125,18 @@ class Task:
     def check(self, model: Any, validation: Rows) -> list[str]:
         """Warnings about the trained model, from the held-out rows in the data's units."""
         return []
+
+
+def _refuse_uneven(rows: Rows) -> None:
+    """A split cannot divide a row, so it would hide a heavy one from training or from the check."""
+    assert rows.weights is not None
+    share = float(rows.weights.max()) / (rows.total_weight() or 1)
+    if share > max(_HEAVIEST_ROW, 3 / max(np.count_nonzero(rows.weights), 1)):
+        raise ValueError(
+            f"fit: row {rows.weights.argmax()} has {share:.0%} of the weight, which is too much to "
+            "hold any rows out. If the weights are counts, repeat the rows, as with "
+            "np.repeat(data, weights, axis=0). Otherwise pass validation_fraction=0."
+        )
 
 
 def condition_for_batch(model: Any, rows: Rows) -> Any:

@@ -15,7 +15,7 @@ from bijectors.composite.stacking import stack
 from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import Bijector, Call, Composite, Indices, Mapped, require, static
 from bijectors.core.arguments import check_size
-from bijectors.core.module import children_of, fields_of, members, unchecked
+from bijectors.core.module import children_of, fields_of, members, replace_unchecked
 from bijectors.kernels.platforms import short_scan
 from bijectors.linear.rearrange import Permute
 
@@ -249,7 +249,7 @@ def _rebuild_inputs(inverse: bool, strict: bool, kept: Any, d_result: Mapped) ->
     (_, d_x, d_condition), d_layers = short_scan(
         body, start, (scan.layers, scan._orders), length=scan.depth, reverse=not inverse
     )
-    return unchecked(scan, fields_of(scan) | {"layers": d_layers}), d_x, d_condition
+    return replace_unchecked(scan, layers=d_layers), d_x, d_condition
 
 
 _run_reversibly.defvjp(_keep_output, _rebuild_inputs)

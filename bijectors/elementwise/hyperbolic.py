@@ -1,10 +1,14 @@
 """Sinh-arcsinh and the hyperbolic functions."""
 
+from collections.abc import Callable
+
+import jax.numpy as jnp
 from jax import Array
 
 from bijectors import constraints
 from bijectors.core import Param, param, static
 from bijectors.elementwise.base import Increasing
+from bijectors.kernels.modulation import soft_clip
 from bijectors.math import hyperbolic, sinh_arcsinh
 from bijectors.math.elementary import log1m_square
 
@@ -38,6 +42,17 @@ class SinhArcsinh(Increasing):
     def _offset_limits(self) -> dict[str, float]:
         # Both end up in an exponent, where a few stacked layers would overflow.
         return {"skewness": 2.0, "tailweight": 1.0}
+
+    @property
+    def _modulated(self) -> Callable[[Array, Array, bool], tuple[Array, Array]] | None:
+        return None if self.rescale else self._offset_by
+
+    def _offset_by(self, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:
+        s, log_t = map(soft_clip, outputs, self._offset_limits().values())
+        s, log_t = s + self.skewness, log_t + jnp.log(self.tailweight)
+        k = jnp.exp(log_k := -log_t if inverse else log_t)
+        y, log_slope = sinh_arcsinh.stretched(x, k, -s if inverse else s * k)
+        return y, log_slope + log_k
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         return sinh_arcsinh.FORWARD[self.rescale](x, self.skewness, self.tailweight)

@@ -186,6 +186,30 @@ for _rescale in (False, True):
 
 
 @jax.custom_jvp
+def stretched(x: Array, k: Array, b: Array) -> Pair:
+    """`sinh(k asinh(x) + b)`, and its log-slope less `log(k)`. Either direction has this form.
+
+    Its partials follow from its value, so a stack of layers compiles far less than with `FORWARD`.
+    """
+    a = asinh(x)
+    y = sinh(u := k * a + b)
+    return y, _log_cosh_ratio(u, y, a, x)
+
+
+def _stretched_partials(result: Pair, x: Array, k: Array, b: Array) -> Table:
+    y, a, r = saturate(result[0]), asinh(x), hypot(x, 1.0)
+    cosh_u = hypot(y, 1.0)
+    tanh_u = divide(y, cosh_u)
+    return [
+        (k * divide(cosh_u, r), a * cosh_u, cosh_u),
+        (divide(k * tanh_u - divide(x, r), r), a * tanh_u, tanh_u),
+    ]
+
+
+define_partials(stretched, _stretched_partials)
+
+
+@jax.custom_jvp
 def normal_log_density(x: Array, loc: Array, unit: Array, s: Array, t: Array) -> Array:
     """The log-density at `x` of `loc + unit * sinh((asinh(z) + s) * t)`, for a standard normal `z`.
 

@@ -25,7 +25,7 @@ from distributions.composite.stages import final_location_scales
 from distributions.composite.transformed import Transformed
 from distributions.distribution import Distribution, full_batch_shape
 from distributions.stats.clusters import clusters
-from distributions.stats.summary import DataSummary
+from distributions.stats.summary import DataSummary, Rule
 from distributions.trainable import LocationScale, with_start_of
 
 _LEAK = 1e-3  # Every row's share in every cluster, so that a cluster of one row has a spread.
@@ -282,7 +282,9 @@ class Mixture(Distribution):
             # No clusters, and components that start alike would stay alike.
             summary = replace(summary, frozen=summary.frozen | {*free_paths(self)})
         elif not holds_network(self):
-            weights = weights * (_LEAK + np.eye(count)[clusters(summary, count)])
+            members = np.eye(count)[clusters(summary, count)]
+            order, rule = self._matching(summary.weights @ members, summary)
+            weights, summary = weights * (_LEAK + members[:, order]), replace(summary, rule=rule)
             model = with_values(self, {"weights": weights.sum(0) / weights.sum()})
         if self._batched:
             axis = data.ndim - len(self.event_shape)
@@ -292,6 +294,21 @@ class Mixture(Distribution):
             share = replace(summary, data=data, weights=weights if whole else weights[..., k])
             model = with_start_of(model, part, share)
         return model
+
+    def _matching(self, sizes: np.ndarray, summary: DataSummary) -> tuple[np.ndarray, Rule]:
+        """Each component's cluster, and the rule that it starts by.
+
+        Fixed weights go by the clusters' sizes. Unlike components take them in another order for
+        each rule, of which `fit` keeps the most likely.
+        """
+        order, shares = np.arange(len(sizes)), np.asarray(self.weights)
+        if "weights" in summary.frozen and np.ptp(shares):
+            return np.argsort(sizes)[np.argsort(np.argsort(shares))], summary.rule
+        if self._batched or summary.rule == "median":
+            return order, summary.rule
+        if summary.rule == "mean":
+            return order[::-1], "median"
+        return np.roll(order, int(len(order) > 2)), "mean"
 
 
 def _worth_a_loop(parts: Sequence[Distribution]) -> bool:

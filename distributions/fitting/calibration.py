@@ -17,6 +17,7 @@ from bijectors.math.angles import TURN
 from bijectors.neural.cylinder import Periodic
 from distributions.columns import as_array, names_of, require_pairing
 from distributions.data.arrays import column_names, read_array, shaped
+from distributions.data.censored import Censored
 from distributions.distribution import Distribution
 from distributions.numerics.compiling import quick_jit
 from distributions.task import Task
@@ -121,7 +122,7 @@ def calibration(
     Args:
         key: A random key for the draws.
         model: A `Distribution`, or a `TableDensity`, which predicts each column from the others.
-        data: Rows that the model was not fitted to.
+        data: Rows that the model was not fitted to. A missing value gets no rank.
         condition: One for each row. A table density takes its `given` columns from `data` by
             default.
         draws: The number of draws for each row.
@@ -135,6 +136,8 @@ def calibration(
     """
     check_key("calibration", key)
     check_size("calibration", "draws", draws)
+    if isinstance(data, Censored):
+        raise TypeError("calibration ranks exact values, and takes no Censored data.")
     return ranks_of(model, key, data, condition, draws)
 
 
@@ -173,7 +176,7 @@ def _(model: Distribution, key: Array, data: Any, condition: Any, draws: int) ->
     for part, drawn, own in _in_parts(key, model, values, condition, rows, draws):
         ranks[part] = np.where(np.isnan(own[:, -1:]), np.nan, ranks_among(drawn, own, rng))
     if np.isnan(ranks).all():
-        raise ValueError("calibration: no row has finite values, so there is nothing to draw.")
+        raise ValueError("calibration: no row has finite values, so there is nothing to rank.")
     columns = names if names and len(names) == size else range(size)
     return Calibration(
         ranks[:, :-1].reshape(-1, *row), tuple(columns), ranks[:, -1] if size > 1 else None

@@ -61,7 +61,8 @@ class Cleaning:
         """The numbers of the rows that are left out."""
         chunks = rows.chunks() if self.limits is not None else ()
         found = [first + np.flatnonzero(self._outliers(chunk)) for first, chunk in chunks]
-        return np.concatenate([np.zeros(0, int), *found])
+        numbers = np.concatenate([np.zeros(0, int), *found])
+        return numbers if rows.weights is None else numbers[rows.weights[numbers] > 0]
 
     def _outliers(self, rows: Rows) -> np.ndarray:
         """Whether each row has a value beyond the limits."""

@@ -9,6 +9,7 @@ from distributions.data.checks import Labels
 from distributions.fitting.job import Job
 from distributions.fitting.plan import Plan, Values
 from distributions.stats.grids import center_and_scale, find_grid, point_masses
+from distributions.stats.outliers import FEW_OUTLIERS
 from distributions.stats.summary import DataSummary
 from distributions.trainable import Trainable
 from distributions.training.devices import to_host
@@ -90,6 +91,28 @@ def degenerate(summary: DataSummary, labels: Labels) -> list[str]:
     involved += ["the condition"] * bool(np.square(own @ axes[:, 0]).sum() > 1e-6)
     between = " and ".join(name or "the data" for name in involved)
     return [f"{cause} there is an exact linear relation between {between}. Leave one of them out."]
+
+
+def left_out(job: Job, plan: Plan) -> list[str]:
+    """A warning if the outliers are more than a few glitches."""
+    rows, limits = job.source.rows, plan.cleaning.limits
+    if limits is None or not len(numbers := plan.cleaning.outliers_in(rows)):
+        return []
+    wild = rows.take(numbers)
+    values, limits = wild.data.reshape(wild.size, -1), limits.reshape(2, -1)
+    beyond = np.stack([values < limits[0], values > limits[1]], 1)
+    weights = np.ones(wild.size) if wild.weights is None else wild.weights
+    counts = np.tensordot(weights * rows.size / rows.total_weight(), beyond, 1)
+    side, column = np.unravel_index(counts.argmax(), counts.shape)
+    if counts.max() < FEW_OUTLIERS + 0.5:
+        return []
+    first = beyond[:, side, column].argmax()
+    name = job.source.labels[0].column([int(column)] if rows.data.ndim == 2 else []) or "the data"
+    return [
+        f"rows that lie far beyond all the others were left out, such as row {numbers[first]}, "
+        f"where {name} is {values[first, column]:g}. result.outliers lists all {len(numbers)}. "
+        "Drop them if they are glitches. If they are real, use fit_density."
+    ]
 
 
 def unread(job: Job) -> list[str]:

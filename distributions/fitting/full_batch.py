@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bijectors.constraints import simplex
 from bijectors.parameters import parameters, with_values
 from distributions.fitting import reach
 from distributions.fitting.diagnosis import beyond_floats
@@ -126,7 +127,14 @@ def minimise(
             )
         elif path := beyond_floats(job, values):
             warnings.append(f"the {what} within {job.model_dtype}: {path!r} runs out of its range.")
-        elif job.task.by_likelihood and not job.support_parameters:
+        elif path := _empty_share(job, values):
+            warnings.append(
+                f"the {what} with all of its components: one of {path!r} goes to 0, and holds no "
+                "rows. Use fewer components, or give them starting values."
+            )
+        elif job.support_parameters:
+            warnings += _unbounded_at_an_edge(job, surface, start, end)
+        elif job.task.by_likelihood:
             warnings += _too_sharp(job, coordinates, surface, trained, values)
     if warnings or job.support_parameters:
         values = _within_the_floats(job, plan, rows, lambda x: values_at(end + x * (start - end)))
@@ -152,6 +160,27 @@ def _in_words(job: Job, plan: Plan, found: Runaway, values: Values, ahead: Value
         features = job.source.labels[1].columns or range(len(change))
         label = f"{name}[{features[index[0]]}]"
     return f"{label!r} goes to {limit_of(before[name].constraint, change[index] > 0)}"
+
+
+def _empty_share(job: Job, values: Values) -> str | None:
+    """The user's name for shares of which one stands for less than a tenth of a row."""
+    rows = job.devices.total(job.source.rows.size)
+    shares = (path for path, _, spec in parameters(job.model) if spec.constraint == simplex)
+    empty = (path for path in shares if path in values and values[path].min() * rows < 0.1)
+    return next((job.paths[path] for path in empty), None)
+
+
+def _unbounded_at_an_edge(
+    job: Job, surface: Surface, start: np.ndarray, end: np.ndarray
+) -> list[str]:
+    """On the way back from a row with an infinite density, the loss rises as a logarithm."""
+    lowest, near, far = (surface(end + share * (start - end))[0] for share in (0, 1e-6, 2e-6))
+    if not (2 * near - far - lowest) / surface.share_of_a_row > 0.1:
+        return []
+    return [
+        "the likelihood has no maximum: it grows without limit as the support's bound nears a row. "
+        f"Freeze {job.paths[job.support_parameters[0]]!r} or what else moves that bound."
+    ]
 
 
 def _too_sharp(

@@ -244,6 +244,10 @@ def _expected(model: Trainable, task: Task, free: Iterable[str]) -> Expected:
     """The data that a model takes, in the reader's terms."""
     moving = [path for path in support_parameters(model) if path in free]
     outside = refusals.support_advice(moving) if moving else "Drop such rows or change the model."
+    if holds_network(model) and not moving:
+        outside += (
+            " A flow's bounds are open: for rounded values, set them half a step further out."
+        )
     ndims = 1 if isinstance(model, AnyModel) else len(model.batch_shape + model.event_shape)
 
     def row_shapes(shape: tuple[int, ...]) -> Any:

@@ -1,5 +1,8 @@
 """Whether a flexible model is grossly off on its held-out rows."""
 
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +25,7 @@ def gross_misfit(
     job: Job, model: Any, training: Rows, held_out: Rows | None, seed: int
 ) -> list[str]:
     """A warning, if there is cause. The rows are cleaned ones."""
-    if not isinstance(model, Distribution) or model.batch_shape or training.data.ndim > 2:
+    if not _can_check(model, training):
         return []
     rng, key = np.random.default_rng(seed), jax.random.key(seed // 2)
     rows = _unweighted(held_out or training, _ROWS_CHECKED, rng)
@@ -33,6 +36,25 @@ def gross_misfit(
     return replace(found, columns=names).gross_misfit() or (
         _too_smooth(key, model, _unweighted(training, _NEIGHBOURS, rng), rows) if held_out else []
     )
+
+
+@contextlib.contextmanager
+def compiling_the_check(model: Any, training: Rows) -> Iterator[None]:
+    """Compile for `gross_misfit` on another core, while a model like this one is trained."""
+    rows, x64 = training.take(slice(1)), jax.config.read("jax_enable_x64")
+
+    def rehearse() -> None:
+        with jax.enable_x64(x64), jax.set_mesh(None):  # Each thread has its own settings.
+            draws_beside(jax.random.key(0), model, rows.data, rows.condition, _DRAWS)
+
+    with ThreadPoolExecutor(1) as pool:
+        if _can_check(model, training):
+            pool.submit(rehearse)  # The check itself will raise any error.
+        yield
+
+
+def _can_check(model: Any, rows: Rows) -> bool:
+    return isinstance(model, Distribution) and not model.batch_shape and rows.data.ndim <= 2
 
 
 def _unweighted(rows: Rows, most: int, rng: np.random.Generator) -> Rows:
@@ -48,8 +70,13 @@ def _too_smooth(key: jax.Array, model: Distribution, training: Rows, held_out: R
     def joined(rows: Rows) -> np.ndarray:
         return np.hstack([x.reshape(rows.size, -1) for x in rows[:2] if x is not None])
 
-    points = joined(held_out)
-    if min(training.size, held_out.size) < _FEWEST_ROWS or points.shape[1] > _MOST_COLUMNS:
+    if joined(held_out).shape[1] > _MOST_COLUMNS:
+        return []
+    # A row's own repeats are no sign of detail that the model could learn.
+    firsts = np.unique(np.vstack([joined(training), joined(held_out)]), True, axis=0)[1]
+    points = joined(held_out)[firsts[firsts >= training.size] - training.size]
+    training = training.take(firsts[firsts < training.size])
+    if min(training.size, len(points)) < _FEWEST_ROWS:
         return []
     drawn = draws_beside(key, model, training.data, training.condition, _DRAWS)
     sets = points, joined(training), joined(training._replace(data=drawn))

@@ -10,9 +10,10 @@ from distributions.fitting import diagnosis, full_batch, reach, refusals
 from distributions.fitting.information import Information
 from distributions.fitting.job import Job
 from distributions.fitting.minibatch import scorer, train_in_batches
-from distributions.fitting.misfit import gross_misfit
+from distributions.fitting.misfit import compiling_the_check, gross_misfit
 from distributions.fitting.objective import Coordinates
 from distributions.fitting.plan import Plan, summary_of
+from distributions.fitting.polishing import polished
 from distributions.fitting.verdict import unfinished
 from distributions.stats.rows import VALUES_AT_ONCE, Rows
 from distributions.task import Split
@@ -67,6 +68,7 @@ def run(
     """Train, and judge the result. Every process gets the same warnings."""
     devices, noise_seed = job.devices, plan.seeds[2]
     freedom: dict[str, float] = {}
+    bare = replace(plan, cleaning=replace(plan.cleaning, offset=None))  # It takes cleaned rows.
     if plan.schedule is None:
         steps, rows = steps or lbfgs.DEFAULT_STEPS, plan.cleaning(split.rows, noise_seed)
         plan, trained, values, freedom, warnings = full_batch.minimise(
@@ -74,7 +76,7 @@ def run(
         )
     else:
         steps, warnings = plan.schedule.steps, []
-        if not (job.flexible or job.task.by_step):
+        if small := not (job.flexible or job.task.by_step):
             # The sample's own optimum gives the priors, and shows whether there is one.
             optimum = full_batch.minimise(job, plan, sample, Devices())
             plan, freedom, warnings = optimum.plan, optimum.freedom, optimum.warnings
@@ -83,8 +85,15 @@ def run(
         coordinates = Coordinates(job, plan, job.dtype)
         if job.support_parameters:
             reach.refuse_start(job, plan, coordinates)
-        trained = train_in_batches(job, plan, split, coordinates, optimizer, progress, checkpoint)
+        with compiling_the_check(job.learns_a_density and bare.model(job, {}), sample):
+            trained = train_in_batches(
+                job, plan, split, coordinates, optimizer, progress, checkpoint
+            )
         values = coordinates.values(trained.params)
+        to_the_maximum = small and job.task.by_likelihood and not (optimizer or split.validation)
+        if to_the_maximum and trained.converged and not (warnings or job.support_parameters):
+            values, converged = polished(job, plan, sample, values)
+            trained = trained._replace(converged=converged)
 
     if lost := diagnosis.invalid(job, plan, values):
         return Outcome(None, trained, [" Also, ".join(warnings + lost)], None)
@@ -95,13 +104,13 @@ def run(
     if not warnings or trained.interrupted:
         warnings += unfinished(trained, steps, refusals.support_advice(moving) if moving else None)
     with devices.failing_together():
-        own = diagnosis.unread(job)
+        own = diagnosis.unread(job) + diagnosis.left_out(job, plan)
         held_out = split.validation and plan.cleaning(split.validation, noise_seed)
-        bare = replace(plan, cleaning=replace(plan.cleaning, offset=None)).model(job, values)
+        checked = bare.model(job, values)
         if held_out and not trained.interrupted:
-            own += job.task.check(bare, held_out)
+            own += job.task.check(checked, held_out)
         if job.learns_a_density and not warnings:
-            own += gross_misfit(job, bare, sample, held_out, noise_seed)
+            own += gross_misfit(job, checked, sample, held_out, noise_seed)
         own += checkpoint.warnings if checkpoint else []
     warnings += dict.fromkeys(text for texts in devices.of_each(own) for text in texts)
     information = None

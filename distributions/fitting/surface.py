@@ -67,9 +67,10 @@ class Surface:
         shapes = [leaf.shape for leaf in leaves]
         return jax.tree.unflatten(structure, map(np.reshape, parts, shapes))
 
-    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, point: np.ndarray, *, penalised: bool = True) -> tuple[float, np.ndarray]:
         """The loss, which is infinite where it is not defined, and its gradient."""
-        return self._total(point, self.chunks, self.marks)
+        marks = self.marks if penalised else self._marks_without_penalty
+        return self._total(point, self.chunks, marks)
 
     @property
     def _marks_without_penalty(self) -> list[np.ndarray]:
@@ -77,7 +78,7 @@ class Surface:
 
     def unpenalised(self, point: np.ndarray) -> float:
         """The loss without its penalty."""
-        return self._total(point, self.chunks, self._marks_without_penalty)[0]
+        return self(point, penalised=False)[0]
 
     def step_lengths(self, point: np.ndarray) -> np.ndarray:
         """For each coordinate, `1 / √(mean squared gradient of a row)`: its natural unit.

@@ -149,10 +149,12 @@ class ImageFlow(Transformed):
             raise ValueError(
                 f"bits_per_dim: images must end in the shape {shape}, got {images.shape}."
             )
-        batch, images = images.shape[:-3], images.reshape(-1, *shape)
         model, given = self._read_condition(condition)
-        if given is not None and given.ndim > len(own := self.condition_shape or ()):
+        batch, own = images.shape[:-3], self.condition_shape or ()
+        if given is not None and given.ndim > len(own):
+            batch = np.broadcast_shapes(batch, given.shape[: given.ndim - len(own)])
             given = jnp.broadcast_to(given, batch + own).reshape(-1, *own)
+        images = np.broadcast_to(images, batch + shape).reshape(-1, *shape)
         bits, count = [], min(len(images), _IMAGES_AT_ONCE)
         # The last part is filled with images again, so that all parts share one compiled program.
         for i, rows in enumerate(

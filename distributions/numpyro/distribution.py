@@ -242,7 +242,7 @@ def _has_location_and_scale(dist: Distribution) -> bool:
     specs = dist._params
     return (
         {spec.role for spec in specs.values()} >= {"location", "scale"}
-        and set(fields_of(dist)) == set(specs)
+        and {*fields_of(dist)} - {"data_columns", "condition_columns"} == {*specs}
         and (dist.event_shape, dist.condition_shape) == ((), None)
         and is_real(dist.support)
     )

@@ -5,7 +5,7 @@ import numpy as np
 from distributions.stats.grids import center_and_scale, find_grid
 
 _FINEST = 1e-3  # In spreads. No flow resolves a finer grid.
-_MOST_LEVELS = 256
+_MOST_LEVELS = 64
 
 
 def cell_edges(column: np.ndarray, precision: float) -> np.ndarray | None:

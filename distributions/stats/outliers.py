@@ -2,7 +2,9 @@
 
 import numpy as np
 
-_MOST_OUTLIERS = 3  # On each side. More of them are a cluster, which a model has to cover.
+FEW_OUTLIERS = 3  # On each side. More of them are a cluster, which a model has to cover,
+_BEYOND_COVERING = 20  # unless it is this many times past the limit,
+_LARGEST_CLUSTER = 0.01  # and no larger a share of the rows.
 _CHANCE = 0.01
 _LIGHTEST_TAIL = 0.25
 _FEWEST_ROWS = 40
@@ -17,13 +19,23 @@ def outlier_limits(data: np.ndarray, rows: float) -> np.ndarray:
     limits = np.multiply.outer([-np.inf, np.inf], np.ones(data.shape[1:]))
     if len(data) < _FEWEST_ROWS:
         return limits
-    center, count = np.median(data, 0), max(len(data) // 10, 10)
-    odds = (_MOST_OUTLIERS + 1) / _CHANCE * max(rows / len(data), 1)
+    center, most = np.median(data, 0), int(_LARGEST_CLUSTER * len(data))
     for side, sign in enumerate((-1, 1)):
-        far = np.sort(sign * (data - center), 0)[::-1][_MOST_OUTLIERS:]
+        far = np.sort(sign * (data - center), 0)[::-1]
         with np.errstate(all="ignore"):
-            # A tail may begin at any depth, so the heaviest estimate counts.
-            hill = [np.log(far[:k] / far[k]).mean(0) for k in (10, min(count, 50), count)]
-            reach = far[0] * odds ** np.maximum(np.max(hill, 0), _LIGHTEST_TAIL)
+            reach = _reach(far, np.full(center.shape, FEW_OUTLIERS), rows)
+            if most > FEW_OUTLIERS:
+                gaps = np.nan_to_num(far[FEW_OUTLIERS:most] / far[FEW_OUTLIERS + 1 : most + 1])
+                inner = _BEYOND_COVERING * _reach(far, gaps.argmax(0) + FEW_OUTLIERS + 1, rows)
+                reach = np.where(inner > 0, np.minimum(reach, inner), reach)
         limits[side] = center + sign * np.where(reach > 0, reach, np.inf)
     return limits
+
+
+def _reach(far: np.ndarray, skipped: np.ndarray, rows: float) -> np.ndarray:
+    """The limit for distances in descending order, from all but the first few."""
+    count, odds = max(len(far) // 10, 10), (skipped + 1) / _CHANCE * max(rows / len(far), 1)
+    far = np.take_along_axis(far, np.add.outer(np.arange(count + 1), skipped), 0)
+    # A tail may begin at any depth, so the heaviest estimate counts.
+    hill = [np.log(far[:k] / far[k]).mean(0) for k in (10, min(count, 50), count)]
+    return far[0] * odds ** np.maximum(np.max(hill, 0), _LIGHTEST_TAIL)

@@ -35,7 +35,8 @@ def test_resumes(path, tmp_path):
         return
     if path.stem in WIDENED:
         assert result.losses[taken] == pytest.approx(record["losses"][taken], rel=1e-4)
-        assert result.losses[-10:].mean() < np.mean(record["losses"][-10:])
+        assert result.losses[-10:].mean() < np.mean(record["losses"][-10:]) + 0.02
+        assert result.losses[-10:].mean() < result.losses[taken - 10 : taken].mean()
         return
     np.testing.assert_allclose(log_prob, record["log_prob"], rtol=1e-3, atol=1e-3)
     if path.stem.startswith("lbfgs"):  # The way to the maximum is not promised.

@@ -70,7 +70,7 @@ def test_every_class_that_holds_only_data_has_a_stored_name():
 
     importlib.import_module("distributions.numpyro")
     ours = {cls for cls in descendants(Module) if is_ours(cls) and not inspect.isabstract(cls)}
-    never_held = {"Constrain", "Module", "Trainable"}
+    never_held = {"Constrain", "Module", "Trainable", "_Listener"}
     foreign = {"AnyModel", "Fixed", "ForeignNetwork", "FromNumPyro"}
     assert {cls.__name__ for cls in ours - set(NAMES)} == never_held | foreign
 

@@ -68,7 +68,7 @@ def test_a_network_that_is_a_module_can_be_saved(tmp_path):
     [
         ("mlp", TypeError, "must be a function"),
         (lambda *_: {}, TypeError, "can be called"),
-        (lambda *_: jnp.tanh, ValueError, "a vector of 1 numbers to one of 2"),
+        (lambda *_: jnp.tanh, ValueError, "shape \\(1,\\) to \\(2,\\)"),
     ],
 )
 def test_bad_conditioners(make, error, message):

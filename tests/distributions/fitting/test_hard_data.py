@@ -216,3 +216,44 @@ def test_float64_stays_off_the_default_device(monkeypatch):
         model = fit(d.Transformed(d.Normal(), b.Exp()), np.exp(U)).model
     assert places == {host}
     assert (model.base.loc.dtype, model.base.loc.devices()) == (np.float32, {other})
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_minibatches_reach_the_maximum_on_heavy_tails(mapped, tmp_path):
+    x = rng().lognormal(0, 2, 4_300_000 if mapped else 20_000).astype(np.float32)
+    np.save(tmp_path / "x.npy", x)
+    data = np.load(tmp_path / "x.npy", mmap_mode="r") if mapped else x
+    result = fit(d.Normal(), data, batch_size=None if mapped else 256)
+    assert result.converged
+    expected = x.mean(dtype=float), x.std(dtype=float)
+    np.testing.assert_allclose([result.model.loc, result.model.scale], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_order_of_a_mixtures_components_does_not_matter(order):
+    peaked = d.Mixture([0.5, 0.5], [d.Uniform(0.0, 1000.0), d.Normal()][::order])
+    for seed in range(12):
+        noise = np.random.default_rng(seed)
+        x = np.r_[noise.normal(500, 1, 170), noise.uniform(0, 1000, 30)]
+        peak = fit(peaked, x).model.components[::order][1]
+        np.testing.assert_allclose([peak.loc, peak.scale], [500, 1], atol=0.25)
+    fixed = d.Mixture([0.3, 0.7][::order], d.Normal(np.zeros(2), np.ones(2)))
+    model = fit(fixed, np.r_[U[:140], 5 + V[:60]], freeze="weights").model
+    np.testing.assert_allclose(model.components.loc[::order], [5, 0], atol=0.3)
+
+
+def test_a_threshold_under_an_infinite_density_has_no_maximum():
+    model = d.Transformed(d.Weibull(), b.Affine())
+    with pytest.warns(d.ConvergenceWarning, match="no maximum.*bound nears a row"):
+        fit(model, rng().weibull(0.7, 200), freeze="bijector.scale")
+    assert fit(model, 100 + rng().weibull(2.0, 200), freeze="bijector.scale").converged
+
+
+def test_counts_as_weights_cannot_be_split():
+    levels, counts = np.unique(rng().poisson([2, 3], (50_000, 2)), axis=0, return_counts=True)
+    with pytest.raises(ValueError, match=r"6% of the weight.*np\.repeat"):
+        fit(small_flow(2), levels, weights=counts)
+
+
+def test_repeated_rows_are_no_detail_that_a_flow_misses():
+    assert fit(small_flow(2), np.repeat(np.c_[U, V][:200], 10, 0)).converged

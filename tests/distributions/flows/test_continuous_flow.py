@@ -54,7 +54,7 @@ def test_weights_count_and_a_checkpoint_resumes(tmp_path):
         fitted(weights=weights, steps=300, checkpoint=tmp_path / "fit")
     resumed = fitted(weights=weights, steps=600, checkpoint=tmp_path / "fit")
     jax.tree.map(assert_array_equal, whole.model, resumed.model)
-    assert (whole.model.sample(KEY, condition=SETS[:200])[:, 1] > 500).mean() > 0.9
+    assert (whole.model.sample(KEY, condition=SETS)[:, 1] > 500).mean() > 0.9
 
 
 @pytest.mark.slow

@@ -103,3 +103,25 @@ def test_an_exact_function_of_the_condition_has_no_density():
     flow = d.coupling_flow(KEY, 2, condition_features=2)
     with pytest.warns(d.ConvergenceWarning, match="between column 'total' and the condition"):
         d.fit(KEY, flow, x, condition=c[:, :2], steps=20, progress=False)
+
+
+def test_a_line_in_a_skewed_condition_keeps_its_width():
+    rng = np.random.default_rng(0)
+    c = np.column_stack([rng.lognormal(0, 2, 3000), rng.normal(size=3000)])
+    x = np.column_stack([c[:, 0], np.log(c[:, 0])]) + 0.1 * rng.normal(size=c.shape)
+    model = fitted(d.coupling_flow(KEY, 2, condition_features=2), x, c)
+    at = np.array([1.0, 25.0, 100.0])
+    draws = np.asarray(model.sample(KEY, 5000, condition=np.c_[at, 0 * at]))
+    np.testing.assert_allclose(draws.mean(0), np.c_[at, np.log(at)], atol=0.05)
+    np.testing.assert_allclose(draws.std(0), 0.1, rtol=0.2)
+    assert np.isnan(model.sample(KEY, condition=np.ma.masked_equal([-999.0, 0.0], -999))).all()
+
+
+@pytest.mark.parametrize(("count", "value"), [(4, 1e8), (5, -999.0), (20, -9999.0)])
+def test_a_cluster_of_glitches_is_named_and_throws_no_draw(count, value):
+    x = np.random.default_rng(count).normal(size=(3000, 2))
+    x[100 : 100 + count, 1] = value
+    with pytest.warns(d.ConvergenceWarning, match="row 100, where column 1 is"):
+        result = d.fit(KEY, d.coupling_flow(KEY, 2), x, progress=False)
+    assert result.outliers.tolist() == list(range(100, 100 + count))
+    assert np.abs(result.model.sample(KEY, 100_000)).max() < 10
