@@ -131,7 +131,7 @@ def _refuse_uneven(rows: Rows) -> None:
     """A split cannot divide a row, so it would hide a heavy one from training or from the check."""
     assert rows.weights is not None
     share = float(rows.weights.max()) / (rows.total_weight() or 1)
-    if share > max(_HEAVIEST_ROW, 3 / max(np.count_nonzero(rows.weights), 1)):
+    if share > max(_HEAVIEST_ROW, 3 / (int(np.count_nonzero(rows.weights)) or 1)):
         raise ValueError(
             f"fit: row {rows.weights.argmax()} has {share:.0%} of the weight, which is too much to "
             "hold any rows out. If the weights are counts, repeat the rows, as with "

@@ -1,6 +1,6 @@
 """Sinh-arcsinh and the hyperbolic functions."""
 
-from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -44,7 +44,7 @@ class SinhArcsinh(Increasing):
         return {"skewness": 2.0, "tailweight": 1.0}
 
     @property
-    def _modulated(self) -> Callable[[Array, Array, bool], tuple[Array, Array]] | None:
+    def _modulated(self) -> Any:
         return None if self.rescale else self._offset_by
 
     def _offset_by(self, outputs: Array, x: Array, inverse: bool) -> tuple[Array, Array]:

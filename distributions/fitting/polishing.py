@@ -47,6 +47,6 @@ def polished(job: Job, plan: Plan, sample: Rows, values: Values) -> tuple[Values
     loss = _InPasses(job, plan, sample)
     start = loss.sample.flatten(loss.coordinates.raw(values))
     rows = float(job.devices.total(job.source.rows.size))
-    end = lbfgs.minimise(loss, start, _MOST_STEPS, tolerance=_TOLERANCE / math.sqrt(rows))  # type: ignore[arg-type]
+    end = lbfgs.minimise(loss, start, _MOST_STEPS, tolerance=_TOLERANCE / math.sqrt(rows))
     raw = loss.sample.unflatten(end.params.astype(loss.dtype))
     return loss.coordinates.values(raw), end.converged

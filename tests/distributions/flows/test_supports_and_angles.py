@@ -87,7 +87,8 @@ def test_fit_starts_on_a_half_line_and_leaves_its_bound():
 
 @pytest.mark.slow
 def test_a_torus_is_learned_and_has_no_seam(tmp_path):
-    first, step = RNG.vonmises(3.0, 2.0, ROWS), RNG.vonmises(0.0, 8.0, ROWS)
+    rng = np.random.default_rng(0)  # Its own, so that the data is the same in any selection.
+    first, step = rng.vonmises(3.0, 2.0, ROWS), rng.vonmises(0.0, 8.0, ROWS)
     data = np.column_stack([first % (2 * np.pi), first + step])
     flow = coupling_flow(KEY, 2, periodic=(0, 1), **SMALL)
     model = reloaded(fit(KEY, flow, data, progress=False).model, tmp_path)
