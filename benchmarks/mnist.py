@@ -22,12 +22,15 @@ from distributions import ConvergenceWarning, fit, image_flow
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    digits = np.load(parser.parse_args().data / "mnist.npz")
+    parser.add_argument("--steps", type=int, help="stop after this many")
+    options = parser.parse_args()
+    digits = np.load(options.data / "mnist.npz")
     train, keys = digits["train"], jax.random.split(jax.random.key(0), 4)
     flow, rows, spent = image_flow(keys[0], (28, 28, 1)), [], np.zeros(2)
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
-        for steps in (3000, None):  # The second call goes on from the first.
+        # The second call goes on from the first.
+        for steps in [options.steps] if options.steps else [3000, None]:
             start = np.array([time.perf_counter(), time.process_time()])
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 result = fit(keys[1], flow, train, steps=steps, checkpoint=f"{folder}/fit")
@@ -38,13 +41,8 @@ def main():
             print(*rows[-1], flush=True)
     print_table(["steps", "bits a pixel", "fit, s", "processor, s", "peak, MB", "converged"], rows)
     drawn = np.asarray(result.model.sample(keys[3], (4, 12)))[..., 0].astype(int)
-    plt.imsave(
-        "mnist.png",
-        np.block([list(row) for row in drawn]).repeat(2, 0).repeat(2, 1),
-        0,
-        255,
-        "gray_r",
-    )
+    sheet = np.block([list(row) for row in drawn]).repeat(2, 0).repeat(2, 1)
+    plt.imsave("mnist.png", sheet, vmin=0, vmax=255, cmap="gray_r")
 
 
 if __name__ == "__main__":
