@@ -31,6 +31,7 @@ from distributions.families import (
 from distributions.fitting import Censored, ConvergenceWarning, FitResult, fit
 from distributions.flows import TimeSeriesFlow, autoregressive_flow, continuous_flow, coupling_flow
 from distributions.regression import Conditional
+from distributions.sampling import Draws, mcmc_sample
 from distributions.saving import load, save
 from distributions.structured import Layout, Structured
 from distributions.table import Prediction, TableDensity, fit_density
@@ -45,6 +46,7 @@ __all__ = [
     "ConvergenceWarning",
     "Dirichlet",
     "Distribution",
+    "Draws",
     "Exponential",
     "FitResult",
     "Gamma",
@@ -80,6 +82,7 @@ __all__ = [
     "importance_sample",
     "kl_divergence",
     "load",
+    "mcmc_sample",
     "plot",
     "save",
     "testing",

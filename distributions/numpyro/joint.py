@@ -1,8 +1,9 @@
 """A NumPyro model with its data, as a log-density of one unconstrained vector."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -10,64 +11,263 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro import handlers
-from numpyro.distributions import biject_to
-from numpyro.infer import init_to_feasible
+from numpyro.distributions import biject_to, constraints
+from numpyro.infer import init_to_feasible, init_to_uniform
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
-from distributions.structured import Layout
+from bijectors import Sequential
+from bijectors.arrays import Shape
+from distributions.fitting.frame import Frame
+from distributions.sampling.climb import climb
+from distributions.sampling.result import Groups
+from distributions.sampling.run import START_DRAWS
+from distributions.sampling.target import BadStartError, Named, Pullback, Target
+from distributions.training.compiling import quick_jit
+
+_VAGUE = 35.0  # A log or a logit beyond this comes from a prior that means to say nothing.
+_AT_ONCE = 256  # Draws, which bounds the memory that a model of much data needs.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Joint:
-    """A model, its arguments, and the unconstrained shapes of its latent sites in their order."""
+class Site:
+    """How a latent site is laid out in the vector.
+
+    Attributes:
+        shape: That of its unconstrained value.
+        free: Which of those numbers are latent, if `obs_mask` has observed some.
+        centre: For an angle, the point opposite the cut in its circle. With NaN it is not cut.
+    """
+
+    shape: Shape
+    free: np.ndarray | None = None
+    centre: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) if self.free is None else int(self.free.sum())
+
+    def filled(self, numbers: Array) -> Array:
+        """The unconstrained value, from the site's part of the vector."""
+        if self.free is None:
+            return numbers.reshape(self.shape)
+        return jnp.zeros(self.shape, numbers.dtype).at[np.nonzero(self.free)].set(numbers)
+
+    def numbers(self, value: Any) -> Any:
+        """The inverse of `filled`."""
+        return value.ravel() if self.free is None else value[self.free]
+
+    def angle(self, value: Array) -> tuple[Array, Array]:
+        """The angle of an unconstrained value, and the log-det."""
+        assert self.centre is not None
+        if np.isnan(self.centre).all():
+            return _wrapped(value), jnp.zeros(())
+        log_det = math.log(2 * math.pi) - jax.nn.softplus(value) - jax.nn.softplus(-value)
+        return _wrapped(self.centre + math.pi * jnp.tanh(value / 2)), self.numbers(log_det).sum()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Joint(Named):
+    """A model, its arguments, and its latent sites in their order."""
 
     model: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
-    layout: Layout
+    sites: dict[str, Site]
 
     @classmethod
-    def of(cls, model: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> "Joint":
-        """Find the latent sites, without running or compiling the model."""
-        args, kwargs = tuple(map(_as_array, args)), {k: _as_array(x) for k, x in kwargs.items()}
-        shapes = {}
+    def of(cls, label: str, model: Any, args: tuple[Any, ...], kwargs: Any) -> "Joint":
+        """Find the latent sites. `label` names the caller in errors."""
+        if not callable(model):
+            raise TypeError(f"{label}: model must be a function, got {type(model).__name__}.")
+        joint = cls(model, (), {}, {}).given(args, kwargs or {})
+        sites, masked = {}, {}
 
         def find_shapes() -> None:
-            feasible = handlers.substitute(_seeded(model), substitute_fn=init_to_feasible)
-            for name, site in handlers.trace(feasible).get_trace(*args, **kwargs).items():
-                _check(site)
+            trace = joint._trace(init_to_feasible)
+            for name, site in trace.items():
+                _check(label, site)
                 if site["type"] == "sample" and not site["is_observed"]:
                     shape = biject_to(site["fn"].support).inverse_shape(jnp.shape(site["value"]))
-                    shapes[name] = shape
+                    centre = np.full(shape, np.nan) if _base(site) is constraints.circular else None
+                    sites[name], whole = Site(shape, centre=centre), name.removesuffix("_unobserved")
+                    if whole != name and {whole, f"{whole}_observed"} <= trace.keys():
+                        masked[name] = whole
 
-        with handlers.block():
-            jax.eval_shape(find_shapes)
-        if not sum(map(math.prod, shapes.values())):
-            raise ValueError("fit_posterior: the model has no latent sites.")
-        return cls(model, args, kwargs, Layout(shapes))
+        jax.eval_shape(find_shapes)
+        for name, whole in masked.items():
+            free = joint._unobserved(name, whole, sites[name].shape)
+            sites[name] = dataclasses.replace(sites[name], free=free)
+        if not sum(site.size for site in sites.values()):
+            raise ValueError(f"{label}: the model has no latent sites.")
+        return dataclasses.replace(joint, sites=sites)
+
+    @property
+    def size(self) -> int:
+        """The length of the vector."""
+        return sum(self.sizes().values())
+
+    def given(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Joint":
+        """The same model with other arguments."""
+        kwargs = {name: _as_array(x) for name, x in kwargs.items()}
+        return dataclasses.replace(self, args=tuple(map(_as_array, args)), kwargs=kwargs)
+
+    def sizes(self) -> dict[str, int]:
+        return {name: site.size for name, site in self.sites.items()}
 
     def __call__(self, vector: Array) -> Array:
-        """The log joint density, with the log-dets of the sites' constraints."""
+        model, latents, _, log_det = self._at(vector)
         with handlers.block():
-            latents = self.layout._named(vector)
-            return -potential_energy(_seeded(self.model), self.args, self.kwargs, latents)
+            return log_det - potential_energy(model, self.args, self.kwargs, latents)
 
-    def sites(self, vector: Array) -> dict[str, Array]:
+    def latents(self, vector: Any) -> dict[str, Array]:
+        return {name: x for name, x in self.values(vector).items() if name in self.sites}
+
+    def values(self, vector: Array) -> dict[str, Any]:
         """The latent and deterministic sites. The model is run, as a support may be latent."""
+        model, latents, angles, _ = self._at(vector)
         with handlers.block():
-            latents = self.layout._named(vector)
-            return constrain_fn(_seeded(self.model), self.args, self.kwargs, latents, True)
+            return constrain_fn(model, self.args, self.kwargs, latents, True) | angles
 
-    def trace(self, vector: Array) -> tuple[dict[str, Array], dict[str, Any]]:
-        """Each sample site's log-density, element by element, and the model's trace."""
-        values = {name: x for name, x in self.sites(vector).items() if name in self.layout.names}
+    def rows(self, function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+        """`function` of one vector, compiled for many."""
+        return jax.jit(lambda vectors: jax.lax.map(function, vectors, batch_size=_AT_ONCE))
+
+    def observed(self, vectors: Array, log_likelihood: bool) -> Groups:
+        """ArviZ's groups for the observed sites. As in NumPyro, a likelihood is never scaled."""
+
+        def sites(vector: Array) -> dict[str, Any]:
+            model = handlers.substitute(self._seeded, self.latents(vector))
+            with handlers.block():
+                trace = handlers.trace(model).get_trace(*self.args, **self.kwargs)
+            samples = ((name, site) for name, site in trace.items() if site["type"] == "sample")
+            return {k: s for k, s in samples if s["is_observed"] and not s["infer"].get("is_auxiliary")}
+
+        def data(vector: Array) -> dict[str, Array]:
+            return {name: site["value"] for name, site in sites(vector).items()}
+
+        def log_probs(vector: Array) -> dict[str, Array]:
+            return {name: site["fn"].log_prob(site["value"]) for name, site in sites(vector).items()}
+
+        groups = {"observed_data": jax.jit(data)(vectors[0])}
+        return groups | ({"log_likelihood": self.rows(log_probs)(vectors)} if log_likelihood else {})
+
+    def prepared(self, key: Array) -> tuple["Joint", np.ndarray]:
+        """This with each circle cut where the posterior is not, and vectors drawn from the prior."""
+        keys = jax.random.split(key, START_DRAWS)
+        starts = np.array(quick_jit(jax.vmap(self._prior_draw))(keys), float)
+        ends = np.cumsum([0, *self.sizes().values()])
+        parts = dict(zip(self.sites, map(slice, ends, ends[1:]), strict=True))
+        angles = {name: site for name, site in self.sites.items() if site.centre is not None}
+        if not angles:
+            return self, starts
+        frame = Frame(np.zeros(self.size), np.ones(self.size))
+        points, values = climb(self.pullback(), frame, np.nan_to_num(starts[:64]))
+        for name, site in angles.items():
+            centre = _opposite_widest_gap(points[~(values < values.max() - 10), parts[name]])
+            offsets = np.remainder(starts[:, parts[name]] - centre + math.pi, 2 * math.pi) - math.pi
+            starts[:, parts[name]] = 2 * np.arctanh(offsets / math.pi)
+            angles[name] = dataclasses.replace(site, centre=np.asarray(site.filled(jnp.array(centre))))
+        return dataclasses.replace(self, sites=self.sites | angles), starts
+
+    def pullback(self) -> Pullback:
+        """This as the sampler and the search for modes take it."""
+        event = jax.ShapeDtypeStruct((self.size,), jnp.result_type(float))
+        return Pullback(Target(self, event), Sequential([]))
+
+    @contextlib.contextmanager
+    def naming_faults(self, label: str) -> Iterator[None]:
+        """Turn a bad start into an error that names the sites."""
+        try:
+            yield
+        except BadStartError as error:
+            if error.event is None:
+                raise ValueError(f"{label}: {error}") from None
+
+            def log_probs(vector: Array) -> dict[str, Array]:
+                values = self.latents(vector)
+                with handlers.block():
+                    return compute_log_probs(self._seeded, self.args, self.kwargs, values)[0]
+
+            sites = [k for k, x in jax.jit(log_probs)(error.event).items() if not np.isfinite(x)]
+            what = f"log-density of the sites {sites}" if sites else "model's gradient"
+            raise ValueError(
+                f"{label}: the {what} is not finite at the start. Check the data for NaN and for "
+                "values outside a site's support, and that each prior keeps its parameter valid."
+            ) from None
+
+    @property
+    def _seeded(self) -> Callable[..., Any]:
+        return handlers.seed(self.model, rng_seed=0)  # Every random site is given its value.
+
+    def _trace(self, choose: Callable[[dict[str, Any]], Any], key: Any = 0) -> dict[str, Any]:
+        model = handlers.substitute(handlers.seed(self.model, key), substitute_fn=choose)
         with handlers.block():
-            return compute_log_probs(_seeded(self.model), self.args, self.kwargs, values, False)
+            return handlers.trace(model).get_trace(*self.args, **self.kwargs)
 
-    def broken_sites(self, vector: Array) -> list[str]:
-        """The sites whose log-density is not finite."""
-        log_probs = jax.jit(lambda vector: self.trace(vector)[0])(vector)
-        return [name for name, x in log_probs.items() if not np.isfinite(x).all()]
+    def _at(self, vector: Array) -> tuple[Any, dict[str, Array], dict[str, Array], Any]:
+        """The model with its angles set, the other sites unconstrained, the angles, and their log-det."""
+        parts = jnp.split(vector, np.cumsum(list(self.sizes().values()))[:-1])
+        latents, angles, log_det = {}, {}, 0.0
+        for (name, site), part in zip(self.sites.items(), parts, strict=True):
+            if site.centre is None:
+                latents[name] = site.filled(part)
+            else:
+                angles[name], own = site.angle(site.filled(part))
+                log_det += own
+        model = handlers.substitute(self._seeded, angles) if angles else self._seeded
+        return model, latents, angles, log_det
+
+    def _unobserved(self, name: str, whole: str, shape: Shape) -> np.ndarray:
+        """Which numbers of the site `name` reach the deterministic site that `obs_mask` makes."""
+
+        def reach() -> Array:
+            trace = self._trace(init_to_uniform)
+            same = trace[whole]["value"] == trace[name]["value"]
+            events = range(same.ndim - trace[name]["fn"].event_dim, same.ndim)
+            return same.all(tuple(events))
+
+        free = np.asarray(jax.jit(reach)())
+        return np.broadcast_to(free.reshape(free.shape + (1,) * (len(shape) - free.ndim)), shape)
+
+    def _prior_draw(self, key: Array) -> Array:
+        trace, parts = self._trace(_from_prior, key), []
+        for name, site in self.sites.items():
+            value, onto = trace[name]["value"], biject_to(trace[name]["fn"].support)
+            parts.append(site.numbers(onto.inv(value) if site.centre is None else value))
+        return jnp.concatenate(parts)
+
+
+def _from_prior(site: dict[str, Any]) -> Array | None:
+    """A draw from a latent site's prior, or one near the origin if that is improper or vague."""
+    if site["type"] != "sample" or site["is_observed"] or site["value"] is not None:
+        return None
+    near = init_to_uniform(site)
+    try:
+        value = site["fn"].sample(site["kwargs"]["rng_key"], site["kwargs"]["sample_shape"])
+    except NotImplementedError:  # How NumPyro says that a distribution cannot be sampled.
+        return near
+    onto = biject_to(site["fn"].support)
+    free, limit = onto.inv(value), np.inf if _base(site) is constraints.real else _VAGUE
+    return onto(jnp.where(jnp.abs(free) < limit, free, onto.inv(near)))
+
+
+def _opposite_widest_gap(angles: np.ndarray) -> np.ndarray:
+    """For each column, the angle furthest from the middle of the widest gap between its rows."""
+    angles = np.sort(np.remainder(angles, 2 * math.pi), axis=0)
+    gaps = np.diff(angles, axis=0, append=angles[:1] + 2 * math.pi)
+    widest = gaps.argmax(axis=0), np.arange(angles.shape[1])
+    return angles[widest] + gaps[widest] / 2 - math.pi
+
+
+def _wrapped(angle: Array) -> Array:
+    return jnp.remainder(angle + math.pi, 2 * math.pi) - math.pi
+
+
+def _base(site: dict[str, Any]) -> Any:
+    support = site["fn"].support
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support
 
 
 def _as_array(argument: Any) -> Any:
@@ -76,19 +276,15 @@ def _as_array(argument: Any) -> Any:
     return argument.to_numpy() if is_column else argument
 
 
-def _seeded(model: Callable[..., Any]) -> Callable[..., Any]:
-    return handlers.seed(model, rng_seed=0)  # Every random site is given its value.
-
-
-def _check(site: dict[str, Any]) -> None:
+def _check(label: str, site: dict[str, Any]) -> None:
     name = site["name"]
     if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
         raise ValueError(
-            f"fit_posterior: the plate {name!r} is subsampled, but a checked fit needs all the "
+            f"{label}: the plate {name!r} is subsampled, but a checked result needs all the "
             "data. Remove subsample_size, or use AutoFlow with SVI."
         )
     if site["type"] == "sample" and not site["is_observed"] and site["fn"].support.is_discrete:
-        raise ValueError(
-            f"fit_posterior: the latent site {name!r} is discrete. Pass its obs=, or sum it out, "
-            "as MixtureSameFamily does."
-        )
+        cure = "Pass its obs=, or sum it out, as MixtureSameFamily does."
+        if name.endswith("_unobserved"):
+            cure = "In place of obs_mask=, leave those rows out with handlers.mask."
+        raise ValueError(f"{label}: the latent site {name!r} is discrete. {cure}")

@@ -167,28 +167,3 @@ def _default_flow(key: Array, features: int) -> Transformed:
     return coupling_flow(key, features, layers=4, transformer=transformer)
 
 
-def check_flow_maker(caller: str, flow: Any) -> None:
-    """Raise unless `flow` can be called to make one."""
-    if not callable(flow):
-        raise TypeError(
-            f"{caller}: flow must be a function of a key and a number of features, such as "
-            f"functools.partial(coupling_flow, layers=3), got {type(flow).__name__}."
-        )
-
-
-def make_flow(caller: str, maker: FlowMaker, key: Array, features: int) -> Transformed:
-    """`maker(key, features)`, checked to be a flow whose latent space NUTS can explore."""
-    check_flow_maker(caller, maker)
-    flow = maker(key, features)
-    if not (
-        isinstance(flow, Transformed)
-        and isinstance(flow.base, StandardNormal)
-        and (flow.batch_shape, flow.event_shape) == ((), (features,))
-        and flow.condition_shape is None
-        and is_real(flow.support)
-    ):
-        raise ValueError(
-            f"{caller}: flow must return an unconditional Transformed from StandardNormal "
-            f"onto real vectors of length {features}, got {flow!r}."
-        )
-    return flow

@@ -12,9 +12,9 @@ from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
 from distributions.variational.diagnosis import fit_complaints
 from distributions.variational.draws import DRAWS, draw, log_prob_at
-from distributions.variational.modes import missed_log_mass, whiten
+
 from distributions.variational.pareto import weigh
-from distributions.variational.target import Target
+from distributions.sampling.target import Target
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 10, 100
 _ELBO_ERROR = 0.01

@@ -20,7 +20,7 @@ from distributions.training.optimizers import check_optimizer
 from distributions.variational.assessment import Assessment, assess
 from distributions.variational.elbo import ElboContext, negative_elbo
 from distributions.variational.start import Start
-from distributions.variational.target import Target
+from distributions.sampling.target import Target
 
 _STEPS, _SAMPLES, _ROUND = 10_000, 64, 100
 _SMALL_GAP = 0.02  # In nats. No more training could gain more than the gap.

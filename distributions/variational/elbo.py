@@ -15,7 +15,7 @@ from distributions.composite.mixture import Mixture
 from distributions.distribution import Distribution
 from distributions.fitting.placement import Placement
 from distributions.variational.draws import total
-from distributions.variational.target import Target
+from distributions.sampling.target import Target
 
 
 @jax.tree_util.register_dataclass

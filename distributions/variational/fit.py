@@ -24,7 +24,7 @@ from distributions.variational.cycles import TrainingRequest, train_in_cycles
 from distributions.variational.pareto import pareto_k
 from distributions.variational.result import VariationalResult
 from distributions.variational.start import RESTARTS, choose_start
-from distributions.variational.target import Target, check_model
+from distributions.sampling.target import Target, check_model
 
 
 def fit_variational(

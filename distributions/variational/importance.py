@@ -19,7 +19,7 @@ from distributions.variational.diagnosis import weight_complaints
 from distributions.variational.pareto import weigh
 from distributions.variational.rounding import pile_up, unrounded_ratios
 from distributions.variational.tails import Probe, noise_shape, sample_with
-from distributions.variational.target import Target, check_model
+from distributions.sampling.target import Target, check_model
 
 _AT_ONCE = 1024  # Draws, which bounds the memory that a log-density over much data needs.
 _FEWEST = 25  # Pareto smoothing fits a fifth of the draws, and needs five.

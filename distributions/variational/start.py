@@ -11,9 +11,9 @@ from distributions.distribution import Distribution
 from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
 from distributions.variational.draws import DRAWS, draw
-from distributions.variational.gaussian import Evaluate, score
-from distributions.variational.modes import find_modes
-from distributions.variational.target import Target
+from distributions.sampling.gaussian import Evaluate, score
+find_modes=None
+from distributions.sampling.target import Target
 
 RESTARTS = 64
 

@@ -21,7 +21,7 @@ from distributions import (
 )
 from distributions.fitting.placement import Placement
 from distributions.variational.elbo import ElboContext, negative_elbo
-from distributions.variational.target import Target
+from distributions.sampling.target import Target
 
 KEY = jax.random.key(0)
 pytestmark = pytest.mark.filterwarnings("error::distributions.ConvergenceWarning")

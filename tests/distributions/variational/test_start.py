@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from distributions.fitting.frame import Frame
-from distributions.variational.gaussian import best_gaussian
+from distributions.sampling.gaussian import best_gaussian
 from distributions.variational.pareto import pareto_k
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from distributions.fitting.frame import Frame
 from distributions.training import lbfgs
-from distributions.variational.gaussian import BATCH, Evaluate
+from distributions.sampling.gaussian import BATCH, Evaluate
 
 _CALLS = 150
 _LEAST_GAIN = 1e-3  # In nats.

@@ -47,14 +47,16 @@ def best_gaussian(
     return max(candidates + refined, key=rate)
 
 
-def laplace_at(evaluate: Evaluate, near: Frame) -> Frame:
-    """The Laplace approximation at a mode close to `near.loc`, with a scale of the same form."""
+def laplace_at(evaluate: Evaluate, near: Frame) -> tuple[Frame, bool]:
+    """The Laplace approximation at a mode close to `near.loc`, and whether there is such a mode."""
     if near.loc.size > _MAX_LAPLACE_SIZE:
-        return near
-    diagonal = near.scale.ndim == 1
-    start = near._replace(scale=np.diag(near.scale)) if diagonal else near
-    *_, last = _newton_path(evaluate, start, steps=12, longest=0)
-    return _mean_field(last) if diagonal else last
+        return near, False
+    start = near._replace(scale=np.diag(near.scale)) if near.scale.ndim == 1 else near
+    steps = int(np.clip(1200 / near.loc.size, 4, 12))
+    *_, before, last = start, *_newton_path(evaluate, start, steps, longest=0)
+    # A saddle or the neck of a funnel has some step up.
+    slope = last.pull_gradients(evaluate(last.loc[None])[1])[0]
+    return last, bool(slope @ slope < 0.01 and abs(last.log_det() - before.log_det()) < 0.5)
 
 
 def score(evaluate: Evaluate, gaussian: Frame, noise: np.ndarray) -> float:
@@ -142,10 +144,10 @@ def _pursue(
             stride /= 4
 
 
-def refine(evaluate: Evaluate, start: Frame, rng: np.random.Generator, hold: int = 0) -> Frame:
+def refine(evaluate: Evaluate, start: Frame, rng: np.random.Generator, hold: int = 0, steps: int = _REFINE_STEPS) -> Frame:
     """Ascend the ELBO by bounded natural-gradient steps, after `hold` that move only the scale."""
     current, pairs = start, BATCH // 2
-    for step, rate in enumerate([0.4] * hold + list(np.geomspace(0.4, 0.02, _REFINE_STEPS))):
+    for step, rate in enumerate([0.4] * hold + list(np.geomspace(0.4, 0.02, steps))):
         half = rng.standard_normal((pairs, start.loc.size))
         noise = np.vstack([half, -half])
         gradients = current.pull_gradients(evaluate(current.push(noise))[1]) + noise

@@ -1,0 +1,130 @@
+"""The flow's noise: independent coordinates, most of them standard normal."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from distributions.composite.independent import Independent
+from distributions.composite.mixture import Mixture
+from distributions.distribution import Distribution
+from distributions.families import Normal, StandardNormal
+
+COMPONENTS = 6
+_QUANTILES, _EM_STEPS = 256, 40
+_DIP = 1.5  # Nats between a mode and the valley beside it.
+
+
+class Marginals(NamedTuple):
+    """A mixture of normals for each of the coordinates `which`, along the first axis.
+
+    The first `modal` of those have several modes.
+    """
+
+    size: int
+    modal: int
+    which: np.ndarray
+    weights: np.ndarray
+    loc: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def standard(cls, size: int) -> "Marginals":
+        """Standard normal noise."""
+        return cls(size, 0, np.zeros(0, int), *np.ones((3, 0, COMPONENTS)))
+
+    @classmethod
+    def of(cls, latents: np.ndarray, which: np.ndarray | None = None) -> "Marginals":
+        """Fitted by EM to the coordinates `which`, or else to those that have a valley."""
+        if which is None:
+            which = _with_valleys(_quantiles(np.unique(latents, axis=0)))
+        return cls(latents.shape[1], len(which), which, *_fit_mixtures(latents[:, which], COMPONENTS))
+
+    def with_necks(self, latents: np.ndarray, hubs: np.ndarray, necks: np.ndarray) -> "Marginals":
+        """These, and mixtures for the hubs that have a neck, with a long tail down it.
+
+        A chain that went further down a neck than the flow's draws do could never jump out.
+        """
+        new = (necks != 0) & ~np.isin(hubs, self.which)
+        weights, loc, scale = _fit_mixtures(latents[:, hubs[new]], COMPONENTS // 2)
+        share = np.full((new.sum(), 1), min(0.06, 0.15 / max(new.sum(), 1)))
+        centre, spread = latents[:, hubs[new]].mean(axis=0), latents[:, hubs[new]].std(axis=0)
+        tail = centre[:, None] + (necks[new] * spread)[:, None] * [2.5, 4.5, 8.0]
+        added = (
+            np.hstack([(1 - share) * weights, share * [0.5, 0.3, 0.2]]),
+            np.hstack([loc, tail]),
+            np.hstack([scale, spread[:, None] * [0.8, 1.3, 2.5]]),
+        )
+        which, mixtures = np.append(self.which, hubs[new]), zip(self[3:], added, strict=True)
+        return Marginals(self.size, self.modal, which, *map(np.vstack, mixtures))
+
+    def without_necks(self) -> "Marginals":
+        """Only the mixtures of the coordinates that have several modes."""
+        return Marginals(self.size, self.modal, *(part[: self.modal] for part in self[2:]))
+
+    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """`count` rows."""
+        noise, rows = rng.standard_normal((count, self.size)), np.arange(len(self.which))
+        pick = (rng.random((count, len(rows), 1)) > self.weights.cumsum(axis=1)[:, :-1]).sum(axis=2)
+        noise[:, self.which] = self.loc[rows, pick] + self.scale[rows, pick] * noise[:, self.which]
+        return noise
+
+    def log_prob(self, latents: np.ndarray) -> np.ndarray:
+        """The log-density of each row."""
+        each = -0.5 * np.square(latents)
+        if self.which.size:
+            z = (latents[:, self.which, None] - self.loc) / self.scale
+            each[:, self.which] = np.logaddexp.reduce(np.log(self.weights / self.scale) - z * z / 2, 2)
+        return each.sum(axis=1) - 0.5 * math.log(2 * math.pi) * self.size
+
+    def padded(self) -> np.ndarray:
+        """The weights, locations and scales of all coordinates, in one shape whatever `which` is."""
+        whole = np.ones((3, self.size, COMPONENTS)) * np.reshape([1 / COMPONENTS, 0, 1], (3, 1, 1))
+        whole[:, self.which] = self.weights, self.loc, self.scale
+        return whole
+
+    def distribution(self, dtype: Any) -> Distribution:
+        """The same, as the base of a flow."""
+        if not self.which.size:
+            return StandardNormal(self.size)
+        weights, loc, scale = self.padded().astype(dtype)
+        return Independent(Mixture(weights, Normal(loc, scale)))
+
+
+def _quantiles(latents: np.ndarray) -> np.ndarray:
+    """A row of evenly spaced quantiles for each column."""
+    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    return np.sort(latents, axis=0)[(levels * len(latents)).astype(int)].T
+
+
+def _with_valleys(x: np.ndarray) -> np.ndarray:
+    """The rows whose quantiles lie much further apart in some stretch than on either side of it."""
+    gaps = np.log(np.maximum(x[:, 8:] - x[:, :-8], 1e-30))
+    left = np.minimum.accumulate(gaps, axis=1)
+    right = np.minimum.accumulate(gaps[:, ::-1], axis=1)[:, ::-1]
+    return np.flatnonzero((gaps - np.maximum(left, right)).max(axis=1) > _DIP)
+
+
+def _fit_mixtures(latents: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """EM for each column, from parts made by halving the widest part again and again."""
+    x = _quantiles(latents)
+    parts = np.zeros(x.shape, int)
+    position = np.arange(x.shape[1])
+    for row, values in enumerate(x):
+        for new in range(1, count):
+            costs = [np.var(values[parts[row] == k]) * np.sum(parts[row] == k) for k in range(new)]
+            inside = parts[row] == np.argmax(costs)
+            above = inside & (values > values[inside].mean())
+            parts[row, above if 0 < above.sum() < inside.sum() else inside & (position % 2 == 1)] = new
+    shares = (parts[..., None] == np.arange(count)) + 1e-9
+    floor = np.square(np.median(x[:, 8:] - x[:, :-8], axis=1, keepdims=True)) + 1e-12
+    for _ in range(_EM_STEPS):
+        counts = shares.sum(axis=1)
+        loc = np.einsum("in,ink->ik", x, shares) / counts
+        squares = np.square(x[..., None] - loc[:, None])
+        variance = ((shares * squares).sum(axis=1) + 4 * floor) / (counts + 1) + floor
+        logs = np.log(counts / np.sqrt(variance))[:, None] - squares / variance[:, None] / 2
+        shares = special.softmax(logs, axis=2) + 1e-9
+    weights = counts + 0.5
+    return weights / weights.sum(axis=1, keepdims=True), loc, np.sqrt(variance)

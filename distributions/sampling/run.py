@@ -1,0 +1,133 @@
+"""One run of the sampler on flat real vectors, from its start to its verdict."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from bijectors import Bijector
+from distributions.fitting.frame import Frame
+from distributions.sampling.chains import CHAINS, ISLANDS, Chains
+from distributions.sampling.climb import safe_radius
+from distributions.sampling.collection import Collection, collect
+from distributions.sampling.complaints import complaints_about
+from distributions.sampling.modes import Mode, ModeSearch
+from distributions.sampling.proposal import Proposal
+from distributions.sampling.target import BadStartError, Pullback, check_bounded
+from distributions.sampling.tempering import temper
+from distributions.sampling.warmup import Sampler
+from distributions.training.devices import Devices
+
+START_DRAWS = 1024
+_ROUNDS_BEFORE_SEARCH = 3
+_RESTARTS = 32
+
+Report = Callable[[str], None]
+
+
+class Run(NamedTuple):
+    """The draws, the flow that moved them, and what is wrong with them."""
+
+    draws: Collection
+    proposal: Proposal
+    complaints: list[str]
+
+
+@contextlib.contextmanager
+def working(label: str, shown: bool) -> Iterator[Callable[[Pullback, str], None]]:
+    """A bar that counts a target's evaluations, and the settings for the host's arithmetic.
+
+    BLAS threads gain nothing on matrices this small, and on a busy machine they spin for minutes.
+    Overflow is expected far from the mass, and such points are rejected for it.
+    """
+    bar = tqdm(desc=label, unit=" evaluations", unit_scale=True, postfix="compiling", disable=not shown)
+
+    def show(target: Pullback, stage: str) -> None:
+        bar.set_postfix_str(stage, refresh=shown and stage != bar.postfix)
+        bar.update(target.evaluations - bar.n)
+
+    with bar, threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+        yield show
+
+
+def run_chains(
+    rng: np.random.Generator,
+    target: Pullback,
+    starts: np.ndarray,
+    draws: int,
+    report: Report,
+    *,
+    flow: Bijector | None = None,
+    devices: Devices | None = None,
+    search: ModeSearch | None = None,
+) -> Run:
+    """Sample `target`, given draws from a broader distribution and perhaps a finished search."""
+    start, starts = broad_normal(target, starts)
+    check_bounded(target, starts)
+    chains = Chains(rng, target, start, devices or Devices())
+    temper(chains, _first_points(rng, chains), report)
+    sampler, tempered = Sampler(chains, report), chains.state.point
+    sampler.tune(draws, _ROUNDS_BEFORE_SEARCH if search is None else 1)
+    if search is None:
+        report("searching for modes")
+        search = _search(sampler, tempered, start, starts)
+    search.log_evidence = sampler.windows[-1].log_evidence
+    sampler.settle(search.modes, search.complete)
+    if flow is not None:
+        sampler.tune(draws, 1)
+        sampler.adopt(flow)
+    sampler.tune(draws)
+    found = collect(sampler, draws)
+    complaints = complaints_about(found, chains, search)
+    return Run(found, chains.proposal, complaints)
+
+
+def broad_normal(target: Pullback, starts: np.ndarray) -> tuple[Frame, np.ndarray]:
+    """A normal that spans most of `starts`, and those, kept to where the target can be computed."""
+    starts = starts[np.isfinite(starts).all(axis=1)]
+    if len(starts) < CHAINS:
+        raise BadStartError("the start's draws are not finite, or lie on the edge of its support.")
+    lowest, low, loc, high, highest = np.quantile(starts, [0.02, 0.16, 0.5, 0.84, 0.98], axis=0)
+    scale = np.clip((highest - lowest) / 4.1, (high - low) / 2, 1.5 * (high - low))
+    scale = np.maximum(scale, 100 * np.spacing(np.abs(loc).astype(target.dtype)) + 1e-30)
+    unit = Frame(loc, np.minimum(scale, 1))
+    offsets = np.clip(starts - loc, -8 * scale, 8 * scale)
+    reach = safe_radius(target, offsets, unit) * unit.scale
+    return Frame(loc, np.minimum(scale, reach / 4)), loc + np.clip(offsets, -reach, reach)
+
+
+def _first_points(rng: np.random.Generator, chains: Chains) -> np.ndarray:
+    """Draws from the chains' start at which the target is finite. It is narrowed if few are."""
+    target, (loc, scale), tries = chains.target, chains.start, []
+    for narrowing in (1, 1, 1, 1, *3.0 ** -np.arange(1, 16)):
+        points = loc + narrowing * scale * rng.standard_normal((2 * CHAINS, loc.size))
+        values, scores = target(points)
+        usable = np.isfinite(values) & (np.abs(scores) < 1e18).all(axis=1)
+        tries.append((narrowing, points[usable]))
+        found = np.concatenate([x for factor, x in tries if factor == narrowing])
+        if len(found) >= CHAINS:
+            break
+    else:
+        narrowing = max(tries, key=lambda pair: len(pair[1]))[0]
+        found = np.concatenate([x for factor, x in tries if factor == narrowing])
+    if len(found) < 2:
+        raise BadStartError.at(target, loc, "at every draw from the start")
+    chains.start = Frame(loc, narrowing * scale)
+    return np.resize(found, (CHAINS, loc.size))
+
+
+def _search(sampler: Sampler, tempered: np.ndarray, start: Frame, starts: np.ndarray) -> ModeSearch:
+    """Climb from the start, from far out, and from where chains have been."""
+    rng, window = sampler.rng, sampler.windows[-1]
+    search = ModeSearch(rng, sampler.chains.target, window.log_evidence)
+    x, scores = (part.reshape(-1, start.loc.size) for part in (window.points, window.scores))
+    # The gradients give the width of a mode, however far apart the modes are.
+    widths = np.minimum(1 / np.median(np.abs(scores), axis=0), x.std(axis=0)) + 1e-30
+    frame, strays = Frame(x[window.values.argmax()], widths), np.array([x[0], *sampler.strays])
+    visited = [tempered[:: CHAINS // ISLANDS], strays[rng.permutation(len(strays))[:ISLANDS]]]
+    visited.append(sampler.chains.state.point[np.argsort(-sampler.chains.log_weights())[:4]])
+    search.explore(frame, start, starts, _RESTARTS, np.vstack(visited))
+    return search
