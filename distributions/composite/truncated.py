@@ -1,7 +1,7 @@
 """A distribution cut to an interval."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +9,18 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors.arrays import Shape, broadcast_batches, is_traced, select
+from bijectors.arrays import Shape, broadcast_batches, compute_dtype, is_traced, select
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Param, param, require
+from bijectors.core.module import unchecked
 from bijectors.math.elementary import epsilon
 from bijectors.math.gamma import refined
 from bijectors.math.logistic import log1mexp
 from bijectors.math.quadrature import gauss_legendre
-from distributions.composite.stages import with_start_of
+from distributions.composite.mixture import Mixture
+from distributions.composite.stages import final_location_scales
 from distributions.distribution import Distribution, full_batch_shape
-from distributions.stats.summary import DataSummary
+from distributions.trainable import LocationScale
 
 
 class _Bound(Constraint):
@@ -46,6 +48,8 @@ class Truncated(Distribution):
     base: Distribution
     low: Param = param(_Bound(), default=-math.inf, trainable=False)
     high: Param = param(_Bound(), default=math.inf, trainable=False)
+
+    _passes_condition = True
 
     @property
     def batch_shape(self) -> Shape:
@@ -145,18 +149,57 @@ class Truncated(Distribution):
         peaks = self.base._landmarks(shape, dtype, condition)[3:]
         return jnp.concatenate([super()._landmarks(shape, dtype, condition), peaks])
 
-    def _fit_start(self, summary: DataSummary) -> Self:
-        return with_start_of(self, "base.", self.base, summary)
+    def _statistic(self, name: str, condition: Array | None) -> Any:
+        """A mixture's moments are summed: one quadrature cannot resolve a far, narrow component."""
+        mixture = self.base
+        if not isinstance(mixture, Mixture) or name in ("entropy", "mode"):
+            return self._numerical(name, condition)
+        dtype = compute_dtype(self.dtype)
+        low, high = (mixture._copies(end, 0) for end in self._ends(dtype, condition))
 
-    def _fit_penalty(self) -> Array | float:
-        return self.base._fit_penalty()
+        def moments(part: Distribution, _: Any, given: Any, low: Array, high: Array) -> Any:
+            log_mass = log_mass_between(part, low, high, given)
+            # Nothing is cut from a component that lies wholly inside, and none outside counts.
+            ends = (part._guarded_tail(*end, False, given) for end in ((low, False), (high, True)))
+            whole = (sum(ends) == 0) | (log_mass == -jnp.inf)
+            bounds = {
+                "low": jnp.where(whole, -jnp.inf, low),
+                "high": jnp.where(whole, jnp.inf, high),
+            }
+            cut = unchecked(Truncated, {"base": part, **bounds})
+            names = ("mean",) if name == "mean" else ("mean", "variance")
+            return log_mass, *(
+                jnp.where(whole, part._statistic(x, given), cut._statistic(x, given)) for x in names
+            )
+
+        log_mass, *each = mixture._each(moments, low.ndim - 1, condition, low, high)
+        weights = jax.nn.softmax(jnp.log(mixture.weights) + log_mass, -1)
+        means, *variances = (jnp.where(weights > 0, x, 0) for x in each)
+        mean = (weights * means).sum(-1)
+        if name == "mean":
+            return mean
+        variance = (weights * (variances[0] + (means - mean[..., None]) ** 2)).sum(-1)
+        return variance if name == "variance" else jnp.sqrt(variance)
+
+    def _location_scales(self) -> list[LocationScale]:
+        pairs = [pair.within("base.") for pair in final_location_scales(self.base)]
+        return [pair._replace(bounds=(*pair.bounds, "low", "high")) for pair in pairs]
 
 
 def log_mass_between(dist: Distribution, low: Array, high: Array, condition: Array | None) -> Array:
     """`log P(low < X < high)` for bounds of the full batch shape, however far out or close."""
     ends = jnp.stack([low, high])
     upper = jax.lax.stop_gradient(dist._guarded_tail(low, False, False, condition)) > 0.5
-    tails = dist._guarded_tail(ends, jnp.broadcast_to(upper, ends.shape), True, condition)
+    sides = jnp.broadcast_to(upper, ends.shape)
+    rough = jax.lax.stop_gradient(dist._guarded_tail(ends, sides, True, condition))
+    # An end too far out to cut anything goes to infinity, where its derivatives cannot overflow.
+    idle = (rough == 0) | (rough < rough.max(0) - 750)
+    far = jnp.where(
+        idle & (rough[0] != rough[1]),
+        np.array([-np.inf, np.inf], ends.dtype).reshape(2, *[1] * low.ndim),
+        ends,
+    )
+    tails = dist._guarded_tail(far, sides, True, condition)
     larger, smaller = jnp.where(upper, tails[0], tails[1]), jnp.where(upper, tails[1], tails[0])
     empty = ~(smaller < larger)
     gap = jnp.where(empty, -1, smaller) - jnp.where(empty, 0, larger)

@@ -1,20 +1,15 @@
 """A bounded part of the data, and the statistics that starts and units are taken from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from bijectors import Bijector
 from bijectors.arrays import Shape
-from distributions.data.pulling import pulled_back
-from distributions.stats.rows import VALUES_AT_ONCE, Rows
-from distributions.training.batches import permuted
-from distributions.training.devices import Devices
 
 Rule = Literal["median", "mean", "keep"]
 
-_MOST_ROWS = 2**16
 _NORMAL_QUARTILE = 0.6745
 
 
@@ -23,58 +18,33 @@ class DataSummary:
     """Weighted rows in float64.
 
     Attributes:
-        data: Shape `(n, *row)`.
+        data: Shape `(n, *row)`. The gaps of a series are NaN, and the statistics skip them.
         weights: Shape `(n,)`, or that followed by leading axes of a row.
         condition: Shape `(n, ...)`, or None.
         rule: Where a location goes: to the median, to the mean, or nowhere.
-        shrink: Whether correlations are shrunk as far as suits new rows, and not those given.
+        flexible: Whether the start is to suit new rows, and not those given: correlations shrink.
         frozen: The paths, in the model that is being started, of parameters that stay as they are.
         features: The names of the condition's columns, if it has any.
+        condition_weights: The weights of the rows, where `weights` are those of one cluster.
+        dtype: That of the model that is being started, once it is fitted.
+        partial: Whether the fit may have rows besides these.
     """
 
     data: np.ndarray
     weights: np.ndarray
     condition: np.ndarray | None = None
     rule: Rule = "mean"
-    shrink: bool = False
+    flexible: bool = False
     frozen: frozenset[str] = frozenset()
-    features: list[Any] | None = None
-
-    @classmethod
-    def of(cls, rows: Rows, devices: Devices, *, for_covariance: bool = True) -> "DataSummary":
-        """The same sample in every process, in which each one's rows count by their number."""
-        count = max(rows.rows_in(VALUES_AT_ONCE), 64)
-        if for_covariance and rows.data.ndim == 2:  # It needs many more rows than columns.
-            count = max(count, min(16 * rows.data.shape[1], rows.rows_in(32 * VALUES_AT_ONCE)))
-        count = min(rows.size, _MOST_ROWS, count)
-        chosen = np.arange(count)
-        part = rows.take(chosen if count == rows.size else np.sort(permuted(chosen, rows.size, 0)))
-        weights = np.ones(count) if part.weights is None else part.weights.astype(np.float64)
-
-        def shared(array: np.ndarray) -> np.ndarray:
-            return np.concatenate(devices.gather(array.astype(np.float64)))
-
-        weights = shared(weights * rows.size / count)
-        return cls(
-            shared(part.data),
-            weights if weights.any() else np.ones_like(weights),
-            None if part.condition is None else shared(part.condition),
-        )
-
-    @classmethod
-    def of_last(cls, rows: Rows, devices: Devices) -> "DataSummary":
-        """The last rows, with none left out between them."""
-        count = min(max(rows.rows_in(VALUES_AT_ONCE), 64), _MOST_ROWS)
-        return cls.of(rows.take(slice(-count, None)), devices)
+    features: Sequence[Any] | None = None
+    condition_weights: np.ndarray | None = None
+    dtype: np.dtype = np.dtype(np.float32)
+    partial: bool = False
 
     def within(self, prefix: str) -> "DataSummary":
         """The summary for the member of the model whose paths start with `prefix`."""
         inside = (path.removeprefix(prefix) for path in self.frozen if path.startswith(prefix))
         return replace(self, frozen=frozenset(inside))
-
-    def pulled_back(self, bijector: Bijector) -> "DataSummary":
-        """The summary of what `bijector` maps to this data."""
-        return replace(self, data=pulled_back(bijector, self.data, self.condition)[0])
 
     def location(self, current: np.ndarray) -> np.ndarray:
         """The data's location, pooled to the shape of a parameter that is now `current`."""
@@ -83,7 +53,7 @@ class DataSummary:
     def spread(self, location: np.ndarray, shape: Shape) -> np.ndarray:
         """The data's spread about `location`, pooled to `shape`: for normal data, its σ."""
         distance = np.abs(self.data - location)
-        largest = max(distance.max(), np.finfo(float).tiny)  # Keeps the squares in range.
+        largest = max(np.nanmax(distance), np.finfo(float).tiny)  # Keeps the squares in range.
         spread = largest * np.sqrt(self.mean((distance / largest) ** 2, shape))
         if self.rule == "median":  # It is zero where most values are equal.
             robust = self._typical(distance, shape) / _NORMAL_QUARTILE
@@ -94,13 +64,13 @@ class DataSummary:
         """The Cholesky factor, of this shape, of the second moments about `location`."""
         spread = self.spread(location, shape[:-1])
         z = (self.data - location) / spread
-        weights = self._spread_weights(z)
-        root = z * np.sqrt(weights / weights.sum(0))
+        known, weights = self._weighted(z)
+        root = known * np.sqrt(weights / weights.sum(0))
         moments = np.einsum("n...i,n...j->...ij", root, root, optimize=True)
         moments = _pooled(moments[None], shape).mean(0)
         if not np.isfinite(moments).all():
             return np.full(shape, np.nan)
-        if self.shrink and z.ndim == 2 and 8 <= shape[-1] > len(z) / 100 and len(z) >= 10:
+        if self.flexible and z.ndim == 2 and 8 <= shape[-1] > len(z) / 100 and len(z) >= 10:
             share = _shrinkage(root)
             moments = (1 - share) * moments + share * moments * np.eye(shape[-1])
         # The ridge keeps the factor invertible when one column is a multiple of another.
@@ -109,18 +79,27 @@ class DataSummary:
 
     def mean(self, values: np.ndarray, shape: Shape) -> np.ndarray:
         """The weighted mean of `values`, which are shaped as the data, pooled to `shape`."""
-        weights = _pooled(self._spread_weights(values), shape)
-        return np.average(_pooled(values, shape), axis=0, weights=weights)
+        values, weights = (_pooled(x, shape) for x in self._weighted(values))
+        return np.average(values, axis=0, weights=weights)
+
+    def quantile(self, level: float, shape: Shape) -> np.ndarray:
+        """The data's weighted quantile, pooled to `shape`."""
+        values, weights = (_pooled(x, shape) for x in self._weighted(self.data))
+        return np.quantile(values, level, 0, method="inverted_cdf", weights=weights)
 
     def _typical(self, values: np.ndarray, shape: Shape) -> np.ndarray:
         if self.rule != "median":
             return self.mean(values, shape)
-        weights = _pooled(self._spread_weights(values), shape)
-        return np.quantile(_pooled(values, shape), 0.5, 0, method="inverted_cdf", weights=weights)
+        return replace(self, data=values).quantile(0.5, shape)
 
-    def _spread_weights(self, values: np.ndarray) -> np.ndarray:
+    def _weighted(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Values that are shaped as the data, and a weight for each. Both are 0 at a gap."""
         missing = (1,) * (values.ndim - self.weights.ndim)
-        return np.broadcast_to(self.weights.reshape(self.weights.shape + missing), values.shape)
+        weights = np.broadcast_to(self.weights.reshape(self.weights.shape + missing), values.shape)
+        gaps = np.isnan(self.data)
+        if gaps.shape != values.shape or not gaps.any() or gaps.all(0).any():
+            return values, weights
+        return np.where(gaps, 0.0, values), np.where(gaps, 0.0, weights)
 
 
 def _pooled(values: np.ndarray, shape: Shape) -> np.ndarray:

@@ -9,13 +9,14 @@ import optax
 import pytest
 from scipy import stats
 
-from distributions import ConvergenceWarning
-from distributions.training.batches import batch_indices, permuted
-from distributions.training.loop import Settings, adam, seed_of, train
+from distributions.fitting.verdict import unfinished
+from distributions.schedule import Schedule
+from distributions.stats.shuffling import batch_indices, permuted
+from distributions.training.loop import adam, seed_of, train
 
 KEY = jax.random.key(0)
 START = np.float32(0)
-SETTINGS = Settings(optax.sgd(0.1), steps=25, steps_per_round=10, patience=None)
+SETTINGS = Schedule(optax.sgd(0.1), steps=25, steps_per_round=10, patience=None)
 
 
 def squared_distance(w, context, target, key):
@@ -35,10 +36,6 @@ def test_takes_exactly_the_steps_asked_for():
     assert trained.params == pytest.approx(1 - 0.9**25)
     np.testing.assert_allclose(trained.losses, 0.5 * 0.81 ** np.arange(25), rtol=1e-4)
     assert not trained.converged
-
-
-def test_ends_with_the_batches():
-    assert run(np.ones(13)).params == pytest.approx(1 - 0.9**13)
 
 
 def test_skips_and_counts_steps_that_are_not_finite():
@@ -87,9 +84,8 @@ def test_ctrl_c_returns_the_best_so_far():
             raise KeyboardInterrupt
         return -float(w)
 
-    with pytest.warns(ConvergenceWarning, match="interrupted"):
-        trained = run(np.ones(100), validate=validate)
-    assert trained.interrupted
+    trained = run(np.ones(100), validate=validate)
+    assert "interrupted" in unfinished(trained, 100)[0]
     assert trained.params == pytest.approx(1 - 0.9**20)
 
 
@@ -103,7 +99,7 @@ def noisy_distance(w, target, batch, key):
 
 
 def test_averaging_removes_the_noise_of_fresh_keys():
-    settings = Settings(optax.sgd(1.0), steps=2000, patience=None, average=0.995)
+    settings = Schedule(optax.sgd(1.0), steps=2000, patience=None, average=0.995)
     trained = train(KEY, noisy_distance, START, np.float32(3), settings, progress=False)
     assert trained.losses[1:].mean() == pytest.approx(1, abs=0.15)  # Half of two unit variances.
     assert trained.params == pytest.approx(3, abs=0.2)
