@@ -7,4 +7,11 @@ from distributions.numpyro.posterior import fit_posterior
 from distributions.numpyro.sample import sample_posterior
 from distributions.numpyro.transform import to_transform
 
-__all__ = ["AutoFlow", "fit_posterior", "from_numpyro", "sample_posterior", "to_distribution", "to_transform"]
+__all__ = [
+    "AutoFlow",
+    "fit_posterior",
+    "from_numpyro",
+    "sample_posterior",
+    "to_distribution",
+    "to_transform",
+]

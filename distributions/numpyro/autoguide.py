@@ -25,11 +25,11 @@ from distributions.families.multivariate_normal import MultivariateNormal
 from distributions.fitting.placement import find_placement
 from distributions.flows import autoregressive_flow
 from distributions.numpyro.distribution import FlowDistribution
-from distributions.sampling.sample import check_flow_maker, make_flow
 from distributions.numpyro.transform import BijectorTransform
+from distributions.sampling.sample import check_flow_maker, make_flow
+from distributions.sampling.target import Target
 from distributions.training.loop import seed_of
 from distributions.variational.start import choose_start
-from distributions.sampling.target import Target
 
 
 def _default_flow(key: Array, features: int) -> Transformed:

@@ -18,11 +18,11 @@ from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 from bijectors import Sequential
 from bijectors.arrays import Shape
 from distributions.fitting.frame import Frame
+from distributions.numerics.compiling import quick_jit
 from distributions.sampling.climb import climb
 from distributions.sampling.result import Groups
 from distributions.sampling.run import START_DRAWS
 from distributions.sampling.target import BadStartError, Named, Pullback, Target
-from distributions.training.compiling import quick_jit
 
 _VAGUE = 35.0  # A log or a logit beyond this comes from a prior that means to say nothing.
 _AT_ONCE = 256  # Draws, which bounds the memory that a model of much data needs.
@@ -89,7 +89,10 @@ class Joint(Named):
                 if site["type"] == "sample" and not site["is_observed"]:
                     shape = biject_to(site["fn"].support).inverse_shape(jnp.shape(site["value"]))
                     centre = np.full(shape, np.nan) if _base(site) is constraints.circular else None
-                    sites[name], whole = Site(shape, centre=centre), name.removesuffix("_unobserved")
+                    sites[name], whole = (
+                        Site(shape, centre=centre),
+                        name.removesuffix("_unobserved"),
+                    )
                     if whole != name and {whole, f"{whole}_observed"} <= trace.keys():
                         masked[name] = whole
 
@@ -140,16 +143,22 @@ class Joint(Named):
             with handlers.block():
                 trace = handlers.trace(model).get_trace(*self.args, **self.kwargs)
             samples = ((name, site) for name, site in trace.items() if site["type"] == "sample")
-            return {k: s for k, s in samples if s["is_observed"] and not s["infer"].get("is_auxiliary")}
+            return {
+                k: s for k, s in samples if s["is_observed"] and not s["infer"].get("is_auxiliary")
+            }
 
         def data(vector: Array) -> dict[str, Array]:
             return {name: site["value"] for name, site in sites(vector).items()}
 
         def log_probs(vector: Array) -> dict[str, Array]:
-            return {name: site["fn"].log_prob(site["value"]) for name, site in sites(vector).items()}
+            return {
+                name: site["fn"].log_prob(site["value"]) for name, site in sites(vector).items()
+            }
 
         groups = {"observed_data": jax.jit(data)(vectors[0])}
-        return groups | ({"log_likelihood": self.rows(log_probs)(vectors)} if log_likelihood else {})
+        return groups | (
+            {"log_likelihood": self.rows(log_probs)(vectors)} if log_likelihood else {}
+        )
 
     def prepared(self, key: Array) -> tuple["Joint", np.ndarray]:
         """This with each circle cut where the posterior is not, and vectors drawn from the prior."""
@@ -166,7 +175,9 @@ class Joint(Named):
             centre = _opposite_widest_gap(points[~(values < values.max() - 10), parts[name]])
             offsets = np.remainder(starts[:, parts[name]] - centre + math.pi, 2 * math.pi) - math.pi
             starts[:, parts[name]] = 2 * np.arctanh(offsets / math.pi)
-            angles[name] = dataclasses.replace(site, centre=np.asarray(site.filled(jnp.array(centre))))
+            angles[name] = dataclasses.replace(
+                site, centre=np.asarray(site.filled(jnp.array(centre)))
+            )
         return dataclasses.replace(self, sites=self.sites | angles), starts
 
     def pullback(self) -> Pullback:

@@ -15,18 +15,19 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from bijectors import Bijector
 from distributions.fitting.frame import Frame
+from distributions.numerics.compiling import quick_jit
 from distributions.sampling.learning import latents_of
 from distributions.sampling.marginals import Marginals
 from distributions.sampling.proposal import Charts, Proposal
 from distributions.sampling.target import Pullback
 from distributions.sampling.whitening import Draft
-from distributions.training.compiling import quick_jit
 from distributions.training.devices import Devices, to_host
 
 ISLANDS, CHAINS = 8, 128
 QUARTER_TURN = math.pi / 2
 _ACCEPTANCE = 0.8
 _DIVERGENT_ENERGY, _DIVERGENT_STEP = 1000.0, 20.0
+_PROBE_DEPTH = 1e4  # Nats. A probe that the flow misplaces by more has gradients that only mislead.
 
 
 class State(NamedTuple):
@@ -127,7 +128,9 @@ class Chains:
         log_weights = end.latent_value - proposal.log_prob(chart, latent)
         return log_weights, self._accept(chart, end, log_weights - self.log_weights())
 
-    def probe(self, bijector: Bijector, marginals: Marginals, draft: Draft) -> tuple[np.ndarray, np.ndarray]:
+    def probe(
+        self, bijector: Bijector, marginals: Marginals, draft: Draft
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Points and gradients from the far tails of a flow's hubs, most of them down the necks.
 
         Chains seldom go where the flow is wrong, and so would never teach it to do better there.
@@ -145,7 +148,7 @@ class Chains:
         end, self._maps = self._evaluate(chart, latent), maps
         latent[rows, hubs[pick][rows]] = np.clip(far[rows], -4, 4)
         log_weights = end.latent_value - marginals.log_prob(latent)
-        near = log_weights > np.quantile(log_weights, 0.8, method="lower") - float(__import__("os").environ.get("CUT",1e4))
+        near = log_weights > np.quantile(log_weights, 0.8, method="lower") - _PROBE_DEPTH
         return end.point[near], end.score[near]
 
     def _accept(self, chart: np.ndarray, end: State, log_ratio: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from distributions.fitting.frame import Frame
-from distributions.training import lbfgs
 from distributions.sampling.gaussian import BATCH, Evaluate
+from distributions.training import lbfgs
 
 _CALLS = 150
 _LEAST_GAIN = 1e-3  # In nats.
@@ -49,10 +49,13 @@ def safe_radius(evaluate: Evaluate, offsets: np.ndarray, around: Frame) -> float
     offsets = offsets / spread
     offsets = offsets[np.argsort(-np.abs(offsets).max(axis=1))[:BATCH]]
 
+    # Other processes delay a call, but add nothing to this one's CPU time.
+    clock = time.process_time if jax.default_backend() == "cpu" else time.perf_counter
+
     def seconds(radius: float) -> float:
-        start = time.perf_counter()
+        start = clock()
         evaluate(around.loc + spread * np.clip(offsets, -radius, radius))
-        return time.perf_counter() - start
+        return clock() - start
 
     radius = _NEAR
     limit = _STALL_FACTOR * min(seconds(radius), seconds(radius)) + _STALL_SECONDS

@@ -12,8 +12,7 @@ from distributions.sampling.warmup import Iteration, Sampler
 
 WORTH, R_HAT_LIMIT = 2 / 3, 1.01
 _EVIDENCE_ERROR = 0.005
-import os
-_EVALUATIONS_A_DRAW = int(os.environ.get("BUDGET",1000))
+_EVALUATIONS_A_DRAW = 1000
 _FEWEST_EACH = 8
 
 
@@ -57,10 +56,11 @@ def collect(sampler: Sampler, draws: int) -> Collection:
                     kept.append(np.column_stack(chains.state[3:5]).astype(target.dtype))
                 if len(kept) == 8 * each:
                     kept, stride = kept[1::2], 2 * stride
-                sampler.report("sampling" + (f", worth {found.ess.min():.0f} draws" if found else ""))
+                sampler.report(
+                    "sampling" + (f", worth {found.ess.min():.0f} draws" if found else "")
+                )
             found = _assess(kept, each, draws, Iteration.stacked(records))
             spent = target.evaluations - tuning
-            if os.environ.get("DEBUG"): print("  collect",len(records),round(found.ess.min()),found.r_hat.max().round(3),found.divergences,found.unreached,np.sort(np.array([r.held for r in records]).max(0)-found.log_evidence)[-4:].round(1))
             if not found.mixed:
                 growth = 1.25 * WORTH * draws / found.ess.min()
                 if spent >= budget or (spent > tuning and growth * spent > 3 * budget):
@@ -80,9 +80,7 @@ def collect(sampler: Sampler, draws: int) -> Collection:
         return found._replace(interrupted=True)
 
 
-def _assess(
-    kept: list[np.ndarray], each: int, draws: int, record: Iteration
-) -> Collection:
+def _assess(kept: list[np.ndarray], each: int, draws: int, record: Iteration) -> Collection:
     chosen = np.ceil(np.linspace(0, len(kept), each + 1)[1:]).astype(int) - 1
     states = np.stack([kept[i] for i in chosen], axis=1)
     ess, r_hat = diagnose(states.astype(float), ISLANDS)
@@ -95,4 +93,6 @@ def _assess(
     # Where even the finest steps diverge there is a narrow place, with mass that is missed.
     unreached = float(record.diverged[record.fine == record.fine.any()].mean())
     counts = int(record.diverged.sum()), record.diverged.size
-    return Collection(rows[:, :-1], rows[:, -1], ess, r_hat, log_evidence, error, *counts, unreached)
+    return Collection(
+        rows[:, :-1], rows[:, -1], ess, r_hat, log_evidence, error, *counts, unreached
+    )

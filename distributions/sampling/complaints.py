@@ -1,12 +1,11 @@
 """What is wrong with a run of the sampler, in the user's terms."""
 
-import math
 from typing import Any
 
 import jax
 import numpy as np
 
-from distributions.sampling.chains import CHAINS, Chains
+from distributions.sampling.chains import Chains
 from distributions.sampling.collection import Collection
 from distributions.sampling.modes import ModeSearch
 from distributions.sampling.target import Pullback

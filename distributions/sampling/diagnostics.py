@@ -44,7 +44,9 @@ def first_lag_times(points: np.ndarray) -> np.ndarray:
 
     It is for runs too short to show any other lag.
     """
-    ranks = points.reshape(-1, points.shape[2]).argsort(axis=0).argsort(axis=0).reshape(points.shape)
+    ranks = (
+        points.reshape(-1, points.shape[2]).argsort(axis=0).argsort(axis=0).reshape(points.shape)
+    )
     x = ranks - ranks.mean()
     moved = np.square(np.diff(x, axis=0)).mean(axis=(0, 1)) / (2 * x.var())
     return np.maximum(2 / np.maximum(moved, 1e-6) - 1, 1)

@@ -79,7 +79,7 @@ def _laplace(evaluate: Evaluate, given: Frame, noise: np.ndarray) -> list[Frame]
         return []
     diagonal = given.scale.ndim == 1
     start = Frame(points[usable.argmax()], np.diag(given.scale) if diagonal else given.scale)
-    path = (_mean_field(g) if diagonal else g for g in _newton_path(evaluate, start))
+    path = (mean_field(g) if diagonal else g for g in _newton_path(evaluate, start))
     # The later of two equal scores wins, because the last iterate is the mode.
     scored = ((score(evaluate, g, noise), index, g) for index, g in enumerate(path))
     return [max(scored)[2]]
@@ -144,7 +144,13 @@ def _pursue(
             stride /= 4
 
 
-def refine(evaluate: Evaluate, start: Frame, rng: np.random.Generator, hold: int = 0, steps: int = _REFINE_STEPS) -> Frame:
+def refine(
+    evaluate: Evaluate,
+    start: Frame,
+    rng: np.random.Generator,
+    hold: int = 0,
+    steps: int = _REFINE_STEPS,
+) -> Frame:
     """Ascend the ELBO by bounded natural-gradient steps, after `hold` that move only the scale."""
     current, pairs = start, BATCH // 2
     for step, rate in enumerate([0.4] * hold + list(np.geomspace(0.4, 0.02, steps))):
@@ -180,6 +186,8 @@ def _triangular(scale: np.ndarray) -> np.ndarray:
     return lower * np.where(np.diag(lower) < 0, -1.0, 1.0)
 
 
-def _mean_field(gaussian: Frame) -> Frame:
+def mean_field(gaussian: Frame) -> Frame:
     """The diagonal Gaussian with the highest ELBO: it matches the diagonal of the precision."""
+    if gaussian.scale.ndim == 1:
+        return gaussian
     return Frame(gaussian.loc, 1 / np.linalg.norm(np.linalg.inv(gaussian.scale), axis=0))

@@ -107,7 +107,9 @@ class HubLayer(Bijector):
         def next_hub(hubs: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
             own, linear, noise, place = inputs
             log_scale, shift = _matmul(own, self._features(hubs, hidden).T)
-            value = _matmul(hubs, linear) + jnp.exp(log_scale := _bounded(log_scale)) * (noise + shift)
+            value = _matmul(hubs, linear) + jnp.exp(log_scale := _bounded(log_scale)) * (
+                noise + shift
+            )
             return hubs + value[:, None] * place[None], log_scale
 
         steps = jnp.moveaxis(weights, -1, 0), offsets.T, noise.T, jnp.eye(len(pick), dtype=x.dtype)

@@ -17,8 +17,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from bijectors import Bijector, unconstrain
+from distributions.numerics.compiling import quick_jit
 from distributions.sampling.marginals import Marginals
-from distributions.training.compiling import quick_jit
 
 _BATCH, _STEPS_AT_ONCE, _STAGES = 64, 16, 6
 _RATE = 0.02
@@ -158,12 +158,16 @@ def _loss(bijector: Bijector, noise: Array, batch: Any) -> tuple[Array, Array]:
     # A hub's score sums the errors of all that depends on it, and the way to make that noise
     # small is a flow that is too narrow. So a noisy coordinate counts for less.
     noisiness = jnp.exp(jnp.log(jax.lax.stop_gradient(squares) + 1e-8).mean(0))
-    squares = (squares / jnp.maximum(noisiness / jnp.exp(jnp.log(noisiness).mean()), 1)[None]).sum(1)
+    squares = (squares / jnp.maximum(noisiness / jnp.exp(jnp.log(noisiness).mean()), 1)[None]).sum(
+        1
+    )
     surprise = (-jnp.clip(wanted, -4 * jnp.abs(slope) - 4, 4 * jnp.abs(slope) + 4) * moved).sum(1)
     logs = jnp.log(jax.lax.stop_gradient(squares) + 1e-6)
     typical = jnp.exp(logs.mean())
     fisher = 40 * jnp.log1p(jnp.sqrt(1 + squares / typical / 2) / 10)
-    return (fisher + batch.drawn * (surprise - log_det) / (typical + 2)).mean(), jnp.log(squares + 0.1).mean()
+    return (fisher + batch.drawn * (surprise - log_det) / (typical + 2)).mean(), jnp.log(
+        squares + 0.1
+    ).mean()
 
 
 def _noise_score(noise: Array, latents: Array) -> tuple[Array, Array]:

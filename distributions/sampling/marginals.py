@@ -39,7 +39,9 @@ class Marginals(NamedTuple):
         """Fitted by EM to the coordinates `which`, or else to those that have a valley."""
         if which is None:
             which = _with_valleys(_quantiles(np.unique(latents, axis=0)))
-        return cls(latents.shape[1], len(which), which, *_fit_mixtures(latents[:, which], COMPONENTS))
+        return cls(
+            latents.shape[1], len(which), which, *_fit_mixtures(latents[:, which], COMPONENTS)
+        )
 
     def with_necks(self, latents: np.ndarray, hubs: np.ndarray, necks: np.ndarray) -> "Marginals":
         """These, and mixtures for the hubs that have a neck, with a long tail down it.
@@ -75,7 +77,9 @@ class Marginals(NamedTuple):
         each = -0.5 * np.square(latents)
         if self.which.size:
             z = (latents[:, self.which, None] - self.loc) / self.scale
-            each[:, self.which] = np.logaddexp.reduce(np.log(self.weights / self.scale) - z * z / 2, 2)
+            each[:, self.which] = np.logaddexp.reduce(
+                np.log(self.weights / self.scale) - z * z / 2, 2
+            )
         return each.sum(axis=1) - 0.5 * math.log(2 * math.pi) * self.size
 
     def padded(self) -> np.ndarray:
@@ -116,7 +120,9 @@ def _fit_mixtures(latents: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
             costs = [np.var(values[parts[row] == k]) * np.sum(parts[row] == k) for k in range(new)]
             inside = parts[row] == np.argmax(costs)
             above = inside & (values > values[inside].mean())
-            parts[row, above if 0 < above.sum() < inside.sum() else inside & (position % 2 == 1)] = new
+            parts[
+                row, above if 0 < above.sum() < inside.sum() else inside & (position % 2 == 1)
+            ] = new
     shares = (parts[..., None] == np.arange(count)) + 1e-9
     floor = np.square(np.median(x[:, 8:] - x[:, :-8], axis=1, keepdims=True)) + 1e-12
     for _ in range(_EM_STEPS):

@@ -1,7 +1,6 @@
 """The search for modes: restarts, and a normal with a mass for each summit that they reach."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from distributions.sampling.climb import climb, safe_radius
 from distributions.sampling.gaussian import laplace_at, refine
 from distributions.sampling.target import Pullback
 
-RESTARTS = 64
 MOST_MODES = 128
 NEGLIGIBLE = 9.0  # Nats below the whole mass.
 _HOPELESS = 20.0  # Nats below it, for a normal that has not been refined.

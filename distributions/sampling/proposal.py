@@ -69,7 +69,9 @@ class Proposal(NamedTuple):
         self, rng: np.random.Generator, x: np.ndarray, scores: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `Charts.pull`."""
-        return self.charts.pull(rng, x, scores) if self.charts else (np.zeros(len(x), int), x, scores)
+        return (
+            self.charts.pull(rng, x, scores) if self.charts else (np.zeros(len(x), int), x, scores)
+        )
 
     def log_prob(self, chart: np.ndarray, latents: np.ndarray) -> np.ndarray:
         """The log-density of these charts and latent points."""

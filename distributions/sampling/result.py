@@ -71,9 +71,13 @@ def as_arviz(groups: Groups, chains: int) -> Any:
     flat = {}
     for group, trees in groups.items():
         leaves = jax.tree.leaves_with_path(trees)
-        arrays = {jax.tree_util.keystr(p, simple=True, separator="."): np.asarray(x) for p, x in leaves}
+        arrays = {
+            jax.tree_util.keystr(p, simple=True, separator="."): np.asarray(x) for p, x in leaves
+        }
         if group != "observed_data":
-            arrays = {k: x.reshape(chains, len(x) // chains, *x.shape[1:]) for k, x in arrays.items()}
+            arrays = {
+                k: x.reshape(chains, len(x) // chains, *x.shape[1:]) for k, x in arrays.items()
+            }
         flat |= {group: arrays} if arrays else {}
     from_dict: Any = arviz.from_dict  # Its arguments changed in ArviZ 1.
     return from_dict(**flat) if arviz.__version__.startswith("0.") else from_dict(flat)

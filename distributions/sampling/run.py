@@ -14,7 +14,7 @@ from distributions.sampling.chains import CHAINS, ISLANDS, Chains
 from distributions.sampling.climb import safe_radius
 from distributions.sampling.collection import Collection, collect
 from distributions.sampling.complaints import complaints_about
-from distributions.sampling.modes import Mode, ModeSearch
+from distributions.sampling.modes import ModeSearch
 from distributions.sampling.proposal import Proposal
 from distributions.sampling.target import BadStartError, Pullback, check_bounded
 from distributions.sampling.tempering import temper
@@ -43,11 +43,14 @@ def working(label: str, shown: bool) -> Iterator[Callable[[Pullback, str], None]
     BLAS threads gain nothing on matrices this small, and on a busy machine they spin for minutes.
     Overflow is expected far from the mass, and such points are rejected for it.
     """
-    bar = tqdm(desc=label, unit=" evaluations", unit_scale=True, postfix="compiling", disable=not shown)
+    bar = tqdm(
+        desc=label, unit=" evaluations", unit_scale=True, postfix="compiling", disable=not shown
+    )
 
     def show(target: Pullback, stage: str) -> None:
-        bar.set_postfix_str(stage, refresh=shown and stage != bar.postfix)
-        bar.update(target.evaluations - bar.n)
+        if not bar.disable:  # As it also is once it has closed.
+            bar.set_postfix_str(stage, refresh=stage != bar.postfix)
+            bar.update(target.evaluations - bar.n)
 
     with bar, threadpool_limits(1, "blas"), np.errstate(all="ignore"):
         yield show

@@ -14,10 +14,10 @@ from jax import Array
 
 from bijectors import Bijector
 from distributions.distribution import Distribution
-from distributions.training.compiling import quick_jit
+from distributions.numerics.compiling import quick_jit
+from distributions.sampling.gaussian import BATCH
 from distributions.structured import Structured
 from distributions.structured.layout import Constrain, Layout
-from distributions.sampling.gaussian import BATCH
 
 
 class Named(abc.ABC):
@@ -79,40 +79,50 @@ class Target:
                 f"log_density must take one event of shape {jax.tree.map(jnp.shape, event)} and "
                 f"return a scalar, got {got}. Sum its terms."
             )
+        self.compiled = quick_jit(self.value_and_grad)
 
     def pulled_back(self, outer: Bijector, points: Array) -> Array:
         """The log-density of each of `points`, whose images under `outer` follow the target."""
         events, log_det = outer.forward_and_log_det(points, event_ndims=points.ndim - 1)
         return jax.vmap(self.log_density)(events) + log_det
 
+    def value_and_grad(self, outer: Bijector, points: Array) -> tuple[Array, Array]:
+        """`pulled_back` and its gradient, at flattened points."""
+        shape = outer.inverse_event_shape(self.event.shape)
+
+        def values(rows: Array) -> Array:
+            return self.pulled_back(outer, rows.reshape(len(rows), *shape)).astype(rows.dtype)
+
+        found, pull = jax.vjp(values, points)
+        return found, pull(jnp.ones_like(found))[0]
+
 
 class Pullback:
     """A target as a density of flat real vectors, which `outer` maps onto its events.
 
     Calling it gives the values and the gradients at any number of rows, in float64.
+
+    Attributes:
+        evaluations: The rows so far.
+        watch: Is called after each such call, to show progress.
     """
 
     def __init__(self, target: Target, outer: Bijector) -> None:
         self.target, self.outer, self.dtype = target, outer, np.dtype(target.event.dtype)
         self.shape, self.evaluations = outer.inverse_event_shape(target.event.shape), 0
-        self._compiled = quick_jit(self.value_and_grad)
+        self.watch: Callable[[], None] = lambda: None
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         padded = np.resize(points, (math.ceil(len(points) / BATCH), BATCH, points.shape[1]))
         self.evaluations += len(padded) * BATCH
-        batches = [self._compiled(batch) for batch in padded.astype(self.dtype)]
+        batches = [self.target.compiled(self.outer, x) for x in padded.astype(self.dtype)]
         values, gradients = (np.concatenate(x, dtype=float) for x in zip(*batches, strict=True))
+        self.watch()
         return values[: len(points)], gradients[: len(points)]
 
     def value_and_grad(self, points: Array) -> tuple[Array, Array]:
         """The same for traced rows."""
-
-        def values(rows: Array) -> Array:
-            found = self.target.pulled_back(self.outer, rows.reshape(len(rows), *self.shape))
-            return found.astype(rows.dtype)
-
-        found, pull = jax.vjp(values, points)
-        return found, pull(jnp.ones_like(found))[0]
+        return self.target.value_and_grad(self.outer, points)
 
     def event_at(self, point: np.ndarray) -> np.ndarray:
         """The image of one flat vector."""
@@ -120,7 +130,10 @@ class Pullback:
 
     def describe(self, point: np.ndarray) -> str:
         """The event at `point`, for a message."""
-        event, show = self.event_at(point), functools.partial(np.array2string, precision=4, threshold=8)
+        event, show = (
+            self.event_at(point),
+            functools.partial(np.array2string, precision=4, threshold=8),
+        )
         if (named := self.target.named) is None:
             return show(event)
         return ", ".join(f"{k} = {show(np.asarray(x))}" for k, x in named.latents(event).items())
@@ -130,7 +143,11 @@ class Pullback:
         if self.target.named is not None:
             return repr(self.target.named.name_of(coordinate))
         place = [int(i) for i in np.unravel_index(coordinate, self.shape)]
-        return f"coordinate {place[0] if len(place) == 1 else tuple(place)}" if place else "the variable"
+        return (
+            f"coordinate {place[0] if len(place) == 1 else tuple(place)}"
+            if place
+            else "the variable"
+        )
 
 
 class BadStartError(ValueError):
@@ -141,14 +158,16 @@ class BadStartError(ValueError):
         self.event = event
 
     @classmethod
-    def at(cls, target: Pullback, point: np.ndarray, extent: str) -> "BadStartError":
+    def at(
+        cls, target: Pullback, point: np.ndarray, extent: str, cure: str = ""
+    ) -> "BadStartError":
         """For a fault at `point`, and at the other places that `extent` names."""
         value = target(point[None])[0][0]
         fault = f"log_density is {'NaN' if np.isnan(value) else value}"
         fault = "The gradient of log_density is NaN or infinite" if np.isfinite(value) else fault
         return cls(
             f"{fault} at the start, at {target.describe(point)}. It or its gradient is not finite "
-            f"{extent}. Check the data for NaN.",
+            f"{extent}. Check the data for NaN{cure}.",
             target.event_at(point),
         )
 

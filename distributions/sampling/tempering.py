@@ -11,8 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from distributions.fitting.frame import Frame
-from distributions.sampling.chains import CHAINS, ISLANDS, QUARTER_TURN, Chains
+from distributions.sampling.chains import ISLANDS, QUARTER_TURN, Chains
 from distributions.sampling.marginals import Marginals
 from distributions.sampling.proposal import Proposal
 from distributions.sampling.whitening import normal_flow
@@ -29,7 +28,9 @@ def temper(chains: Chains, points: np.ndarray, report: Callable[[str], None]) ->
     recent = collections.deque([(points, scores)], maxlen=max(2, min(8, size // 16)))
     beta, step = 0.0, 0
     while beta < 1:
-        gains = (values + np.square((points - start.loc) / start.scale).sum(axis=1) / 2).reshape(ISLANDS, -1)
+        gains = (values + np.square((points - start.loc) / start.scale).sum(axis=1) / 2).reshape(
+            ISLANDS, -1
+        )
         gains = np.where(np.isfinite(gains), gains, -1e300)
         least = beta * 1.1 * 1.01 ** max(step - _PATIENT_STEPS, 0)
         last, beta = beta, min(max(beta + _increment(gains), least), 1.0)
@@ -37,7 +38,9 @@ def temper(chains: Chains, points: np.ndarray, report: Callable[[str], None]) ->
         points, chains.step_sizes = points[chosen], chains.step_sizes[chosen]
 
         if step % math.ceil(size / 64) == 0:
-            x, score = (np.stack(part, axis=1).reshape(-1, size) for part in zip(*recent, strict=True))
+            x, score = (
+                np.stack(part, axis=1).reshape(-1, size) for part in zip(*recent, strict=True)
+            )
             score = beta * score - (1 - beta) * (x - start.loc) / start.scale**2
             flow = normal_flow(rng, x, score, chains.target.dtype)[0]
         chains.beta, step = beta, step + 1

@@ -3,7 +3,6 @@
 import collections
 import functools
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -123,13 +122,13 @@ class Sampler:
             # A dear run deserves more patience.
             patience = 1 + (cost * draws > self.chains.target.evaluations / 2) * 2
             smooth, self.careful = window.divergence < 0.005, window.divergence > 0.001
-            good = smooth and window.acceptance > (0.6, 0.93, 0.93, 0.85)[self._round * (self._round < 4)] and self._time < 2
+            good = (
+                smooth
+                and window.acceptance > (0.6, 0.93, 0.93, 0.85)[self._round * (self._round < 4)]
+                and self._time < 2
+            )
             levelled = self._round >= 4 and self._stale >= patience
             self._tuned = window.drift < _SETTLED and (good or levelled)
-            if os.environ.get("DEBUG"):
-                import time as T
-                chains=self.chains; lw = chains.log_weights()
-                print(f"round {self._round} n {len(window.points)} eps {chains.step_size:.3f} T {self.duration:.2f} evals {window.evaluations:.1f} acc {window.acceptance:.2f} tau {self._time:.1f} drift {window.drift:.2f} sdw {lw.std():.2f} div {window.divergence:.3f} strays {len(self.strays)} total {chains.target.evaluations} modal {chains.proposal.marginals.modal}/{len(chains.proposal.marginals.which)} hubs {self.own_flow or np.asarray(chains.proposal.bijector.bijectors[0].hubs).astype(int)[:6]} {self.dbg} cpu {T.process_time():.1f}")
 
     def settle(self, modes: Sequence[Mode], complete: bool) -> None:
         """Give each mode a chart and some chains. If there are too many, the flow must learn them."""
@@ -146,7 +145,9 @@ class Sampler:
             return
         seeded, shares = np.arange(0, CHAINS, 4), np.sqrt(weights) / np.sqrt(weights).sum()
         picks = np.searchsorted(shares.cumsum()[:-1], (np.arange(len(seeded)) + 0.5) / len(seeded))
-        seeds = np.array([frames[k].push(rng.standard_normal(size)) for k in rng.permutation(picks)])
+        seeds = np.array(
+            [frames[k].push(rng.standard_normal(size)) for k in rng.permutation(picks)]
+        )
         values, scores = chains.target(seeds)
         usable, points = np.isfinite(values + scores.sum(axis=1)), chains.state.point.copy()
         points[seeded[usable]] = seeds[usable]
@@ -161,7 +162,9 @@ class Sampler:
             x = self.windows[-1].points.reshape(-1, chains.state.point.shape[1])
             covariance = np.atleast_2d(np.cov(x.T))
             scale = np.linalg.cholesky(covariance + 1e-10 * np.diag(covariance.diagonal()))
-            proposal = proposal._replace(charts=Charts.of([Frame(x.mean(axis=0), scale)], np.ones(1)))
+            proposal = proposal._replace(
+                charts=Charts.of([Frame(x.mean(axis=0), scale)], np.ones(1))
+            )
         marginals, windows = Marginals.standard(proposal.marginals.size), list(self.windows)
         chains.place(proposal._replace(bijector=flow, marginals=marginals), chains.state.point)
         self._restart()
@@ -178,7 +181,9 @@ class Sampler:
         """Whether a mode has real mass, and yet no chain has been near it."""
         points = self.windows[-1].points[-4:].reshape(-1, mode.frame.loc.size)
         nearest = np.square(whiten(mode.frame, points)).sum(axis=1).min()
-        return nearest > 4 * points.shape[1] + 10 and mode.log_mass > self.windows[-1].log_evidence - 4
+        return (
+            nearest > 4 * points.shape[1] + 10 and mode.log_mass > self.windows[-1].log_evidence - 4
+        )
 
     def _draw(self, iterations: int) -> Window:
         """Iterations that tune the step size. The first quarter are left out."""
@@ -189,7 +194,10 @@ class Sampler:
             states.append(chains.state[3:])
             self.report("warming up")
         first = iterations // 4
-        draws, record = map(np.stack, zip(*states[first:], strict=True)), Iteration.stacked(records[first:])
+        draws, record = (
+            map(np.stack, zip(*states[first:], strict=True)),
+            Iteration.stacked(records[first:]),
+        )
         each = (chains.target.evaluations - spent[first]) / (iterations - first) / CHAINS
         # A low guess, for a high one would hide modes.
         estimate, error = bridge(record.held, record.proposed)
@@ -207,7 +215,9 @@ class Sampler:
         window, chains = self.windows[-1], self.chains
         steepness = np.square(window.scores).mean(axis=0)
         steepness += 1e-6 * np.median(steepness, axis=0) + 1e-300
-        masses = np.nan_to_num(window.values.mean(axis=0) - np.log(steepness).sum(axis=1) / 2, nan=-np.inf)
+        masses = np.nan_to_num(
+            window.values.mean(axis=0) - np.log(steepness).sum(axis=1) / 2, nan=-np.inf
+        )
         margin = 12 + steepness.shape[1] / 2
         stuck = ~(masses > np.quantile(masses, 0.9, method="lower") - margin)
         if not stuck.any() or stuck.all():
@@ -236,17 +246,23 @@ class Sampler:
         )
         chart, y, scores = old.pull(rng, x, scores)
         lessons, size = Lessons(y, None if self.own_flow else scores, np.ones(len(y))), y.shape[1]
-        flow, marginals, self.dbg = old.bijector, old.marginals.without_necks(), ""
+        flow, marginals = old.bijector, old.marginals.without_necks()
         choices = [(flow, marginals)]
         if not self.own_flow:
             draft, kept = normal_flow(rng, y, scores, chains.target.dtype), self._draft
             # A flow that fits already is refined. Any other starts again from better draws.
             refine = self._round >= 3 and kept and self.windows[-1].drift < _SETTLED
-            refine = refine and held_out_loss(flow, marginals, lessons) + 0.7 < held_out_loss(draft.bijector, marginals.standard(size), lessons)
+            refine = refine and held_out_loss(flow, marginals, lessons) + 0.7 < held_out_loss(
+                draft.bijector, marginals.standard(size), lessons
+            )
             if refine and set(draft.hubs[draft.necks != 0]) <= set(kept.hubs):
                 necks = dict(zip(draft.hubs, draft.necks, strict=True))
-                necks = [own or necks.get(hub, 0) for hub, own in zip(kept.hubs, kept.necks, strict=True)]
-                draft = kept._replace(necks=np.array(necks), paces={k: 0.4 * x for k, x in kept.paces.items()})
+                necks = [
+                    own or necks.get(hub, 0) for hub, own in zip(kept.hubs, kept.necks, strict=True)
+                ]
+                draft = kept._replace(
+                    necks=np.array(necks), paces={k: 0.4 * x for k, x in kept.paces.items()}
+                )
             else:
                 flow = draft.bijector
                 marginals = Marginals.of(latents_of(flow, y))
@@ -254,13 +270,16 @@ class Sampler:
         if self._round:
             held = np.arange(len(y)) * 2 * ISLANDS // len(y) == self._round % (2 * ISLANDS)
             steps = int(min(self._round, 3) * (160 + 4000 / (size + 20)))
-            paces = dict.fromkeys(free_paths(flow), _OWN_FLOW_PACE) if self.own_flow else draft.paces
+            paces = (
+                dict.fromkeys(free_paths(flow), _OWN_FLOW_PACE) if self.own_flow else draft.paces
+            )
             probe = None if self.own_flow else functools.partial(self._probe, marginals, draft)
-            trained = learn(rng, flow, paces, marginals, lessons.batches(~held, float), steps, probe)
+            trained = learn(
+                rng, flow, paces, marginals, lessons.batches(~held, float), steps, probe
+            )
             if np.isfinite(latents := latents_of(trained, y)).all():
                 choices.append((trained, Marginals.of(latents, marginals.which)))
             losses = [held_out_loss(*pair, lessons.batches(held, float)) for pair in choices]
-            self.dbg = np.round(losses, 2)
             # The old flow has had the advantage, for the draws follow it where they are stuck.
             losses[0] += 0.3 * (not self.own_flow)
             flow, marginals = choices[np.argmin(losses)]
@@ -271,7 +290,11 @@ class Sampler:
             marginals = old.marginals
         elif self._round and not self.own_flow:
             marginals = marginals.with_necks(latents, draft.hubs, draft.necks)
-            self._draft = draft._replace(paces=kept.paces) if draft.bijector is (kept and kept.bijector) else draft
+            self._draft = (
+                draft._replace(paces=kept.paces)
+                if draft.bijector is (kept and kept.bijector)
+                else draft
+            )
         self.duration = QUARTER_TURN * float(np.clip(np.nan_to_num(spreads.max()) / 1.1, 1, 4))
         counts = np.bincount(chart, minlength=len(old.weights)) / len(chart)
         weights = _floored((counts + old.weights) / 2)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bijectors import Affine, Sequential
-from bijectors.core.module import unchecked
 from distributions.sampling.hubs import HubLayer
 
 _HUBS, _HIDDEN = 12, 48
@@ -64,7 +63,11 @@ class Draft(NamedTuple):
 
 
 def normal_flow(
-    rng: np.random.Generator, points: np.ndarray, scores: np.ndarray, dtype: np.dtype, centre: float | None = None
+    rng: np.random.Generator,
+    points: np.ndarray,
+    scores: np.ndarray,
+    dtype: np.dtype,
+    centre: float | None = None,
 ) -> Draft:
     """The flow's start, from draws of which the first half is independent of the second."""
     size, weights = points.shape[1], np.minimum(_tamed(points), _tamed(scores))
@@ -75,7 +78,9 @@ def normal_flow(
     count, others = len(hubs), np.setdiff1d(np.arange(size), hubs)
     covariance = whole.columns(hubs) / whole.scale / whole.scale[hubs, None]
     x, scores = x / whole.scale, scores * whole.scale
-    cholesky = np.linalg.cholesky(covariance[:, hubs] + 1e-12 * np.diag(covariance[:, hubs].diagonal()))
+    cholesky = np.linalg.cholesky(
+        covariance[:, hubs] + 1e-12 * np.diag(covariance[:, hubs].diagonal())
+    )
     whitened = np.linalg.solve(cholesky, x[:, hubs].T).T
     slopes = np.linalg.solve(cholesky, covariance)
 
@@ -84,7 +89,11 @@ def normal_flow(
     play = np.ones(size)
     if others.size:
         rest = Whitening.of((x - whitened @ slopes)[:, others], scores[:, others])
-        basis[others], stretches, outer[count, others] = rest.basis, rest.stretches, np.log(rest.scale)
+        basis[others], stretches, outer[count, others] = (
+            rest.basis,
+            rest.stretches,
+            np.log(rest.scale),
+        )
         # A coordinate that is tied to others can move only a little by itself.
         play[others] = np.minimum(1 + rest.basis**2 @ (stretches**-2 - 1), 1e12).clip(1) ** -0.5
     spread = np.maximum(whitened.std(axis=0), 0.1)
@@ -173,7 +182,9 @@ def _balance(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The scale at which each column and its gradient are equally large."""
     spread, steepness = x.std(axis=0), scores.std(axis=0)
     # A flat target has no gradient to go by, and chains that have not moved have no spread.
-    ratio = spread / np.maximum(steepness, 0.25 / np.maximum(spread, _TINY) * (steepness == 0) + _TINY)
+    ratio = spread / np.maximum(
+        steepness, 0.25 / np.maximum(spread, _TINY) * (steepness == 0) + _TINY
+    )
     return np.where(spread > 0, np.sqrt(ratio), 1.0)
 
 

@@ -31,6 +31,7 @@ from distributions.flows.periodic import AnglesAndNormals
 from distributions.regression import bases
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
+from distributions.sampling.hubs import HubLayer
 from distributions.saving.legacy.table_1.regression import Regression
 from distributions.table.distribution import TableDistribution
 
@@ -46,6 +47,7 @@ _INTERNAL: dict[str, type] = {
     "Dense": Dense,
     "Flatten": Flatten,
     "GRUCell": cells.GRUCell,
+    "HubLayer": HubLayer,
     "ImageConditioner": ImageConditioner,
     "LSTMCell": cells.LSTMCell,
     "LinearBasis": bases.LinearBasis,

@@ -10,6 +10,7 @@ import numpy as np
 
 from bijectors.core.arguments import check_size
 from distributions.schedule import Schedule
+from distributions.stats.shuffling import batch_indices
 from distributions.table.clusters import fit_gaussians
 from distributions.table.gaps import gaps_are_selective
 from distributions.table.gaussians import Gaussians
@@ -17,7 +18,6 @@ from distributions.table.layout import FAR, Encoded, encode
 from distributions.table.model import Member, TableModel
 from distributions.table.questions import Focus, Loss, Questions, ask, single
 from distributions.table.start import random_weights, resting_weights
-from distributions.training.batches import batch_indices
 from distributions.training.loop import Trained, adam, train
 
 # More rows than these add time but no accuracy to the Gaussians and to early stopping.

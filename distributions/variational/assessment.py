@@ -1,6 +1,5 @@
 """A trained model measured against its target, on fresh draws."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -10,15 +9,16 @@ from scipy import special
 from distributions.distribution import Distribution
 from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
+from distributions.sampling.modes import ModeSearch, whiten
+from distributions.sampling.target import Pullback, Target
 from distributions.variational.diagnosis import fit_complaints
 from distributions.variational.draws import DRAWS, draw, log_prob_at
-
 from distributions.variational.pareto import weigh
-from distributions.sampling.target import Target
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 10, 100
 _ELBO_ERROR = 0.01
-_REAL_MASS = 0.01
+REAL_MASS = 0.01
+_UNCOVERED = 3.0  # Nats by which the target must exceed a fit for that mass to count as missed.
 
 
 class Assessment(NamedTuple):
@@ -53,11 +53,11 @@ def assess(
 ) -> Assessment:
     """Draw until the ELBO is known to about a hundredth of a nat."""
     inner, outer = placement.split(model)
-    ratios, kept = np.zeros(0), []
+    ratios, kept, evaluate = np.zeros(0), [], Pullback(target, outer)
     for count in range(1, _MOST_ROUNDS + 1):
         z, log_prob = draw(inner, rng)
         points = frame.push(z)
-        ratios = np.append(ratios, target.evaluate(outer, points)[0] + frame.log_det() - log_prob)
+        ratios = np.append(ratios, evaluate(points)[0] + frame.log_det() - log_prob)
         kept += [points] if count <= _FEWEST_ROUNDS else []
         # One draw from a far tail can move the mean of ten thousand, and then more are needed.
         settled = not np.isfinite(ratios).all() or ratios.var() < ratios.size * _ELBO_ERROR**2
@@ -84,31 +84,40 @@ def quality_complaints(fit: Assessment) -> list[str]:
 def mode_complaints(
     rng: np.random.Generator,
     fit: Assessment,
-    modes: list[Frame],
+    search: ModeSearch,
     placement: Placement,
     target: Target,
-) -> list[str]:
-    """Which of the restarts' modes the fit misses. Its own draws cannot show that."""
+) -> tuple[list[str], float]:
+    """Which of the restarts' modes the fit misses, which its own draws cannot show.
+
+    If it misses any, the log evidence with them is returned too, and otherwise `-inf`.
+    """
+    modes = [mode.frame for mode in search.modes]
     if len(modes) < 2 or not fit.finite.size:
-        return []
+        return [], -math.inf
     inner, outer = placement.split(fit.model)
-    covered, frame = fit.finite.mean() + fit.gap, fit.frame
-
-    def log_fit(points: np.ndarray) -> np.ndarray:
-        z = whiten(frame, points)
-        return log_prob_at(inner, z, placement.shape) - frame.log_det() + covered
-
-    evaluate = functools.partial(target.evaluate, outer)
+    covered, evaluate = fit.finite.mean() + fit.gap, Pullback(target, outer)
     noise = rng.standard_normal((DRAWS, math.prod(placement.shape)))
+    log_noise = -0.5 * (np.square(noise) + math.log(2 * math.pi)).sum(axis=1)
+
+    def missed_log_mass(mode: Frame) -> float:
+        points = mode.push(noise)
+        log_p, z = evaluate(points)[0], whiten(fit.frame, points)
+        log_fit = log_prob_at(inner, z, placement.shape) - fit.frame.log_det() + covered
+        missed = np.isfinite(log_p) & ~(log_p < log_fit + _UNCOVERED)
+        log_weights = np.where(missed, log_p - log_noise + mode.log_det(), -np.inf)
+        return float(special.logsumexp(log_weights) - math.log(len(noise)))
+
     with np.errstate(all="ignore"):
-        missed = [missed_log_mass(evaluate, mode, log_fit, noise) for mode in modes]
-    shares = special.softmax([covered, *missed])[1:]
-    if shares.sum() < _REAL_MASS:
-        return []
-    centre = modes[shares.argmax()].loc.reshape(placement.shape).astype(inner.dtype)
-    place = np.array2string(np.asarray(outer.forward(centre)), precision=3, threshold=12)
-    return [
+        masses = [covered, *map(missed_log_mass, modes)]
+    shares = special.softmax(masses)[1:]
+    if shares.sum() < REAL_MASS:
+        return [], -math.inf
+    text = (
         f"the restarts disagree: they found {len(modes)} modes, and the fit misses about "
-        f"{shares.sum():.0%} of their mass, most of it near {place}. Fit a Mixture with a "
-        "component on each mode, or remove the symmetry from the target."
-    ]
+        f"{shares.sum():.0%} of their mass, most of it near "
+        f"{evaluate.describe(modes[shares.argmax()].loc)}. Draw with sample_posterior or "
+        "mcmc_sample, or remove the symmetry from the target."
+    )
+    # A search that was still finding modes puts no bound on their mass.
+    return [text], float(special.logsumexp(masses)) if search.complete else math.inf

@@ -38,7 +38,7 @@ def fit_complaints(points: np.ndarray, weights: Weights) -> list[str]:
     found = f"; by them, {' and '.join(reasons)}" if reasons else ""
     return [
         f"the fit is doubtful. {_describe(weights)}{found}. Try more steps, a more flexible model "
-        "or another parameterisation, or run NUTS in the fit's latent space."
+        "or another parameterisation, or draw with sample_posterior or mcmc_sample."
     ]
 
 

@@ -6,7 +6,7 @@ from jax import Array
 
 from bijectors.arrays import Shape, last_axes
 from distributions.distribution import Distribution
-from distributions.training.compiling import quick_jit
+from distributions.numerics.compiling import quick_jit
 
 DRAWS = 1024
 

@@ -15,16 +15,16 @@ from bijectors.parameters import frozen_paths, parameters
 from distributions.distribution import Distribution
 from distributions.fitting.placement import find_placement
 from distributions.fitting.verdict import announce, unfinished
-from distributions.structured.layout import Constrain, Layout
+from distributions.sampling.target import OnVectors, Target, check_model
 from distributions.structured.structured import Structured
 from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 from distributions.variational.assessment import mode_complaints, quality_complaints
+from distributions.variational.covering import can_cover, covering_start, exact_draws
 from distributions.variational.cycles import TrainingRequest, train_in_cycles
 from distributions.variational.pareto import pareto_k
 from distributions.variational.result import VariationalResult
 from distributions.variational.start import RESTARTS, choose_start
-from distributions.sampling.target import Target, check_model
 
 
 def fit_variational(
@@ -43,7 +43,8 @@ def fit_variational(
 
     Restarts climb the target together. The model's outermost shift and scale start on the mode with
     the highest ELBO, and are trained in the coordinates which that start whitens. So the target
-    may have any scales and correlations.
+    may have any scales and correlations. If there are several modes, a flow first learns draws
+    from `mcmc_sample`, and their likelihood then keeps it on all the modes.
 
     Args:
         key: A random key. The same key gives the same result.
@@ -87,8 +88,9 @@ def fit_and_warn(
     request: TrainingRequest,
     freeze: str | Iterable[str],
     restarts: int | None,
+    prior: np.ndarray | None = None,
 ) -> VariationalResult:
-    """The body of `fit_variational`, for a public function to call."""
+    """The body of `fit_variational`. The search for modes also starts from the events `prior`."""
     check_model(request.label, model)
     check_key(request.label, key)
     restarts = RESTARTS if restarts is None else restarts or 1
@@ -101,26 +103,14 @@ def fit_and_warn(
         )
     if isinstance(model, Structured):
         frozen = {path.removeprefix("distribution.") for path in frozen}
-        on_vectors = _OnVectors(model.layout, log_density)
+        on_vectors = OnVectors(model.layout, log_density)
         result = _fit(key, model.distribution, on_vectors, request, frozen, restarts)
         fitted = model.replace(distribution=result.model)
         result = dataclasses.replace(result, model=fitted, _log_density=log_density)
     else:
-        result = _fit(key, model, log_density, request, frozen, restarts)
+        result = _fit(key, model, log_density, request, frozen, restarts, prior)
     announce(request.label, result.warnings)
     return result
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _OnVectors:
-    """A log-density of dicts as one of unconstrained vectors."""
-
-    layout: Layout
-    log_density: Callable[[dict[str, Array]], Array]
-
-    def __call__(self, vector: Array) -> Array:
-        joined, log_det = Constrain(self.layout).forward_and_log_det(vector)
-        return self.log_density(self.layout._named(joined)) + log_det
 
 
 def _fit(
@@ -130,14 +120,27 @@ def _fit(
     request: TrainingRequest,
     frozen: set[str],
     restarts: int,
+    prior: np.ndarray | None = None,
 ) -> VariationalResult:
     event = jax.ShapeDtypeStruct(model.event_shape, compute_dtype(model.dtype))
     target, placement = Target(log_density, event), find_placement(model, frozen)
     rng = np.random.default_rng(seed_of(key))
-    start = choose_start(rng, model, placement, target, restarts)
-    fit, run = train_in_cycles(key, rng, start, placement, target, request, sorted(frozen))
+    label = request.label if request.progress else None
+    start = choose_start(rng, model, placement, target, restarts, prior, label)
+    problem, exact = (placement, target, request, sorted(frozen)), None
+    if can_cover(start):
+        exact = exact_draws(rng, start, request)
+        covering = covering_start(key, start, exact.points, *problem)
+        fit, run = train_in_cycles(key, rng, covering, *problem)
+        # A flow that cannot part the modes may do better on one of them.
+        if quality_complaints(fit) and not fit.elbo > start.search.modes[0].log_mass:
+            single = train_in_cycles(key, rng, start, *problem)
+            fit, run = (fit, run) if fit.elbo > single[0].elbo else single
+    else:
+        fit, run = train_in_cycles(key, rng, start, *problem)
 
-    missed = mode_complaints(rng, fit, start.modes, placement, target)
+    missed, whole = mode_complaints(rng, fit, start.search, placement, target)
+    evidence = (exact.log_evidence, exact.log_evidence_error) if exact else (whole, 0.0)
     complaints = missed + quality_complaints(fit)
     if run.interrupted:
         complaints[:0] = unfinished(run, len(run.losses))
@@ -152,4 +155,5 @@ def _fit(
         skipped_steps=run.skipped_steps,
         warnings=tuple(complaints),
         _log_density=log_density,
+        _evidence=evidence,
     )

@@ -13,13 +13,13 @@ from scipy import special
 from bijectors.core.arguments import check_key, check_size
 from distributions.distribution import Distribution, as_shape
 from distributions.fitting.verdict import Verdict, announce
+from distributions.sampling.target import Target, check_model
 from distributions.structured import Structured
 from distributions.training.loop import seed_of
 from distributions.variational.diagnosis import weight_complaints
 from distributions.variational.pareto import weigh
 from distributions.variational.rounding import pile_up, unrounded_ratios
 from distributions.variational.tails import Probe, noise_shape, sample_with
-from distributions.sampling.target import Target, check_model
 
 _AT_ONCE = 1024  # Draws, which bounds the memory that a log-density over much data needs.
 _FEWEST = 25  # Pareto smoothing fits a fifth of the draws, and needs five.

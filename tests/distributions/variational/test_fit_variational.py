@@ -20,8 +20,8 @@ from distributions import (
     fit_variational,
 )
 from distributions.fitting.placement import Placement
-from distributions.variational.elbo import ElboContext, negative_elbo
 from distributions.sampling.target import Target
+from distributions.variational.elbo import ElboContext, negative_elbo
 
 KEY = jax.random.key(0)
 pytestmark = pytest.mark.filterwarnings("error::distributions.ConvergenceWarning")
