@@ -161,7 +161,7 @@ class Joint(Named):
         )
 
     def prepared(self, key: Array) -> tuple["Joint", np.ndarray]:
-        """This with each circle cut where the posterior is not, and vectors drawn from the prior."""
+        """This with each circle cut away from the posterior, and vectors drawn from the prior."""
         keys = jax.random.split(key, START_DRAWS)
         starts = np.array(quick_jit(jax.vmap(self._prior_draw))(keys), float)
         ends = np.cumsum([0, *self.sizes().values()])
@@ -216,7 +216,7 @@ class Joint(Named):
             return handlers.trace(model).get_trace(*self.args, **self.kwargs)
 
     def _at(self, vector: Array) -> tuple[Any, dict[str, Array], dict[str, Array], Any]:
-        """The model with its angles set, the other sites unconstrained, the angles, and their log-det."""
+        """The model with its angles set, the other sites' values, the angles and their log-det."""
         parts = jnp.split(vector, np.cumsum(list(self.sizes().values()))[:-1])
         latents, angles, log_det = {}, {}, 0.0
         for (name, site), part in zip(self.sites.items(), parts, strict=True):

@@ -103,7 +103,7 @@ class Chains:
         return Glide(np.where(diverged, 0, chances), diverged)
 
     def adapt(self, glide: Glide, rate: float, *, alone: bool) -> None:
-        """Tune the step size. Chains that are still in very different places each need their own."""
+        """Tune the step size. Chains that are still far apart each need their own."""
         signal = glide.chances - _ACCEPTANCE - 0.7 * glide.diverged
         if not alone:  # Divergences ask for more care, up to a point.
             self.step_sizes[:] = self.step_size

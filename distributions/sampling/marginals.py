@@ -83,7 +83,7 @@ class Marginals(NamedTuple):
         return each.sum(axis=1) - 0.5 * math.log(2 * math.pi) * self.size
 
     def padded(self) -> np.ndarray:
-        """The weights, locations and scales of all coordinates, in one shape whatever `which` is."""
+        """The weights, locations and scales of all coordinates, whatever `which` is."""
         whole = np.ones((3, self.size, COMPONENTS)) * np.reshape([1 / COMPONENTS, 0, 1], (3, 1, 1))
         whole[:, self.which] = self.weights, self.loc, self.scale
         return whole

@@ -25,6 +25,10 @@ class Mode(NamedTuple):
     frame: Frame
     log_mass: float
 
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Which rows are within about twice the distance of the normal's own draws."""
+        return np.square(whiten(self.frame, points)).sum(axis=1) < 4 * points.shape[1] + 10
+
 
 class ModeSearch:
     """The modes found so far.

@@ -78,7 +78,7 @@ def run_chains(
         report("searching for modes")
         search = _search(sampler, tempered, start, starts)
     search.log_evidence = sampler.windows[-1].log_evidence
-    sampler.settle(search.modes, search.complete)
+    sampler.settle(search)
     if flow is not None:
         sampler.tune(draws, 1)
         sampler.adopt(flow)

@@ -69,9 +69,10 @@ def mcmc_sample(
         >>> from distributions import Normal
         >>> def log_density(x):
         ...     return jax.numpy.logaddexp(-((x - 20) ** 2) / 2, -((x + 20) ** 2) / 2)
-        >>> found = mcmc_sample(jax.random.key(0), Normal(0.0, 30.0), log_density)  # doctest: +SKIP
-        >>> round(found.log_evidence, 2), round(float((found.samples > 0).mean()), 1)  # doctest: +SKIP
-        (1.61, 0.5)
+        >>> key, start = jax.random.key(0), Normal(0.0, 30.0)
+        >>> found = mcmc_sample(key, start, log_density, progress=False)  # doctest: +SKIP
+        >>> round(found.log_evidence, 2)  # doctest: +SKIP
+        1.61
     """
     label = "mcmc_sample"
     check_request(label, key, draws, mesh)

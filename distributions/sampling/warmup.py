@@ -15,14 +15,16 @@ from distributions.fitting.frame import Frame
 from distributions.sampling.chains import CHAINS, ISLANDS, QUARTER_TURN, Chains
 from distributions.sampling.diagnostics import first_lag_times
 from distributions.sampling.evidence import bridge
+from distributions.sampling.gaussian import BATCH
 from distributions.sampling.learning import Lessons, held_out_loss, latents_of, learn
 from distributions.sampling.marginals import Marginals
-from distributions.sampling.modes import MOST_MODES, Mode, whiten
+from distributions.sampling.modes import MOST_MODES, Mode, ModeSearch
 from distributions.sampling.proposal import Charts, Proposal
 from distributions.sampling.whitening import Draft, normal_flow
 
 _MOST_ROUNDS = 16
 _MOST_CHART_NUMBERS = 500_000
+_MOST_LOST = 0.04  # Of the chains.
 _SETTLED = 0.35  # Standard deviations of drift.
 _OWN_FLOW_PACE = 0.1
 _FINE_EVERY, _FINENESS = 4, 0.03
@@ -130,12 +132,24 @@ class Sampler:
             levelled = self._round >= 4 and self._stale >= patience
             self._tuned = window.drift < _SETTLED and (good or levelled)
 
-    def settle(self, modes: Sequence[Mode], complete: bool) -> None:
-        """Give each mode a chart and some chains. If there are too many, the flow must learn them."""
+    def settle(self, search: ModeSearch) -> None:
+        """Give each mode a chart and some chains. With too many, the flow must learn them.
+
+        A chain on a mode that has no chart could hardly leave it, nor another enter. So where the
+        search was cut short, charts are used only if hardly any chain is on such a mode.
+        """
         chains, rng, size = self.chains, self.rng, self.chains.state.point.shape[1]
+        few = search.complete
+        if len(search.modes) > 1:
+            points = chains.state.point
+            lost = ~np.any([mode.holds(points) for mode in search.modes], axis=0)
+            few |= lost.mean() < _MOST_LOST
+            if few and lost.any():
+                search.climb_from(search.modes[0].frame, points[lost][:BATCH])
+        modes = search.modes
         proposal, frames = chains.proposal, [mode.frame for mode in modes]
         weights = special.softmax([mode.log_mass for mode in modes] or [0.0])
-        few = len(modes) <= min(MOST_MODES // (1 if complete else 2), _MOST_CHART_NUMBERS / size**2)
+        few &= len(modes) <= min(MOST_MODES, _MOST_CHART_NUMBERS / size**2)
         if len(modes) > 1 and few:
             noise = rng.standard_normal((4 * min(size + 32, 400), size))
             flow = normal_flow(rng, noise, -noise, chains.target.dtype, centre=0.0)[0]
@@ -180,10 +194,7 @@ class Sampler:
     def _is_news(self, mode: Mode) -> bool:
         """Whether a mode has real mass, and yet no chain has been near it."""
         points = self.windows[-1].points[-4:].reshape(-1, mode.frame.loc.size)
-        nearest = np.square(whiten(mode.frame, points)).sum(axis=1).min()
-        return (
-            nearest > 4 * points.shape[1] + 10 and mode.log_mass > self.windows[-1].log_evidence - 4
-        )
+        return not mode.holds(points).any() and mode.log_mass > self.windows[-1].log_evidence - 4
 
     def _draw(self, iterations: int) -> Window:
         """Iterations that tune the step size. The first quarter are left out."""

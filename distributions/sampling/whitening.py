@@ -167,7 +167,7 @@ def choose_hubs(x: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _tamed(rows: np.ndarray) -> np.ndarray:
-    """A factor for each row, under 1 if it is far larger than most. One stray would rule a moment."""
+    """A factor for each row, under 1 if it is far larger than most. It would dominate a moment."""
     deviations = np.abs(rows - np.median(rows, axis=0))
     typical = np.quantile(deviations, 0.8, axis=0)
     sizes = np.sqrt(np.square(deviations / np.where(typical > 0, typical, np.inf)).mean(axis=1))

@@ -1,0 +1,98 @@
+"""The sampler's layer, kernel, diagnostics and evidence, each against a closed form."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from bijectors import Affine, Sequential, unconstrain
+from bijectors.testing import check_bijector
+from distributions.fitting.frame import Frame
+from distributions.sampling.chains import CHAINS, Chains
+from distributions.sampling.diagnostics import diagnose
+from distributions.sampling.evidence import bridge
+from distributions.sampling.marginals import Marginals
+from distributions.sampling.proposal import Charts, Proposal
+from distributions.sampling.target import Pullback, Target
+from distributions.sampling.whitening import normal_flow
+from distributions.training.devices import Devices
+
+
+def autoregression(rng, correlation, shape):
+    """Stationary standard normal series along the last axis."""
+    noise = rng.normal(size=shape)
+    noise[..., 1:] *= (1 - correlation**2) ** 0.5
+    return signal.lfilter([1], [1, -correlation], noise)
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.5, 0.8])
+def test_the_effective_size_of_an_autoregression(correlation):
+    draws = autoregression(np.random.default_rng(0), correlation, (128, 400))
+    ess, r_hat = diagnose(draws[..., None], 8)
+    assert ess[0] == pytest.approx(draws.size * (1 - correlation) / (1 + correlation), rel=0.12)
+    assert r_hat[0] < 1.005
+
+
+@pytest.mark.parametrize(("shift", "factor"), [(1.0, 1.0), (0.0, 3.0)])
+def test_r_hat_sees_one_group_with_another_location_or_scale(shift, factor):
+    draws = np.random.default_rng(0).normal(size=(128, 32, 1))
+    draws[:16] = shift + factor * draws[:16]
+    assert diagnose(draws, 8)[1][0] > 1.03
+
+
+def test_the_bridge_has_the_error_that_it_states_for_correlated_chains():
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(200):
+        sides = autoregression(rng, 0.8, (128, 32)).T, rng.normal(1.0, 1.5, (32, 128))
+        ratios = (7 - x**2 / 2 + np.log(1.5) + ((x - 1) / 1.5) ** 2 / 2 for x in sides)
+        estimate, error = bridge(*ratios)
+        scores.append((estimate - 7) / error)
+    assert abs(np.mean(scores)) < 0.25
+    assert 0.85 < np.std(scores) < 1.15
+
+
+def test_the_first_flow_is_exact_for_a_normal_from_draws_that_have_not_spread():
+    rng = np.random.default_rng(0)
+    scale = np.tril(rng.normal(size=(15, 15)), -1) / 3 + np.eye(15)
+    scale *= np.geomspace(1e-2, 1e2, 15)[:, None]
+    x = 0.1 * rng.normal(size=(4000, 15)) @ scale.T
+    flow = normal_flow(rng, x, -x @ np.linalg.inv(scale @ scale.T), np.float32).bijector
+    jacobian = jax.jit(jax.jacfwd(flow.forward))(np.zeros(15, np.float32))
+    whitened = np.linalg.solve(scale, np.asarray(jacobian, float))
+    np.testing.assert_allclose(whitened @ whitened.T, np.eye(15), atol=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [2, 14], ids=["only hubs", "hubs and others"])
+def test_the_hub_layer_is_a_bijector(size):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, size))
+    layer = normal_flow(rng, x, rng.normal(size=x.shape) - x, np.float32).bijector.bijectors[0]
+    raw, build = unconstrain(layer)
+    raw = {path: v + np.float32(0.05 * rng.normal(size=v.shape)) for path, v in raw.items()}
+    check_bijector(build(raw), np.float32(x[:2]))
+
+
+def test_every_move_keeps_the_target_under_a_wrong_flow_and_wrong_charts():
+    def log_density(x):
+        parts = jax.scipy.stats.norm.logpdf(x[0], np.array([-4.0, 4.0]), np.array([0.5, 1.0]))
+        return jax.nn.logsumexp(parts + np.log([0.25, 0.75]))
+
+    def cdf(x):
+        return 0.25 * stats.norm.cdf(x, -4, 0.5) + 0.75 * stats.norm.cdf(x, 4)
+
+    rng, one = np.random.default_rng(0), np.ones(1, np.float32)
+    target = Pullback(Target(log_density, jax.ShapeDtypeStruct((1,), np.float32)), Sequential([]))
+    chains, weights = Chains(rng, target, Frame(0 * one, one), Devices()), np.array([0.7, 0.3])
+    charts = Charts.of([Frame(-3 * one, 2 * one), Frame(2 * one, 1.5 * one)], weights)
+    noise = Marginals.of(rng.gamma(4.0, 0.5, (500, 1)) - 2, np.arange(1))
+    chains.place(
+        Proposal(noise, Affine(0.3 * one, 1.3 * one), charts, weights), np.ones((CHAINS, 1))
+    )
+    kept = []
+    for _ in range(1000):
+        chains.glide(1.5, 4)
+        chains.jump(partly=True)
+        chains.jump()
+        kept.append(chains.state.point[:, 0])
+    assert stats.kstest(np.ravel(kept[100::10]), cdf).pvalue > 0.01
