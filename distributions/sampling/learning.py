@@ -85,7 +85,7 @@ def latents_of(bijector: Bijector, points: np.ndarray) -> np.ndarray:
 
 
 def _dtype(bijector: Bijector) -> np.dtype:
-    return np.result_type(*jax.tree.leaves(bijector))
+    return np.result_type(*(leaf.dtype for leaf in jax.tree.leaves(bijector)))
 
 
 class _Trainer:

@@ -14,6 +14,7 @@ from distributions.families import Normal, StandardNormal
 COMPONENTS = 6
 _QUANTILES, _EM_STEPS = 256, 40
 _DIP = 1.5  # Nats between a mode and the valley beside it.
+_GULF = 4.0  # Interquartile ranges between neighbouring quantiles.
 
 
 class Marginals(NamedTuple):
@@ -107,22 +108,24 @@ def _with_valleys(x: np.ndarray) -> np.ndarray:
     gaps = np.log(np.maximum(x[:, 8:] - x[:, :-8], 1e-30))
     left = np.minimum.accumulate(gaps, axis=1)
     right = np.minimum.accumulate(gaps[:, ::-1], axis=1)[:, ::-1]
-    return np.flatnonzero((gaps - np.maximum(left, right)).max(axis=1) > _DIP)
+    dips = (gaps - np.maximum(left, right)).max(axis=1) > _DIP
+    # A mode that holds only one or two chains has too few quantiles to show its own height.
+    middle = x[:, 3 * _QUANTILES // 4] - x[:, _QUANTILES // 4]
+    return np.flatnonzero(dips | (np.diff(x, axis=1).max(axis=1) > _GULF * middle))
 
 
 def _fit_mixtures(latents: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """EM for each column, from parts made by halving the widest part again and again."""
     x = _quantiles(latents)
     parts = np.zeros(x.shape, int)
-    position = np.arange(x.shape[1])
-    for row, values in enumerate(x):
+    for part, values in zip(parts, x, strict=True):
         for new in range(1, count):
-            costs = [np.var(values[parts[row] == k]) * np.sum(parts[row] == k) for k in range(new)]
-            inside = parts[row] == np.argmax(costs)
-            above = inside & (values > values[inside].mean())
-            parts[
-                row, above if 0 < above.sum() < inside.sum() else inside & (position % 2 == 1)
-            ] = new
+            costs = [np.var(values[part == k]) * np.sum(part == k) for k in range(new)]
+            if not max(costs) > 0:
+                break
+            inside = np.flatnonzero(part == np.argmax(costs))
+            below = np.searchsorted(values[inside], values[inside].mean())
+            part[inside[np.clip(below, 1, len(inside) - 1) :]] = new
     shares = (parts[..., None] == np.arange(count)) + 1e-9
     floor = np.square(np.median(x[:, 8:] - x[:, :-8], axis=1, keepdims=True)) + 1e-12
     for _ in range(_EM_STEPS):

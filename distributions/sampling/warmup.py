@@ -155,7 +155,7 @@ class Sampler:
             flow = normal_flow(rng, noise, -noise, chains.target.dtype, centre=0.0)[0]
             proposal = Proposal(Marginals.standard(size), flow, Charts.of(frames, weights))
             proposal = proposal._replace(weights=_floored(weights))
-        elif not any(map(self._is_news, modes)):
+        elif (search.complete or len(modes) < 2) and not any(map(self._is_news, modes)):
             return
         seeded, shares = np.arange(0, CHAINS, 4), np.sqrt(weights) / np.sqrt(weights).sum()
         picks = np.searchsorted(shares.cumsum()[:-1], (np.arange(len(seeded)) + 0.5) / len(seeded))

@@ -1,11 +1,15 @@
-"""Starting a flow on all of a target's modes, by the likelihood of the sampler's draws.
+"""Fitting a flow to all of a target's modes, by the likelihood of the sampler's draws.
 
-The ELBO alone pulls a flow onto one mode, and nothing in it would bring the flow back to the rest.
+The ELBO pulls a flow onto one mode. Even from a start on all of them it lets their shares drift,
+because its gradient sees those only through the rare draws that fall between two modes.
 """
 
 import dataclasses
 import functools
+import math
+from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 from scipy import special
@@ -14,16 +18,19 @@ from bijectors import unconstrain
 from bijectors.core.module import holds_network
 from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
+from distributions.numerics.compiling import quick_jit
 from distributions.sampling.collection import Collection
+from distributions.sampling.modes import whiten
 from distributions.sampling.run import START_DRAWS, run_chains, working
 from distributions.sampling.target import Target
-from distributions.training.loop import train
-from distributions.variational.assessment import REAL_MASS
-from distributions.variational.cycles import TrainingRequest, context_of
-from distributions.variational.elbo import negative_log_likelihood
+from distributions.training.loop import Trained, train
+from distributions.training.optimizers import check_optimizer
+from distributions.variational.assessment import REAL_MASS, Assessment, assess
+from distributions.variational.cycles import TrainingRequest
+from distributions.variational.draws import total
 from distributions.variational.start import Start
 
-_DRAWS, _MOST_STEPS, _BATCH = 4096, 2000, 256
+_DRAWS, _HELD_OUT, _BATCH = 8192, 1024, 256
 
 
 def can_cover(start: Start) -> bool:
@@ -43,16 +50,17 @@ def exact_draws(rng: np.random.Generator, start: Start, request: TrainingRequest
         return run_chains(rng, search.target, starts, _DRAWS, report, search=search).draws
 
 
-def covering_start(
-    key: Array,
-    start: Start,
+def train_on_draws(
     draws: np.ndarray,
+    key: Array,
+    rng: np.random.Generator,
+    start: Start,
     placement: Placement,
     target: Target,
     request: TrainingRequest,
     frozen: list[str],
-) -> Start:
-    """The model placed on `draws` and trained on their likelihood."""
+) -> tuple[Assessment, Trained]:
+    """The model placed on `draws` and trained on their likelihood, and the history."""
     draws, frame = draws.astype(float), start.frame
     if placement.loc:
         scale = draws.std(axis=0)
@@ -60,17 +68,38 @@ def covering_start(
             correlations = np.atleast_2d(np.corrcoef(draws.T)) + 1e-9 * np.eye(len(scale))
             scale = scale[:, None] * np.linalg.cholesky(correlations)
         frame = placement.restrict(frame, Frame(draws.mean(axis=0), scale))
+    z = whiten(frame, draws).astype(target.event.dtype).reshape(-1, *placement.shape)
     raw, build = unconstrain(start.model, freeze=frozen)
-    context = context_of(build, placement, target, frame, _BATCH, draws)
-    schedule = request.settings(raw, first=False)
-    schedule = dataclasses.replace(
-        schedule, steps=min(schedule.steps, _MOST_STEPS), tolerance=0.02, patience=2, cuts=1
-    )
-    progress, label = request.progress, request.label
+    if request.optimizer is not None:
+        check_optimizer(request.label, request.optimizer, raw)
     run = train(
-        key, negative_log_likelihood, raw, context, schedule, progress=progress, label=label
+        key,
+        _batch_loss,
+        raw,
+        (build, placement, z[_HELD_OUT:]),
+        dataclasses.replace(request.settings(raw, first=False), patience=5),
+        validate=lambda raw: _held_out_loss(raw, build, placement, z[:_HELD_OUT]),
+        progress=request.progress,
+        label=request.label,
+        offset=frame.log_det(),
     )
-    if run.interrupted:
-        raise KeyboardInterrupt  # There is no fit to return yet.
-    placed = placement.fold(build(run.params), frame)
-    return Start(placement.reset(placed), placement.read(placed), start.search, draws)
+    return assess(rng, build(run.params), frame, placement, target), run
+
+
+def covers(fit: Assessment, start: Start, log_evidence: float) -> bool:
+    """Whether the fit shares with the target at least half the mass that one mode holds."""
+    ratios = np.nan_to_num(fit.log_ratios - log_evidence, nan=-math.inf)
+    shared = np.exp(np.minimum(ratios, 0)).mean()
+    return bool(shared > math.exp(min(start.search.modes[0].log_mass - log_evidence, 0)) / 2)
+
+
+def _loss(raw: dict[str, Array], build: Any, placement: Placement, z: Array) -> Array:
+    return -total(placement.split(build(raw))[0].log_prob(z)).mean()
+
+
+def _batch_loss(raw: dict[str, Array], context: Any, batch: None, key: Array) -> Array:
+    build, placement, z = context
+    return _loss(raw, build, placement, jax.random.choice(key, z, (_BATCH,)))
+
+
+_held_out_loss = quick_jit(_loss)

@@ -6,7 +6,6 @@ while the ELBO still has far to climb. Unless it is all but exact, it is trained
 
 import dataclasses
 import math
-from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -15,10 +14,7 @@ from jax import Array
 
 from bijectors import unconstrain
 from bijectors.core.arguments import check_size
-from distributions.distribution import Distribution
-from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
-from distributions.sampling.modes import whiten
 from distributions.sampling.target import Target
 from distributions.schedule import Schedule
 from distributions.training.loop import Trained, adam, train
@@ -77,8 +73,10 @@ def train_in_cycles(
     runs: list[Trained] = []
     while True:
         raw, build = unconstrain(model, freeze=frozen)
+        parts = (np.asarray(part, target.event.dtype) for part in (*frame, frame.log_det()))
+        loc, scale, log_det = parts
         samples = int(request.samples or _SAMPLES)
-        context = context_of(build, placement, target, frame, samples, start.draws)
+        context = ElboContext(build, placement, target, loc, scale, log_det, samples)
         settings = request.settings(raw, first=not runs)
         if request.optimizer is not None and not runs:
             check_optimizer(request.label, request.optimizer, raw)
@@ -104,21 +102,6 @@ def train_in_cycles(
             return best, _joined(runs, converged=levelled and not run.interrupted)
         placed = placement.fold(best.model, best.frame)
         model, frame = placement.reset(placed), placement.read(placed)
-
-
-def context_of(
-    build: Callable[[dict[str, Array]], Distribution],
-    placement: Placement,
-    target: Target,
-    frame: Frame,
-    samples: int,
-    draws: np.ndarray | None,
-) -> ElboContext:
-    """The losses' context in the target's dtype. `draws` are in the frame's outputs."""
-    dtype = target.event.dtype
-    loc, scale, log_det = (np.asarray(part, dtype) for part in (*frame, frame.log_det()))
-    draws = None if draws is None else whiten(frame, draws).astype(dtype)
-    return ElboContext(build, placement, target, loc, scale, log_det, samples, draws)
 
 
 def _gained(before: Assessment, after: Assessment) -> bool:

@@ -21,10 +21,7 @@ from distributions.variational.draws import total
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class ElboContext:
-    """What the loss needs besides the parameters. `loc`, `scale` and `log_det` are the frame's.
-
-    `draws` are from the target, as inputs of the frame, if the model is to cover them.
-    """
+    """What the loss needs besides the parameters. `loc`, `scale` and `log_det` are the frame's."""
 
     build: Callable[[dict[str, Array]], Distribution]
     placement: Placement
@@ -33,7 +30,6 @@ class ElboContext:
     scale: Array | np.ndarray
     log_det: Array | np.ndarray
     samples: int = dataclasses.field(metadata={"static": True})
-    draws: Array | np.ndarray | None = None
 
 
 def negative_elbo(raw: dict[str, Array], context: ElboContext, batch: None, key: Array) -> Array:
@@ -53,21 +49,7 @@ def negative_elbo(raw: dict[str, Array], context: ElboContext, batch: None, key:
         score = total(_only_weights_live(inner).log_prob(stop_gradient(z)))
         baseline = (losses.sum() - losses) / max(context.samples - 1, 1)
         losses += stop_gradient(losses - baseline) * (score - stop_gradient(score))
-    if context.draws is None:
-        return losses.mean()
-    # Its minimum is at the target too, and it keeps the model on modes that the ELBO would drop.
-    surprise = negative_log_likelihood(raw, context, batch, jax.random.fold_in(key, 1))
-    return losses.mean() + (surprise - stop_gradient(surprise))
-
-
-def negative_log_likelihood(
-    raw: dict[str, Array], context: ElboContext, batch: None, key: Array
-) -> Array:
-    """`-mean(log q(x))` over some of the context's draws, up to a constant."""
-    assert context.draws is not None
-    inner = context.placement.split(context.build(raw))[0]
-    z = jax.random.choice(key, context.draws, (context.samples,))
-    return -total(inner.log_prob(z.reshape(len(z), *context.placement.shape))).mean()
+    return losses.mean()
 
 
 def _apply_scale(scale: Array | np.ndarray, z: Array) -> Array:

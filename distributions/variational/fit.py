@@ -20,7 +20,7 @@ from distributions.structured.structured import Structured
 from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 from distributions.variational.assessment import mode_complaints, quality_complaints
-from distributions.variational.covering import can_cover, covering_start, exact_draws
+from distributions.variational.covering import can_cover, covers, exact_draws, train_on_draws
 from distributions.variational.cycles import TrainingRequest, train_in_cycles
 from distributions.variational.pareto import pareto_k
 from distributions.variational.result import VariationalResult
@@ -43,8 +43,8 @@ def fit_variational(
 
     Restarts climb the target together. The model's outermost shift and scale start on the mode with
     the highest ELBO, and are trained in the coordinates which that start whitens. So the target
-    may have any scales and correlations. If there are several modes, a flow first learns draws
-    from `mcmc_sample`, and their likelihood then keeps it on all the modes.
+    may have any scales and correlations. If there are several modes, a flow is trained instead
+    on the likelihood of draws from `mcmc_sample`, so that each mode gets its share.
 
     Args:
         key: A random key. The same key gives the same result.
@@ -127,17 +127,13 @@ def _fit(
     rng = np.random.default_rng(seed_of(key))
     label = request.label if request.progress else None
     start = choose_start(rng, model, placement, target, restarts, prior, label)
-    problem, exact = (placement, target, request, sorted(frozen)), None
+    problem, exact = (key, rng, start, placement, target, request, sorted(frozen)), None
     if can_cover(start):
         exact = exact_draws(rng, start, request)
-        covering = covering_start(key, start, exact.points, *problem)
-        fit, run = train_in_cycles(key, rng, covering, *problem)
-        # A flow that cannot part the modes may do better on one of them.
-        if quality_complaints(fit) and not fit.elbo > start.search.modes[0].log_mass:
-            single = train_in_cycles(key, rng, start, *problem)
-            fit, run = (fit, run) if fit.elbo > single[0].elbo else single
-    else:
-        fit, run = train_in_cycles(key, rng, start, *problem)
+        fit, run = train_on_draws(exact.points, *problem)
+    # A flow that cannot part the modes is of more use on one of them.
+    if not (exact and (run.interrupted or covers(fit, start, exact.log_evidence))):
+        fit, run = train_in_cycles(*problem)
 
     missed, whole = mode_complaints(rng, fit, start.search, placement, target)
     evidence = (exact.log_evidence, exact.log_evidence_error) if exact else (whole, 0.0)

@@ -19,7 +19,8 @@ class VariationalResult(Verdict):
 
     Attributes:
         model: The fitted model, with the structure of the one passed in.
-        losses: The estimate of the negative ELBO at each step.
+        losses: The estimate of the negative ELBO at each step. For a flow that was fitted to
+            several modes, it is the negative log-likelihood of the sampler's draws.
         elbo: The fitted model's ELBO, a lower bound on the log evidence. It is the mean over
             10,240 fresh draws, or up to ten times as many to bring its standard error to 0.01.
         pareto_k: The tail index of those draws' importance ratios. It measures the tail's shape

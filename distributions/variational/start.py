@@ -23,15 +23,12 @@ _MOST_RIVALS = 3
 class Start(NamedTuple):
     """A model with its location and scale at the identity, and the frame to follow it.
 
-    Attributes:
-        search: The target's modes, in the frame's outputs.
-        draws: Draws from the target there, if the model is to cover them all.
+    `search` has the target's modes, in the frame's outputs.
     """
 
     model: Distribution
     frame: Frame
     search: ModeSearch
-    draws: np.ndarray | None = None
 
 
 def choose_start(
