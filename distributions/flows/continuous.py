@@ -17,6 +17,7 @@ from bijectors.parameters import free_paths
 from distributions.composite.transformed import Transformed
 from distributions.families import StandardNormal
 from distributions.flows.parts import Conditioning, linear_ending, onto_support
+from distributions.flows.tails import Tails
 from distributions.schedule import Adam, Schedule
 from distributions.stats.rows import Rows
 from distributions.task import Task
@@ -40,8 +41,8 @@ def continuous_flow(
 
     `fit` trains it by flow matching (Lipman et al., 2023), which never solves the equation, so its
     losses are squared errors and not log-densities. `log_prob` uses the exact trace. The flow ends
-    in a `TriangularLinear` and an `Affine`, which `fit` sets from the data, so the data may be in
-    any units. A fresh flow is standard normal.
+    in maps of the tails, the covariance and the units, which `fit` sets from the data.
+    A fresh flow is standard normal.
 
     Args:
         key: A random key for the network's weights.
@@ -62,7 +63,9 @@ def continuous_flow(
     conditioning = Conditioning.of(name, condition_features, embedding, condition_shape)
     onto, size = onto_support(name, support, features)
     layer = ODE(key, size, hidden=hidden, condition_features=conditioning.features, steps=steps)
-    bijector = Sequential([conditioning.around(layer), *linear_ending(size), *onto])
+    bijector = Sequential(
+        [conditioning.around(layer), Tails.identity(size), *linear_ending(size), *onto]
+    )
     return ContinuousFlow(StandardNormal((size,)), bijector)
 
 

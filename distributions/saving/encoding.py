@@ -11,13 +11,14 @@ import numpy as np
 from bijectors.arrays import is_traced
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Indices, Module
+from bijectors.core.foreign import Skeleton
 from bijectors.core.module import set_fields_of
 from distributions.saving.names import NAMES
 from distributions.saving.schema import MAX_DEPTH, is_ours, named_constraints
 from distributions.table import TableDensity
 
 
-class Encoder:
+class ModelWriter:
     """Turns values into JSON, collecting the tensors and the users' classes that they hold."""
 
     def __init__(self) -> None:
@@ -55,8 +56,11 @@ class Encoder:
         if isinstance(value, jax.Array) and not is_traced(value):
             weak = {"weak": True} if value.weak_type and not value.ndim else {}
             return {"array": self._store(value, path)} | weak
+        kind = type(value).__name__
+        if isinstance(value, Skeleton):
+            kind, path = "network of another library, such as Equinox or Flax", path[:-1]
         raise ValueError(
-            f"the field {'.'.join(path)} holds a {type(value).__name__}, which a file cannot store "
+            f"the field {'.'.join(path)} holds a {kind}, which a file cannot store "
             "as data. Write that part as a Module with param() and static() fields, save outside "
             "jit, and pass its class to load(classes=...)"
         )
@@ -86,6 +90,6 @@ class Encoder:
 def architecture_of(model: Any) -> str | None:
     """The JSON of a model, or None if a file could not hold it."""
     try:
-        return json.dumps(Encoder().encode(model), separators=(",", ":"))
+        return json.dumps(ModelWriter().encode(model), separators=(",", ":"))
     except ValueError:
         return None
