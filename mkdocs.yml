@@ -34,6 +34,7 @@ nav:
       - regression.md
       - tables.md
       - posteriors.md
+      - exact-draws.md
       - simulation.md
       - simulation-rounds.md
       - probabilistic-models.md

@@ -15,6 +15,7 @@ import numpy as np
 import bijectors as b
 import distributions as d
 from bijectors import constraints
+from distributions.sampling.whitening import normal_flow
 from distributions.saving.schema import VERSION
 from tests.contract.catalog import Case, all_cases, evaluate, noise
 from tests.released import saturated
@@ -71,9 +72,15 @@ def cases():
         "ImageFlow": Case(
             lambda: d.image_flow(key, (8, 8, 1), levels=4, layers=1, width=2, blocks=1)
         ),
+        "HubLayer": Case(hub_layer, event=(14,)),
         "ContinuousFlow": Case(lambda: d.continuous_flow(key, 2, hidden=(3,), steps=4)),
         "Conditional-network": Case(lambda: d.Conditional(key, d.Normal(), 2, terms="network")),
     }
+
+
+def hub_layer():
+    x, errors = noise((2, 200, 14))
+    return normal_flow(np.random.default_rng(0), x, errors - x, np.float32).bijector.bijectors[0]
 
 
 def embedded(network, shape):
