@@ -13,7 +13,8 @@ from distributions.sampling.warmup import Iteration, Sampler
 WORTH, R_HAT_LIMIT = 2 / 3, 1.01
 _EVIDENCE_ERROR = 0.005
 _EVALUATIONS_A_DRAW = 1000
-_FEWEST_EACH = 8
+_FEWEST_EACH, _RETUNINGS = 8, 2
+_UNSEEN_NECK = 0.5 / CHAINS  # Mass so far down a neck that no chain need have reached it.
 
 
 class Collection(NamedTuple):
@@ -40,7 +41,25 @@ class Collection(NamedTuple):
 
 
 def collect(sampler: Sampler, draws: int) -> Collection:
-    """Run until `draws` evenly spaced ones are nearly independent, or that is out of reach."""
+    """Draws that are nearly independent, unless that is out of reach.
+
+    Tuning's short windows do not show rare places where chains stick. If the draws then cost more
+    than all that came before, they are dropped and the flow is tuned again with the chains there.
+    """
+    for _ in range(_RETUNINGS):
+        found = _run(sampler, draws, last=False)
+        if found.mixed or found.interrupted:
+            break
+        sampler.tune_further(draws)
+    else:
+        found = _run(sampler, draws, last=True)
+    marginals = sampler.chains.proposal.marginals
+    unseen = _UNSEEN_NECK * (len(marginals.which) > marginals.modal)
+    return found._replace(log_evidence_error=math.hypot(found.log_evidence_error, unseen))
+
+
+def _run(sampler: Sampler, draws: int, *, last: bool) -> Collection:
+    """Iterate with a frozen kernel, and keep `draws` evenly spaced states."""
     chains, target = sampler.chains, sampler.chains.target
     each = max(2 * math.ceil(draws / CHAINS / 2), _FEWEST_EACH)
     tuning, budget = target.evaluations, _EVALUATIONS_A_DRAW * each * CHAINS
@@ -63,7 +82,8 @@ def collect(sampler: Sampler, draws: int) -> Collection:
             spent = target.evaluations - tuning
             if not found.mixed:
                 growth = 1.25 * WORTH * draws / found.ess.min()
-                if spent >= budget or (spent > tuning and growth * spent > 3 * budget):
+                hopeless = growth * spent > (3 * budget if last else 2 * tuning)
+                if spent >= budget or (spent > (tuning if last else tuning / 2) and hopeless):
                     return found
                 growth = min(max(growth, 1.3), 3, 1.05 * budget / spent)
             else:

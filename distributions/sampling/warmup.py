@@ -23,6 +23,7 @@ from distributions.sampling.proposal import Charts, Proposal
 from distributions.sampling.whitening import Draft, normal_flow
 
 _MOST_ROUNDS = 16
+_RETUNING_ROUNDS, _RETUNING_WINDOW = 3, 32
 _MOST_CHART_NUMBERS = 500_000
 _MOST_LOST = 0.04  # Of the chains.
 _SETTLED = 0.35  # Standard deviations of drift.
@@ -121,16 +122,24 @@ class Sampler:
             better = cost < 0.8 * cheapest or window.acceptance > 1.2 * most + 0.05
             self._best = min(cost, cheapest), max(window.acceptance, most)
             self._stale = 0 if better else self._stale + 1
-            # A dear run deserves more patience.
-            patience = 1 + (cost * draws > self.chains.target.evaluations / 2) * 2
-            smooth, self.careful = window.divergence < 0.005, window.divergence > 0.001
-            good = (
-                smooth
-                and window.acceptance > (0.6, 0.93, 0.93, 0.85)[self._round * (self._round < 4)]
-                and self._time < 2
+            # A run that will be dear deserves more patience.
+            patience = 3 if cost * draws > self.chains.target.evaluations / 2 else 1
+            self.careful = window.divergence > 0.001
+            # A flow that has had little training must be all but exact to end the tuning.
+            enough = window.acceptance > (
+                0.93 if self._round < 3 else 0.85 if self._round == 3 else 0.6
             )
+            good = enough and window.divergence < 0.005 and self._time < 2
             levelled = self._round >= 4 and self._stale >= patience
             self._tuned = window.drift < _SETTLED and (good or levelled)
+
+    def tune_further(self, draws: int) -> None:
+        """A few more rounds, from where the chains are now."""
+        self.windows.clear()
+        self._draw(_RETUNING_WINDOW)
+        for _ in range(_RETUNING_ROUNDS):
+            self._tuned = False
+            self.tune(draws, self._round + 1)
 
     def settle(self, search: ModeSearch) -> None:
         """Give each mode a chart and some chains. With too many, the flow must learn them.
@@ -245,52 +254,30 @@ class Sampler:
         return Lessons(*self.chains.proposal.pull(self.rng, x, scores)[1:], np.zeros(len(x)))
 
     def _learn(self) -> None:
-        """Fit a flow to the latest draws, and use it if it is better on an island left out."""
-        chains, rng, old = self.chains, self.rng, self.chains.proposal
-        pool = [self.windows[-1]]
-        for window in list(self.windows)[-2::-1]:
-            if max(pool[-1].drift, window.drift) < _SETTLED:
-                pool.append(window)
-        x, scores = (
-            np.concatenate(part).swapaxes(0, 1).reshape(-1, old.marginals.size)
-            for part in zip(*((window.points, window.scores) for window in pool), strict=True)
-        )
-        chart, y, scores = old.pull(rng, x, scores)
-        lessons, size = Lessons(y, None if self.own_flow else scores, np.ones(len(y))), y.shape[1]
-        flow, marginals = old.bijector, old.marginals.without_necks()
-        choices = [(flow, marginals)]
-        if not self.own_flow:
-            draft, kept = normal_flow(rng, y, scores, chains.target.dtype), self._draft
-            # A flow that fits already is refined. Any other starts again from better draws.
-            refine = self._round >= 3 and kept and self.windows[-1].drift < _SETTLED
-            refine = refine and held_out_loss(flow, marginals, lessons) + 0.7 < held_out_loss(
-                draft.bijector, marginals.standard(size), lessons
-            )
-            if refine and set(draft.hubs[draft.necks != 0]) <= set(kept.hubs):
-                necks = dict(zip(draft.hubs, draft.necks, strict=True))
-                necks = [
-                    own or necks.get(hub, 0) for hub, own in zip(kept.hubs, kept.necks, strict=True)
-                ]
-                draft = kept._replace(
-                    necks=np.array(necks), paces={k: 0.4 * x for k, x in kept.paces.items()}
-                )
+        """Fit a flow to the latest draws, and use it if it is better on chains left out."""
+        chains, old = self.chains, self.chains.proposal
+        chart, y, scores = old.pull(self.rng, *self._latest_draws())
+        lessons = Lessons(y, None if self.own_flow else scores, np.ones(len(y)))
+        choices, draft = [(old.bijector, old.marginals.without_necks())], None
+        if self.own_flow:
+            paces = dict.fromkeys(free_paths(old.bijector), _OWN_FLOW_PACE)
+        else:
+            draft = normal_flow(self.rng, y, scores, chains.target.dtype)
+            if refined := self._refined(draft, lessons):
+                draft, paces = refined, {path: 0.4 * x for path, x in refined.paces.items()}
             else:
-                flow = draft.bijector
-                marginals = Marginals.of(latents_of(flow, y))
-                choices.append((flow, marginals))
+                paces = draft.paces
+                choices.append((draft.bijector, Marginals.of(latents_of(draft.bijector, y))))
+        flow, marginals = choices[-1]
         if self._round:
             held = np.arange(len(y)) * 2 * ISLANDS // len(y) == self._round % (2 * ISLANDS)
-            steps = int(min(self._round, 3) * (160 + 4000 / (size + 20)))
-            paces = (
-                dict.fromkeys(free_paths(flow), _OWN_FLOW_PACE) if self.own_flow else draft.paces
-            )
-            probe = None if self.own_flow else functools.partial(self._probe, marginals, draft)
-            trained = learn(
-                rng, flow, paces, marginals, lessons.batches(~held, float), steps, probe
-            )
+            used, left_out = lessons.batches(~held, float), lessons.batches(held, float)
+            steps = int(min(self._round, 3) * (160 + 4000 / (y.shape[1] + 20)))
+            probe = functools.partial(self._probe, marginals, draft) if draft else None
+            trained = learn(self.rng, flow, paces, marginals, used, steps, probe)
             if np.isfinite(latents := latents_of(trained, y)).all():
                 choices.append((trained, Marginals.of(latents, marginals.which)))
-            losses = [held_out_loss(*pair, lessons.batches(held, float)) for pair in choices]
+            losses = [held_out_loss(*choice, left_out) for choice in choices]
             # The old flow has had the advantage, for the draws follow it where they are stuck.
             losses[0] += 0.3 * (not self.own_flow)
             flow, marginals = choices[np.argmin(losses)]
@@ -299,17 +286,40 @@ class Sampler:
         spreads[marginals.which] = 1
         if flow is old.bijector:
             marginals = old.marginals
-        elif self._round and not self.own_flow:
-            marginals = marginals.with_necks(latents, draft.hubs, draft.necks)
-            self._draft = (
-                draft._replace(paces=kept.paces)
-                if draft.bijector is (kept and kept.bijector)
-                else draft
-            )
+        elif self._round and draft:
+            marginals, self._draft = marginals.with_necks(latents, draft.hubs, draft.necks), draft
         self.duration = QUARTER_TURN * float(np.clip(np.nan_to_num(spreads.max()) / 1.1, 1, 4))
         counts = np.bincount(chart, minlength=len(old.weights)) / len(chart)
         weights = _floored((counts + old.weights) / 2)
         chains.place(Proposal(marginals, flow, old.charts, weights), chains.state.point)
+
+    def _latest_draws(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points and gradients of the windows that have settled, one chain after another."""
+        pool, size = [self.windows[-1]], self.chains.proposal.marginals.size
+        for window in list(self.windows)[-2::-1]:
+            if max(pool[-1].drift, window.drift) < _SETTLED:
+                pool.append(window)
+        x, scores = (
+            np.concatenate(part).swapaxes(0, 1).reshape(-1, size)
+            for part in zip(*((window.points, window.scores) for window in pool), strict=True)
+        )
+        return x, scores
+
+    def _refined(self, fresh: Draft, lessons: Lessons) -> Draft | None:
+        """The present flow's draft with any new necks, if that flow fits well enough to go on with.
+
+        Any other flow starts again from `fresh`, which better draws have made.
+        """
+        kept, old = self._draft, self.chains.proposal
+        if not (kept and self._round >= 3 and self.windows[-1].drift < _SETTLED):
+            return None
+        present = held_out_loss(old.bijector, old.marginals.without_necks(), lessons)
+        linear = held_out_loss(fresh.bijector, Marginals.standard(old.marginals.size), lessons)
+        if not (present + 0.7 < linear and set(fresh.hubs[fresh.necks != 0]) <= set(kept.hubs)):
+            return None
+        found = dict(zip(fresh.hubs, fresh.necks, strict=True))
+        necks = np.where(kept.necks, kept.necks, [found.get(hub, 0) for hub in kept.hubs])
+        return kept._replace(necks=necks)
 
 
 def _floored(weights: np.ndarray) -> np.ndarray:
