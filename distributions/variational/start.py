@@ -104,7 +104,8 @@ def _best_mode(
     if restarts == 1 or not np.isfinite(rate(best)):
         return best
     search.add(best)
-    search.explore(best, given, starts if prior is None else prior, restarts // 2, starts[:0])
+    broad = starts if prior is None else prior
+    search.explore(best, given, broad, max(restarts // 2, 2), first=starts[:0])
     others = [frame for frame in rivals() if frame.loc is not best.loc]
     return max([best, *others, *(refine(target, frame, rng) for frame in others)], key=rate)
 

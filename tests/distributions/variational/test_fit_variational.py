@@ -147,6 +147,12 @@ def test_one_start_climbs_only_the_nearest_mode():
     assert run(Normal(), two_modes, restarts=1).model.loc == pytest.approx(15, abs=0.01)
 
 
+def test_the_search_has_a_bar_before_the_first_step(capsys):
+    fit_variational(KEY, Normal(), narrow, restarts=2)
+    shown = capsys.readouterr().err
+    assert shown.index("compiling") < shown.index("searching for modes") < shown.index("step")
+
+
 def test_a_result_pickles_without_its_log_density():
     result = run(Normal(), lambda x: narrow(x))
     assert result.importance(KEY).log_evidence == pytest.approx(0, abs=1e-3)
