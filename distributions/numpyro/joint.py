@@ -218,15 +218,15 @@ class Joint(Named):
     def _at(self, vector: Array) -> tuple[Any, dict[str, Array], dict[str, Array], Any]:
         """The model with its angles set, the other sites' values, the angles and their log-det."""
         parts = jnp.split(vector, np.cumsum(list(self.sizes().values()))[:-1])
-        latents, angles, log_det = {}, {}, 0.0
+        latents, angles, log_dets = {}, {}, []
         for (name, site), part in zip(self.sites.items(), parts, strict=True):
             if site.centre is None:
                 latents[name] = site.filled(part)
             else:
                 angles[name], own = site.angle(site.filled(part))
-                log_det += own
+                log_dets.append(own)
         model = handlers.substitute(self._seeded, angles) if angles else self._seeded
-        return model, latents, angles, log_det
+        return model, latents, angles, sum(log_dets)
 
     def _unobserved(self, name: str, whole: str, shape: Shape) -> np.ndarray:
         """Which numbers of the site `name` reach the deterministic site that `obs_mask` makes."""

@@ -168,8 +168,7 @@ class Chains:
         self, chart: np.ndarray, state: State, momenta: np.ndarray, lengths: np.ndarray, steps: int
     ) -> tuple[State, np.ndarray, np.ndarray]:
         """Where the trajectories end, their log acceptance ratios, and which of them diverged."""
-        inputs = *state[:3], momenta, lengths
-        inputs = tuple(np.asarray(x, self.target.dtype) for x in inputs)
+        inputs = [np.asarray(x, self.target.dtype) for x in (*state[:3], momenta, lengths)]
         beta = self.target.dtype.type(self.beta)
         found = to_host(self._follow(self._maps, beta, steps, chart.astype(np.int32), *inputs))
         end, final = jax.tree.map(lambda x: x.astype(float), found[:2])

@@ -92,8 +92,8 @@ class _Trainer:
     """A flow's unconstrained parameters as one vector, and Adam's state."""
 
     def __init__(self, bijector: Bijector, paces: Mapping[str, Any], marginals: Marginals) -> None:
-        self.dtype, (raw, build) = _dtype(bijector), unconstrain(bijector)
-        raw = {path: np.asarray(raw[path], self.dtype) for path in sorted(raw)}
+        self.dtype, (free, build) = _dtype(bijector), unconstrain(bijector)
+        raw = {path: np.asarray(free[path], self.dtype) for path in sorted(free)}
         vector = np.concatenate([x.ravel() for x in raw.values()])
         pace = [np.broadcast_to(paces.get(path, 0), x.shape).ravel() for path, x in raw.items()]
         state = optax.ScaleByAdamState(np.zeros((), np.int32), 0 * vector, 0 * vector)

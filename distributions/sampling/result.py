@@ -68,7 +68,7 @@ def as_arviz(groups: Groups, chains: int) -> Any:
     """Groups of pytrees by name. Draws are rows, one chain after another."""
     import arviz
 
-    flat = {}
+    flat: Groups = {}
     for group, trees in groups.items():
         leaves = jax.tree.leaves_with_path(trees)
         arrays = {

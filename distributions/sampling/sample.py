@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from bijectors import Reshape, Sequential, biject_to
+from bijectors import Bijector, Reshape, Sequential, biject_to
 from bijectors.arrays import compute_dtype
 from bijectors.constraints.base import is_real
 from bijectors.core.arguments import check_key, check_size
@@ -100,7 +100,7 @@ def mcmc_sample(
         return events if layout is None else layout.constrain(events)
 
     samples, learned = jax.jit(constrain)(found.samples), found.flow
-    ending = [Reshape(learned.event_shape, target.shape)] * (len(target.shape) != 1)
+    ending: list[Bijector] = [Reshape(learned.event_shape, target.shape)] * (len(target.shape) != 1)
     ending += [] if is_real(inner.support) else [onto]
     learned = Transformed(learned, Sequential(ending)) if ending else learned
     learned = learned if layout is None else Structured(learned, layout)

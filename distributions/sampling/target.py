@@ -176,7 +176,7 @@ def check_bounded(target: Pullback, points: np.ndarray) -> None:
     """Raise if the target is flat along a coordinate, near these points and far from them."""
     values, gradients = target(points[:BATCH])
     finite = np.isfinite(values)
-    flat = np.flatnonzero((gradients[finite] == 0).all(axis=0)) if finite.any() else []
+    flat = np.flatnonzero((gradients[finite] == 0).all(axis=0) & finite.any())
     for coordinate in flat[:4]:
         far = np.repeat(points[finite.argmax()][None], BATCH, axis=0)
         far[:, coordinate] += np.geomspace(1e-2, 1e13, BATCH) * (-1) ** np.arange(BATCH)

@@ -85,6 +85,11 @@ class Window(NamedTuple):
 class Sampler:
     """The chains, how they are moved, and what has been learned of the target."""
 
+    _tuned: bool
+    _stale: int  # Rounds since the draws last got cheaper.
+    _time: float  # The worst autocorrelation time.
+    _best: tuple[float, float]  # The least cost of a draw, and the highest acceptance.
+
     def __init__(self, chains: Chains, report: Callable[[str], None]) -> None:
         self.chains, self.report, self.rng = chains, report, chains.rng
         self.duration, self.most_steps, self.own_flow = QUARTER_TURN, 16, False
@@ -214,15 +219,14 @@ class Sampler:
             states.append(chains.state[3:])
             self.report("warming up")
         first = iterations // 4
-        draws, record = (
-            map(np.stack, zip(*states[first:], strict=True)),
-            Iteration.stacked(records[first:]),
-        )
+        points, values, scores = map(np.stack, zip(*states[first:], strict=True))
+        record = Iteration.stacked(records[first:])
         each = (chains.target.evaluations - spent[first]) / (iterations - first) / CHAINS
         # A low guess, for a high one would hide modes.
         estimate, error = bridge(record.held, record.proposed)
         log_evidence = estimate - 3 * error if math.isfinite(error) else -math.inf
-        window = Window(*draws, log_evidence, record.accepted.mean(), record.diverged.mean(), each)
+        rates = record.accepted.mean(), record.diverged.mean()
+        window = Window(points, values, scores, log_evidence, *rates, each)
         self.windows.append(window)
         return window
 
@@ -245,7 +249,8 @@ class Sampler:
         self.strays.extend(chains.state.point[stuck])
         source = np.where(stuck, self.rng.choice(np.flatnonzero(~stuck), CHAINS), np.arange(CHAINS))
         self.windows.clear()
-        self.windows.append(Window(*(x[:, source] for x in window[:3]), *window[3:]))
+        points, values, scores = (x[:, source] for x in window[:3])
+        self.windows.append(window._replace(points=points, values=values, scores=scores))
         chains.step_sizes = chains.step_sizes[source]
         chains.place(chains.proposal, chains.state.point[source])
 
