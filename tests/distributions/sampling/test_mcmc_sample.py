@@ -58,7 +58,8 @@ def test_forty_normals_each_get_their_share():
 @pytest.mark.slow
 def test_the_many_well_has_more_modes_than_a_search_could_list():
     target = hard.many_well(32)
-    found = sample(target.start, target.log_density)
+    # With this key, resampling alone leaves no chain in one coordinate's lesser well.
+    found = mcmc_sample(jax.random.key(2), target.start, target.log_density, progress=False)
     assert_evidence(found, 164.69568, 0.05)
     assert (found.samples[:, ::2] > 0).mean() == pytest.approx(0.84431, abs=0.01)
 
