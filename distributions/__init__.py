@@ -34,6 +34,7 @@ from distributions.fitting import Censored, ConvergenceWarning, FitResult, calib
 from distributions.flows import autoregressive_flow, continuous_flow, coupling_flow, image_flow
 from distributions.levels import density_level
 from distributions.regression import Conditional
+from distributions.sampling import Draws, mcmc_sample
 from distributions.saving import load, save
 from distributions.series import TimeSeriesFlow
 from distributions.structured import Layout, Structured
@@ -49,6 +50,7 @@ __all__ = [
     "ConvergenceWarning",
     "Dirichlet",
     "Distribution",
+    "Draws",
     "Exponential",
     "FitResult",
     "Gamma",
@@ -89,6 +91,7 @@ __all__ = [
     "importance_sample",
     "kl_divergence",
     "load",
+    "mcmc_sample",
     "plot",
     "save",
     "testing",

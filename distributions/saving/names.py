@@ -37,6 +37,7 @@ from distributions.flows.trend import Trend
 from distributions.regression import bases
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
+from distributions.sampling.hubs import HubLayer
 from distributions.saving.legacy.table_1.regression import Regression
 from distributions.table.distribution import TableDistribution
 
@@ -52,6 +53,7 @@ _INTERNAL: dict[str, type] = {
     "Dense": Dense,
     "Flatten": Flatten,
     "GRUCell": cells.GRUCell,
+    "HubLayer": HubLayer,
     "ImageConditioner": ImageConditioner,
     "ImageFlow": ImageFlow,
     "PixelSigmoid": PixelSigmoid,

@@ -15,13 +15,13 @@ from jax import Array
 from bijectors import unconstrain
 from bijectors.core.arguments import check_size
 from distributions.fitting.placement import Placement
+from distributions.sampling.target import Target
 from distributions.schedule import Schedule
 from distributions.training.loop import Trained, adam, train
 from distributions.training.optimizers import check_optimizer
 from distributions.variational.assessment import Assessment, assess
 from distributions.variational.elbo import ElboContext, negative_elbo
 from distributions.variational.start import Start
-from distributions.variational.target import Target
 
 _STEPS, _SAMPLES, _ROUND = 10_000, 64, 100
 _SMALL_GAP = 0.02  # In nats. No more training could gain more than the gap.

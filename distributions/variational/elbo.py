@@ -14,8 +14,8 @@ from bijectors.core.module import replace_unchecked
 from distributions.composite.mixture import Mixture
 from distributions.distribution import Distribution
 from distributions.fitting.placement import Placement
+from distributions.sampling.target import Target
 from distributions.variational.draws import total
-from distributions.variational.target import Target
 
 
 @jax.tree_util.register_dataclass

@@ -20,8 +20,8 @@ from distributions import (
     fit_variational,
 )
 from distributions.fitting.placement import Placement
+from distributions.sampling.target import Target
 from distributions.variational.elbo import ElboContext, negative_elbo
-from distributions.variational.target import Target
 
 KEY = jax.random.key(0)
 pytestmark = pytest.mark.filterwarnings("error::distributions.ConvergenceWarning")
@@ -145,6 +145,12 @@ def test_restarts_keep_the_heavier_mode_and_report_the_other():
 
 def test_one_start_climbs_only_the_nearest_mode():
     assert run(Normal(), two_modes, restarts=1).model.loc == pytest.approx(15, abs=0.01)
+
+
+def test_the_search_has_a_bar_before_the_first_step(capsys):
+    fit_variational(KEY, Normal(), narrow, restarts=2)
+    shown = capsys.readouterr().err
+    assert shown.index("compiling") < shown.index("searching for modes") < shown.index("step")
 
 
 def test_a_result_pickles_without_its_log_density():

@@ -47,14 +47,16 @@ def best_gaussian(
     return max(candidates + refined, key=rate)
 
 
-def laplace_at(evaluate: Evaluate, near: Frame) -> Frame:
-    """The Laplace approximation at a mode close to `near.loc`, with a scale of the same form."""
+def laplace_at(evaluate: Evaluate, near: Frame) -> tuple[Frame, bool]:
+    """The Laplace approximation at a mode close to `near.loc`, and whether there is such a mode."""
     if near.loc.size > _MAX_LAPLACE_SIZE:
-        return near
-    diagonal = near.scale.ndim == 1
-    start = near._replace(scale=np.diag(near.scale)) if diagonal else near
-    *_, last = _newton_path(evaluate, start, steps=12, longest=0)
-    return _mean_field(last) if diagonal else last
+        return near, False
+    start = near._replace(scale=np.diag(near.scale)) if near.scale.ndim == 1 else near
+    steps = int(np.clip(1200 / near.loc.size, 4, 12))
+    *_, before, last = start, *_newton_path(evaluate, start, steps, longest=0)
+    # A saddle or the neck of a funnel has some step up.
+    slope = last.pull_gradients(evaluate(last.loc[None])[1])[0]
+    return last, bool(slope @ slope < 0.01 and abs(last.log_det() - before.log_det()) < 0.5)
 
 
 def score(evaluate: Evaluate, gaussian: Frame, noise: np.ndarray) -> float:
@@ -77,7 +79,7 @@ def _laplace(evaluate: Evaluate, given: Frame, noise: np.ndarray) -> list[Frame]
         return []
     diagonal = given.scale.ndim == 1
     start = Frame(points[usable.argmax()], np.diag(given.scale) if diagonal else given.scale)
-    path = (_mean_field(g) if diagonal else g for g in _newton_path(evaluate, start))
+    path = (mean_field(g) if diagonal else g for g in _newton_path(evaluate, start))
     # The later of two equal scores wins, because the last iterate is the mode.
     scored = ((score(evaluate, g, noise), index, g) for index, g in enumerate(path))
     return [max(scored)[2]]
@@ -142,10 +144,16 @@ def _pursue(
             stride /= 4
 
 
-def refine(evaluate: Evaluate, start: Frame, rng: np.random.Generator, hold: int = 0) -> Frame:
+def refine(
+    evaluate: Evaluate,
+    start: Frame,
+    rng: np.random.Generator,
+    hold: int = 0,
+    steps: int = _REFINE_STEPS,
+) -> Frame:
     """Ascend the ELBO by bounded natural-gradient steps, after `hold` that move only the scale."""
     current, pairs = start, BATCH // 2
-    for step, rate in enumerate([0.4] * hold + list(np.geomspace(0.4, 0.02, _REFINE_STEPS))):
+    for step, rate in enumerate([0.4] * hold + list(np.geomspace(0.4, 0.02, steps))):
         half = rng.standard_normal((pairs, start.loc.size))
         noise = np.vstack([half, -half])
         gradients = current.pull_gradients(evaluate(current.push(noise))[1]) + noise
@@ -178,6 +186,8 @@ def _triangular(scale: np.ndarray) -> np.ndarray:
     return lower * np.where(np.diag(lower) < 0, -1.0, 1.0)
 
 
-def _mean_field(gaussian: Frame) -> Frame:
+def mean_field(gaussian: Frame) -> Frame:
     """The diagonal Gaussian with the highest ELBO: it matches the diagonal of the precision."""
+    if gaussian.scale.ndim == 1:
+        return gaussian
     return Frame(gaussian.loc, 1 / np.linalg.norm(np.linalg.inv(gaussian.scale), axis=0))
