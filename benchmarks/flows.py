@@ -75,6 +75,7 @@ def fresh_flow(work):
         transformer=spline if work.spline else bj.Affine(),
         hidden=(work.width, work.width),
         activation="relu",
+        base=dist.StandardNormal((work.features,)),  # With no map of the tails, as the peers have.
     )
 
 

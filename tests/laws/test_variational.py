@@ -28,13 +28,13 @@ def through_odeint(y):
 
 @pytest.mark.parametrize("hidden", [through_jit, through_odeint])
 def test_no_memory_of_data_that_a_model_closes_over(hidden):
-    rng = rng_for("closure", hidden.__name__)
+    rng, y = rng_for("closure", hidden.__name__), None
+
+    def model():
+        numpyro.factor("y", -hidden(y)(numpyro.sample("mean", dist.Normal(0.0, 1.0))))
+
     for center in rng.uniform(2, 5) * np.array([1, -1]):
-        y = rng.normal(center, size=24).astype(np.float32)
-
-        def model(misfit=hidden(y)):  # noqa: B008
-            numpyro.factor("y", -misfit(numpyro.sample("mean", dist.Normal(0.0, 1.0))))
-
+        y = jnp.asarray(rng.normal(center, size=24))
         draws = fit_posterior(KEY, model, progress=False).sample(KEY, 4000)["mean"]
         np.testing.assert_allclose([draws.mean(), draws.std()], [y.sum() / 25, 0.2], atol=0.02)
 
