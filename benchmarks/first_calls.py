@@ -55,7 +55,7 @@ def row(job, release, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"by default all of: {', '.join(JOBS)}")
-    parser.add_argument("--release", default="c8ed3b8", help="the commit to compare with")
+    parser.add_argument("--release", default="1feeca5", help="the commit to compare with")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print_machine()
