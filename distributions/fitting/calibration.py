@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -73,22 +73,17 @@ class Calibration:
         return {name: x[~np.isnan(x)] for name, x in pairs if not np.isnan(x).all()}
 
     def gross_misfit(self) -> list[str]:
-        """A warning, if the model is far off beyond doubt."""
-        tests = self._tests()
+        """A warning, if the model is far off in a column beyond doubt."""
+        tests = replace(self, joint=None)._tests()
         gross = [t for t in tests if t[1] > _GROSS_DISTANCE and t[2] < _CHANCE / len(tests)]
         if not gross:
             return []
-        name, distance, _ = max(gross, key=lambda test: (test[0] is not None, test[1]))
-        if name is None:
-            assert self.joint is not None
-            shares = [f"{np.mean(self.joint <= level):.0%}" for level in (0.5, 0.9)]
-            fault = "{} of the rows are in its 50% region, and {} in its 90% one".format(*shares)
-        else:
-            fault = (
-                f"of the values of column {name!r}, {self.coverage(0.5, name):.0%} are in its 50% "
-                f"interval, {self.coverage(0.9, name):.0%} in its 90% one and "
-                f"{np.mean(self.by_column()[name] > 0.5):.0%} above its median"
-            )
+        name, distance, _ = max(gross, key=lambda test: test[1])
+        fault = (
+            f"of the values of column {name!r}, {self.coverage(0.5, name):.0%} are in its 50% "
+            f"interval, {self.coverage(0.9, name):.0%} in its 90% one and "
+            f"{np.mean(self.by_column()[name] > 0.5):.0%} above its median"
+        )
         return [
             f"the model is badly calibrated on the held-out rows, with probabilities off by "
             f"{distance:.2f}: {fault}. Give it more rows or a more flexible model."
@@ -168,12 +163,15 @@ def _(model: Distribution, key: Array, data: Any, condition: Any, draws: int) ->
         condition = read_array(as_array(model, "condition_columns", condition, given), "condition")
         model, condition = model._read_condition(shaped(condition, given, "condition", len(values)))
         condition = np.asarray(condition)
-    values = np.where(_angles(model), (values + math.pi) % TURN - math.pi, values)
-    values = np.asarray(model._arguments(values, None)[1])
+    values = np.asarray(model._arguments(on_one_turn(model, values), None)[1])
 
     ranks, rows = np.full((len(values), size + 1), np.nan), np.flatnonzero(known)
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    for part, drawn, own in _in_parts(key, model, values, condition, rows, draws):
+    length = 2 ** int(math.log2(min(max(_VALUES_AT_ONCE // (draws * size), 1), 128)))
+    # The last part is filled with rows again, so that all parts share one compiled program.
+    for i, part in enumerate(np.resize(rows, (-(-len(rows) // length), length))):
+        seen = None if condition is None else condition[part]
+        drawn, own = jax.device_get(_draw_and_score(model, key, i, values[part], seen, draws))
         ranks[part] = np.where(np.isnan(own[:, -1:]), np.nan, ranks_among(drawn, own, rng))
     if np.isnan(ranks).all():
         raise ValueError("calibration: no row has finite values, so there is nothing to rank.")
@@ -183,29 +181,9 @@ def _(model: Distribution, key: Array, data: Any, condition: Any, draws: int) ->
     )
 
 
-def draws_beside(
-    key: Array, model: Distribution, values: np.ndarray, condition: Any, draws: int
-) -> np.ndarray:
-    """One draw for each row, by the program that `calibration` compiles for this many `draws`."""
-    result = np.empty((len(values), values[0].size))
-    arguments = model._arguments(values, condition)
-    for part, drawn, _ in _in_parts(key, model, *arguments[1:], np.arange(len(values)), draws):
-        result[part] = drawn[0, :, :-1]
-    # Each angle on the turn that the data is on.
-    middle = (values.min(0) + values.max(0)).ravel() / 2 - math.pi
-    return np.where(_angles(model), (result - middle) % TURN + middle, result)
-
-
-def _in_parts(
-    key: Array, model: Distribution, values: Any, condition: Any, rows: np.ndarray, draws: int
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Some of the `rows` at a time, with their `_draw_and_score`."""
-    values, condition = jax.device_get((values, condition))
-    length = 2 ** int(math.log2(min(max(_VALUES_AT_ONCE // (draws * values[0].size), 1), 128)))
-    # The last part is filled with rows again, so that all parts share one compiled program.
-    for i, part in enumerate(np.resize(rows, (-(-len(rows) // length), length))):
-        seen = None if condition is None else condition[part]
-        yield part, *jax.device_get(_draw_and_score(model, key, i, values[part], seen, draws))
+def on_one_turn(model: Distribution, values: np.ndarray) -> np.ndarray:
+    """The values with their angles in [-π, π), as those of draws are."""
+    return np.where(_angles(model), (values + math.pi) % TURN - math.pi, values)
 
 
 def _angles(model: Distribution) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""Whether a flexible model is grossly off on its held-out rows."""
+"""Whether a flexible model is grossly off on its held-out rows.
+
+Only draws are used: scoring them too would take a continuous flow longer than its training.
+"""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from distributions.distribution import Distribution
-from distributions.fitting.calibration import calibration, draws_beside
+from distributions.fitting.calibration import Calibration, on_one_turn, ranks_among
 from distributions.fitting.job import Job
+from distributions.numerics.compiling import quick_jit
 from distributions.stats.neighbours import log_density_ratios
-from distributions.stats.rows import Rows
+from distributions.stats.rows import VALUES_AT_ONCE, Rows
 
 _ROWS_CHECKED, _NEIGHBOURS, _DRAWS = 512, 2048, 19
 _FEWEST_ROWS = 20
@@ -28,14 +32,15 @@ def gross_misfit(
     if not _can_check(model, training):
         return []
     rng, key = np.random.default_rng(seed), jax.random.key(seed // 2)
-    rows = _unweighted(held_out or training, _ROWS_CHECKED, rng)
+    rows = _unweighted(model, held_out or training, _ROWS_CHECKED, rng)
     if not rows.size:
         return []
-    found = calibration(key, model, rows.data, condition=rows.condition, draws=_DRAWS)
-    names = job.source.labels[0].columns or found.columns
-    return replace(found, columns=names).gross_misfit() or (
-        _too_smooth(key, model, _unweighted(training, _NEIGHBOURS, rng), rows) if held_out else []
-    )
+    drawn = _draws(key, model, rows, _DRAWS * rows.size).reshape(_DRAWS, rows.size, -1)
+    ranks = ranks_among(drawn, rows.data.reshape(rows.size, -1), rng)
+    names = job.source.labels[0].columns or range(ranks.shape[1])
+    if (warnings := Calibration(ranks, names).gross_misfit()) or not held_out:
+        return warnings
+    return _too_smooth(key, model, _unweighted(model, training, _NEIGHBOURS, rng), rows)
 
 
 @contextlib.contextmanager
@@ -45,7 +50,7 @@ def compiling_the_check(model: Any, training: Rows) -> Iterator[None]:
 
     def rehearse() -> None:
         with jax.enable_x64(x64), jax.set_mesh(None):  # Each thread has its own settings.
-            draws_beside(jax.random.key(0), model, rows.data, rows.condition, _DRAWS)
+            _draws(jax.random.key(0), model, rows, 1)
 
     with ThreadPoolExecutor(1) as pool:
         if _can_check(model, training):
@@ -57,11 +62,26 @@ def _can_check(model: Any, rows: Rows) -> bool:
     return isinstance(model, Distribution) and not model.batch_shape and rows.data.ndim <= 2
 
 
-def _unweighted(rows: Rows, most: int, rng: np.random.Generator) -> Rows:
+def _draws(key: jax.Array, model: Distribution, rows: Rows, count: int) -> np.ndarray:
+    """Draws at the rows' conditions in turn, in parts that share one compiled program."""
+    length = min(_NEIGHBOURS, rows.rows_in(VALUES_AT_ONCE))
+    parts = np.resize(np.arange(rows.size), (-(-count // length), length))
+    drawn = [_draw(model, key, i, rows.take(x).condition, length) for i, x in enumerate(parts)]
+    return np.concatenate(drawn)[:count]
+
+
+@functools.partial(quick_jit, static_argnums=4)
+def _draw(model: Distribution, key: jax.Array, part: int, condition: Any, length: int) -> jax.Array:
+    shape = length if condition is None else ()
+    return model.sample(jax.random.fold_in(key, part), shape, condition=condition)
+
+
+def _unweighted(model: Distribution, rows: Rows, most: int, rng: np.random.Generator) -> Rows:
     """Rows that are kept in proportion to their weights stand for the weighted data."""
     weights = np.asarray(rows.weights)
     kept = np.flatnonzero(rng.uniform(size=rows.size) * weights.max() < weights)
-    return rows.take(rng.permutation(kept)[:most])
+    rows = rows.take(rng.permutation(kept)[:most])
+    return rows._replace(data=on_one_turn(model, rows.data))
 
 
 def _too_smooth(key: jax.Array, model: Distribution, training: Rows, held_out: Rows) -> list[str]:
@@ -78,7 +98,7 @@ def _too_smooth(key: jax.Array, model: Distribution, training: Rows, held_out: R
     training = training.take(firsts[firsts < training.size])
     if min(training.size, len(points)) < _FEWEST_ROWS:
         return []
-    drawn = draws_beside(key, model, training.data, training.condition, _DRAWS)
+    drawn = _draws(key, model, training, training.size)
     sets = points, joined(training), joined(training._replace(data=drawn))
     if not all(np.isfinite(each).all() for each in sets):  # A condition may have absent items.
         return []

@@ -41,6 +41,11 @@ CASES = {
         ),
         event=(2,),
     ),
+    "Transformed-image_flow": Case(
+        lambda: d.image_flow(
+            key(), (4, 4, 1), levels=4, layers=1, width=2, blocks=1, transformer=b.Affine()
+        )
+    ),
     "Transformed-box": Case(
         lambda: d.coupling_flow(
             key(),

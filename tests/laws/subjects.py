@@ -109,6 +109,8 @@ SUBJECTS = {
     "Cauchy": family(d.Cauchy(0.3, 1.2), d.Cauchy(), BOTH),
     "StudentT": family(d.StudentT(3.0), d.StudentT(5.0), BOTH),
     "Gumbel": family(d.Gumbel(0.3, 1.2), d.Gumbel(), BOTH),
+    "GEV": family(d.GeneralizedExtremeValue(0.3, 1.2, 0.1), d.GeneralizedExtremeValue(), BOTH),
+    "GPD": family(d.GeneralizedPareto(0.0, 1.2, 0.1), d.GeneralizedPareto(), "scale"),
     "JohnsonSU": family(d.JohnsonSU(0.0, 1.0, 0.5, 1.2), d.JohnsonSU(), BOTH),
     "SinhArcsinhNormal": family(d.SinhArcsinhNormal(0, 1, 0.4, 1.3), d.SinhArcsinhNormal(), BOTH),
     "Exponential": family(d.Exponential(0.7), d.Exponential(), "scale"),
