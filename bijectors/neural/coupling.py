@@ -154,7 +154,8 @@ class Coupling(VectorLayer):
         outputs = self.conditioner(jnp.concatenate(planes, -1))
         # With the channels first, a transformer's vector lanes run over the pixels.
         free = jnp.moveaxis(free, -1, 0)
-        outputs = jnp.moveaxis(outputs, -1, 0).reshape(-1, *free.shape)
+        outputs = jnp.moveaxis(outputs, -1, 0)
+        outputs = outputs.reshape(count_parameters(self.transformer), *free.shape)
         free, log_det = transform(self.transformer, outputs, free, inverse=inverse)
         y = jnp.concatenate([kept, jnp.moveaxis(free, 0, -1)][::order], -1)
         return y, log_det.sum((0, -2, -1))
