@@ -18,8 +18,9 @@ def invert_increasing(
 ) -> Array:
     """The `x` between `low` and `high` at which `curve` is `y`, to a few `eps * max(|x|, 1)`.
 
-    It takes a handful of evaluations where bisection takes one for each bit. Derivatives of any
-    order, by `y` and by `parameters`, are implicit ones.
+    It takes a handful of evaluations where `roots.solve` takes one for each bit, which on a
+    Bernstein polynomial is over three times the work. Derivatives of any order, by `y` and by
+    `parameters`, are implicit ones.
     """
     info = jnp.finfo(y.dtype)
 

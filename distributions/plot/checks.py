@@ -37,7 +37,7 @@ def density(
 ) -> Axes:
     """Draw a density over the data: a curve or bars for one column, contours for two.
 
-    The contours enclose 25, 50, 75 and 95% of the mass in view. If the model has other columns
+    The contours enclose 25, 50, 75 and 95% of the mass. If the model has other columns
     than those drawn, the marginal density is estimated from 20,000 draws.
 
     Args:
@@ -199,13 +199,14 @@ def _contours(ax: Axes, view: Comparison, style: dict[str, Any]) -> None:
         height = up @ across.T
     if view.data is not None:
         _scatter(ax, jittered(_thin(view.data, _MAX_POINTS), view), DATA)
-    ordered = np.sort(height, axis=None)
-    outside = np.searchsorted(ordered.cumsum(), ordered.sum() * np.array([0.05, 0.25, 0.5, 0.75]))
+    if (levels := view.levels_holding(masses := np.array([0.95, 0.75, 0.5, 0.25]))) is None:
+        ordered = np.sort(height, axis=None)
+        levels = ordered[np.searchsorted(ordered.cumsum(), ordered.sum() * (1 - masses))]
     color = style.pop("color", MODEL)
     if "label" in style:  # Contours have no legend entry of their own.
         ax.plot([], color=color, label=style.pop("label"))
         ax.legend(frameon=False)
-    ax.contour(*grids, height, **{"levels": np.unique(ordered[outside]), "colors": color, **style})
+    ax.contour(*grids, height, **{"levels": np.unique(levels), "colors": color, **style})
     label(ax, *view.labels)
 
 

@@ -7,10 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from distributions.columns import names_of
 from distributions.data.cells import Cells, Name, as_label
 from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing
 from distributions.distribution import Distribution
+from distributions.levels import density_level
 from distributions.table.checks import require_numbers
 from distributions.table.columns import Category, Number
 from distributions.table.density import TableDensity
@@ -71,6 +73,12 @@ class Comparison:
             return False
         return single and len(self.names) == len(self._all)
 
+    def levels_holding(self, masses: np.ndarray) -> np.ndarray | None:
+        """The densities above which these masses lie, if `prob` is a distribution's own."""
+        if not (self.exact and isinstance(self.model, Distribution)):
+            return None
+        return np.exp(density_level(self._key, self.model, masses, condition=self.condition))
+
     def prob(self, points: np.ndarray) -> np.ndarray:
         """The density at each row of `points`."""
         if isinstance(self.model, TableDensity):
@@ -130,7 +138,10 @@ class Comparison:
                 "Only one distribution over a number or a vector can be drawn; this has batch "
                 f"shape {model.batch_shape} and event shape {model.event_shape}."
             )
-        size = int(np.prod(model.event_shape))
+        size, known = int(np.prod(model.event_shape)), names_of(model, "data_columns")
+        if known and frame is not None and frame.kind != "array" and size > 1:
+            frame.read(known)  # Raises for a column that is absent.
+            return list(known)
         if frame is not None and len(frame.names) != size:
             raise ValueError(f"The data have {len(frame.names)} columns, the model {size}.")
         return list(range(size)) if frame is None else frame.names

@@ -1,6 +1,5 @@
 """How one parameter of a template moves with the condition."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -70,20 +69,15 @@ def layout_of(template: Distribution, path: str) -> tuple[Shape, int]:
     """The shape of a parameter's link, and the `axes` of its term.
 
     A parameter may broadcast along more than the batch, as one scale does over a mixture's
-    components. So the axes that it lacks are found by trying which give the template a new one.
+    components. Given a new axis far ahead of its own, the template's batch shows how many.
     """
-    leaves = {name: (value, spec) for name, value, spec in parameters(template)}
-    value, spec = leaves[path]
-    shape = link_shape(value, spec)
-    wanted = (2 + max(math.prod(x.shape) for x, _ in leaves.values()), *template.batch_shape)
-    for padding in range(_MOST_PADDING + len(wanted)):
-        wide = np.broadcast_to(np.float32(1), (wanted[0], *[1] * padding, *value.shape))
-        trial = with_leaves(template, {path: wide})
-        try:
-            if (trial.batch_shape, trial.event_shape) == (wanted, template.event_shape):
-                return shape, padding + len(shape) - len(template.batch_shape)
-        except ValueError:
-            continue
+    value, spec = next((value, spec) for name, value, spec in parameters(template) if name == path)
+    shape, batch = link_shape(value, spec), template.batch_shape
+    padding = _MOST_PADDING + len(batch)
+    wide = np.broadcast_to(np.float32(1), (2, *[1] * padding, *value.shape))
+    widened = with_leaves(template, {path: wide}).batch_shape
+    if widened[:1] == (2,) and (spare := len(widened) - len(batch) - 1) >= 0:
+        return shape, padding - spare + len(shape) - len(batch)
     raise ValueError(
         f"Conditional: {path!r} takes no batch axes, so it cannot follow the condition. Name the "
         "parameters that should in a dict, as in terms={'loc': 'spline'}."

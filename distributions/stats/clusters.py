@@ -19,6 +19,6 @@ def clusters(summary: DataSummary, count: int) -> np.ndarray:
     drawn = points[rng.choice(len(z), _ROWS_TO_CLUSTER, p=summary.weights / summary.weights.sum())]
     drawn += 1e-6 * rng.normal(size=drawn.shape)  # The seeding needs `count` different points.
     with warnings.catch_warnings(action="ignore"):  # A cluster may come out empty.
-        tries = [kmeans2(drawn, count, _ITERATIONS, minit="++", seed=rng)[0] for _ in range(_TRIES)]
+        tries = [kmeans2(drawn, count, _ITERATIONS, minit="++", rng=rng)[0] for _ in range(_TRIES)]
     centers = min(tries, key=lambda centers: np.square(vq(drawn, centers)[1]).sum())
     return vq(points, centers[np.argsort(centers[:, 0])])[0]

@@ -1,6 +1,7 @@
 """The part of a predicted column that is not in its atoms: its cdf, inverse and mean."""
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 from scipy.special import expit, logit
 
 from distributions.table.columns import Number
@@ -86,27 +87,20 @@ class Smooth:
         return (self._weight * mass * (self.column.center + self.column.scale * mean)).sum(0)
 
     def _root(self, mass: np.ndarray) -> np.ndarray:
-        """Newton's method in the warped value, which bisects whenever it gains too little."""
+        """A bracketing search in the warped value."""
         warp, floor = self.column.warp, self._levels(self._limits[0])
         span = self._levels(self._limits[1]) - floor
         share = np.clip(mass / np.maximum((self._weight * span).sum(0), 1e-300), 0, 1)
         # A mixture's quantile lies among those of its components.
         own = warp.forward(self._values(floor + share * span))
         low, high = own.min(0), own.max(0)
-        z = own[self._weight.argmax(0), np.arange(len(mass))]
-        rows, last = np.arange(len(mass)), np.full(len(mass), np.inf)
-        for _ in range(200):
-            x = warp.inverse(z[rows])
-            levels, weight = self._levels(x, rows), self._weight[:, rows]
-            miss = (weight * (levels - floor[:, rows])).sum(0) - mass[rows]
-            slope = weight * levels * (1 - levels) / self._scale[:, rows]
-            slope = np.where(self._is_warped, slope, slope / warp.slope(x)).sum(0)
-            low[rows], high[rows] = np.where(miss < 0, [z[rows], high[rows]], [low[rows], z[rows]])
-            step = miss / np.maximum(slope, 1e-300)
-            new = z[rows] - step
-            useful = (new >= low[rows]) & (new <= high[rows]) & (np.abs(step) <= last[rows] / 2)
-            new = np.where(useful, new, (low[rows] + high[rows]) / 2)
-            last[rows], z[rows] = np.abs(new - z[rows]), new
-            if not len(rows := rows[last[rows] > 1e-12 * (1 + np.abs(new))]):
-                break
-        return warp.inverse(z)
+
+        def miss(z: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            levels = self._levels(warp.inverse(z), rows) - floor[:, rows]
+            return (self._weight[:, rows] * levels).sum(0) - mass[rows]
+
+        rows = np.arange(len(mass))
+        found = find_root(miss, (low, high), args=(rows,), tolerances={"xatol": 1e-12})
+        # Rounding can put the root just outside its bracket.
+        end = np.where(miss(low, rows) >= 0, low, high)
+        return warp.inverse(np.where(found.success, found.x, end))

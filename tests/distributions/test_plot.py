@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from bijectors import Affine, Exp, Inverse, Reverse, Sequential
-from distributions import Independent, Normal, fit_density, plot
+from distributions import Independent, Normal, fit, fit_density, plot
 
 RNG = np.random.default_rng(0)
 NAMES = ["$a^^b$", r"cost $\nope$", "z"]
@@ -56,6 +56,15 @@ def test_contours_enclose_the_stated_mass(model, table):
     radii = [np.hypot(*(path.vertices - [10, 0]).T).mean() for path in paths]
     np.testing.assert_allclose(radii, stats.rayleigh.ppf([0.95, 0.75, 0.5, 0.25]), rtol=0.04)
     assert [ax.get_ylabel(), ax.get_xlabel()] == NAMES[:2]
+
+
+def test_a_fitted_distribution_finds_its_columns_by_name():
+    table = TABLE[NAMES[:2]]
+    model = fit(jax.random.key(0), Independent(Normal([0.0, 0.0])), table).model
+    x, y = plot.qq(model, TABLE[NAMES[::-1]], column=NAMES[1]).lines[0].get_data()
+    assert np.abs(x - y).mean() < 0.1
+    with pytest.raises(ValueError, match="lacks 2 columns"):
+        plot.density(model, table.add_suffix("!"))
 
 
 def test_qq_pairs_the_quantiles():
