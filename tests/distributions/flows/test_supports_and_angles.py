@@ -97,8 +97,10 @@ def test_a_torus_is_learned_and_has_no_seam(tmp_path):
     assert abs(mass(model, TURN, TURN) - 1) < 2e-3
     score = jax.jit(jax.vmap(jax.value_and_grad(model.log_prob)))
     for axis in (0, 1):
-        sides = [np.where(np.arange(2) == axis, end, data[:50]) for end in (-3.141592, 3.141592)]
-        (below, below_slope), (above, above_slope) = map(score, sides)
+        ends = np.array([-1, 1]) * (np.pi - 1e-10)
+        sides = [np.where(np.arange(2) == axis, end, data[:50]) for end in ends]
+        with jax.enable_x64(True):  # In float32 the two sides lie far enough apart to differ.
+            (below, below_slope), (above, above_slope) = jax.device_get([*map(score, sides)])
         assert_allclose(below, above, atol=1e-3)
         assert_allclose(below_slope, above_slope, atol=0.02)
     assert_allclose(score(data[:50] + np.pi * np.array([2, -4]))[0], score(data[:50])[0], atol=1e-3)
