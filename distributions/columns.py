@@ -22,6 +22,8 @@ def as_array(model: Trainable, field: str, value: Any, shape: Shape) -> Any:
         value: The argument. Anything but a table, a series or a dict is returned as it is.
         shape: That of one row.
     """
+    covariates = covariates_of(model) if field == "condition_columns" else None
+    value = covariates.split(value) if covariates else value
     if isinstance(value, Array | np.ndarray | float | int | list | tuple | None):
         return value
     table = nw.from_native(value, allow_series=True, eager_only=True, pass_through=True)
@@ -30,7 +32,9 @@ def as_array(model: Trainable, field: str, value: Any, shape: Shape) -> Any:
     names, index = names_of(model, field), pandas_index(value)
     if isinstance(table, nw.Series):
         if not (names and index is not None and (len(names) > 1 or names[0] in index)):
-            return table.to_numpy()[:, None] if shape == (1,) else table.to_numpy()
+            column = _numbers(covariates.encode(names[0], value)) if covariates and names else None
+            column = table.to_numpy() if column is None else column
+            return column[:, None] if shape == (1,) else column
         if not index.is_unique:
             raise ValueError(f"The series repeats a label, so it is no row of {list(names)}.")
         table = value.to_dict()  # One row, as `table.iloc[0]` is.
@@ -42,9 +46,11 @@ def as_array(model: Trainable, field: str, value: Any, shape: Shape) -> Any:
             f"{type(model).__name__} was fitted to the {what} columns {list(names or ())}, but "
             f"the {what} has no {', '.join(map(repr, missing))}. To go by position, pass an array."
         )
-    columns = {f"column {name!r}": table[name] for name in names or table}
-    require_pairing(columns)
-    parts = [as_real(_numbers(column), label) for label, column in columns.items()]
+    columns = {name: table[name] for name in names or table}
+    require_pairing({f"column {name!r}": column for name, column in columns.items()})
+    if covariates:
+        columns = {name: covariates.encode(name, column) for name, column in columns.items()}
+    parts = [as_real(_numbers(column), f"column {name!r}") for name, column in columns.items()]
     xp = namespace(*parts)
     return xp.stack(xp.broadcast_arrays(*parts), -1)
 
@@ -64,6 +70,8 @@ def names_of(model: Trainable, field: str) -> Names | None:
     """The names that a model has or, if it was put together from fitted parts, that they have."""
     if (own := getattr(model, field)) is not None:
         return own
+    if field == "condition_columns" and model._covariates:
+        return model._covariates.names
     found = {names_of(part.model, field) for part in _sharing(model, field)} - {None}
     if len(found) > 1:
         raise ValueError(
@@ -71,6 +79,18 @@ def names_of(model: Trainable, field: str) -> Names | None:
             f"{' and '.join(sorted(map(str, found)))}. Fit them to tables of one order."
         )
     return next(iter(found), None)
+
+
+def covariates_of(model: Trainable) -> Any:
+    """The `_covariates` of a model or of the parts that read its condition, if there are any."""
+    parts = (covariates_of(part.model) for part in _sharing(model, "condition_columns"))
+    found = {x.declared: x for x in (model._covariates, *parts) if x}
+    if len(found) > 1:
+        raise ValueError(
+            f"{type(model).__name__}: its parts have different covariates or levels. Build them "
+            "from one table."
+        )
+    return next(iter(found.values()), None)
 
 
 def with_names(model: Any, field: str, names: Names | None) -> Any:

@@ -4,7 +4,7 @@ A family needs none of them if its fields have roles. Each answers for the model
 `fit` walks the parts itself, so a composite forwards nothing.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -45,10 +45,20 @@ class Prior(NamedTuple):
         groups: If `fit` may choose the precisions, a label for each number. Those with one label
             from 0 up share theirs. The label -1 is for a shape: it gets a weak prior about its
             start, so that it cannot run away.
+        terms: For a summary: along the first axis, the name of what the numbers move, and the
+            columns of the condition that they follow.
+        candidates: If not 0, each group is left out unless the data speaks for it, and was picked
+            from this many.
+        counted: Whether the numbers count towards the size at which a model is stopped early.
+        late: Whether they move a shape, which is fitted after the location and the scale.
     """
 
     precision: np.ndarray
     groups: np.ndarray | None = None
+    terms: Sequence[tuple[str, tuple[int, ...]]] = ()
+    candidates: int = 0
+    counted: bool = True
+    late: bool = False
 
 
 class LocationScale(NamedTuple):
@@ -85,13 +95,18 @@ class Estimate(NamedTuple):
         value: In float64, and in the data's units.
         constraint: The set that its confidence interval must stay in.
         scale: The link through which it acts, such as "log", if it has one.
-        by_feature: Whether its first axis runs over the features of the condition.
+        rows: Names along its first axis, if it has any. An int is a column of the condition.
     """
 
     value: np.ndarray
     constraint: Constraint
     scale: str = ""
-    by_feature: bool = False
+    rows: Sequence[str | int] = ()
+
+
+def named(rows: Sequence[str | int], features: Sequence[Any] | None) -> list[Any]:
+    """The `rows` of an `Estimate`, with the names of the condition's columns if it has any."""
+    return [features[x] if features and isinstance(x, int) else x for x in rows]
 
 
 class Trainable(Module):
@@ -127,6 +142,11 @@ class Trainable(Module):
             listed = type(names) is tuple and all(type(name) in (str, int) for name in names)
             if names is not None and not listed:
                 raise ValueError(f"{type(self).__name__}: {names!r} are no names of columns.")
+
+    @property
+    def _covariates(self) -> Any:
+        """If the model was built for a table of conditions, what encodes that table's levels."""
+        return None
 
     def _parts(self) -> list[Part]:
         """The distributions in this one's fields."""
@@ -189,6 +209,15 @@ def all_parts(model: Trainable, prefix: str = "") -> Iterator[tuple[str, Trainab
     yield prefix, model
     for part in model._parts():
         yield from all_parts(part.model, prefix + part.prefix)
+
+
+def priors_of(model: Trainable) -> dict[str, Prior]:
+    """The priors of a model and of all its parts, by path."""
+    return {
+        at + path: prior._replace(terms=[(at + name, columns) for name, columns in prior.terms])
+        for at, part in all_parts(model)
+        for path, prior in part._prior().items()
+    }
 
 
 def at_its_widest(model: Any, frozen: Collection[str] = ()) -> Any:

@@ -15,6 +15,10 @@ from distributions.data.frames import UserTable, as_narwhals
 from distributions.data.wording import listing
 
 
+class NotNumbers(TypeError):
+    """A column of a table holds text, or the like."""
+
+
 def is_table(value: Any) -> bool:
     """Whether `value` is a DataFrame, lazy or not, or a Series of any library."""
     return as_narwhals(value) is not None
@@ -80,7 +84,7 @@ def read_array(value: Any, name: str, order: Sequence[Any] | None = None) -> np.
 
 def _numbers(cells: Cells, name: str) -> np.ndarray:
     if not cells.numeric:
-        raise TypeError(
+        raise NotNumbers(
             f"fit: {name} must hold real numbers, got {cells.holds}. Convert it or leave it out."
         )
     return cells.values.astype(np.float32) if cells.storage.dtype == "float32" else cells.values

@@ -25,6 +25,7 @@ class Expected:
         if_missing: What an error advises for a value that is not finite.
         if_outside: What it advises for one outside the support.
         absent_items: Whether an item of a condition may be all NaN.
+        encoded: If the condition may hold levels, what puts numbers in their place.
     """
 
     row_shapes: Callable[[Shape], tuple[Shape, Shape | EllipsisType | None]]
@@ -33,6 +34,7 @@ class Expected:
     if_missing: str
     if_outside: str
     absent_items: bool = False
+    encoded: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)

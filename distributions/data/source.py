@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from distributions.columns import require_pairing
-from distributions.data.arrays import column_names, is_table, read_array, shaped
+from distributions.data.arrays import NotNumbers, column_names, is_table, read_array, shaped
 from distributions.data.censored import Censored, indexed, stand_ins
 from distributions.data.checks import Expected, Labels, check_values
 from distributions.data.stream import spool
@@ -79,8 +79,8 @@ def read(
             if not first:
                 names = map(column_names, given[:2])
                 orders = [
-                    x if {*(x or [0])} <= {*(y or ())} else y
-                    for x, y in zip(orders, names, strict=True)
+                    x if fixed or {*(x or [0])} <= {*(y or ())} else y
+                    for x, y, fixed in zip(orders, names, (None, expected.encoded), strict=True)
                 ]
             rows, labels = _checked(expected, given, orders, f" in batch {number}")
             if not rows.size:
@@ -129,14 +129,16 @@ def _holds_batches(expected: Expected, data: Any) -> bool:
 def _checked(
     expected: Expected, given: Rows, orders: Orders, where: str
 ) -> tuple[Rows, tuple[Labels, Labels]]:
-    names = [
-        x and (order or x) for x, order in zip(map(column_names, given[:2]), orders, strict=True)
-    ]
-    labels = Labels(f"data{where}", names[0]), Labels(f"condition{where}", names[1])
     if where:
         require_pairing(
             {"data": indexed(given.data), "condition": given.condition, "weights": given.weights}
         )
+    if expected.encoded and given.condition is not None:
+        given = given._replace(condition=expected.encoded(given.condition))
+    names = [
+        x and (order or x) for x, order in zip(map(column_names, given[:2]), orders, strict=True)
+    ]
+    labels = Labels(f"data{where}", names[0]), Labels(f"condition{where}", names[1])
     censored = given.data if isinstance(given.data, Censored) else None
     data = read_array(given.data, f"data{where}", names[0]) if censored is None else censored.low
     if data.ndim and not len(data):
@@ -149,7 +151,12 @@ def _checked(
         if given.condition is None:
             raise ValueError(f"fit: this model is conditional, but got no condition{where}.")
         name = f"condition{where}"
-        condition = read_array(given.condition, name, names[1])
+        try:
+            condition = read_array(given.condition, name, names[1])
+        except NotNumbers as error:
+            raise TypeError(
+                f"{error} A Conditional takes levels if it is built from the table."
+            ) from None
         row = condition.shape[1:] if condition_row is ... else condition_row
         condition = shaped(condition, row, name, len(data))
     if given.weights is not None:

@@ -5,7 +5,9 @@ from scipy import stats
 
 from bijectors.constraints import nonzero, positive
 from bijectors.parameters import parameters, values_of, with_values
+from distributions.columns import covariates_of
 from distributions.data.checks import Labels
+from distributions.data.wording import plural
 from distributions.fitting.job import Job
 from distributions.fitting.plan import Plan, Values
 from distributions.stats.grids import center_and_scale, find_grid, point_masses
@@ -93,10 +95,10 @@ def degenerate(summary: DataSummary, labels: Labels) -> list[str]:
     return [f"{cause} there is an exact linear relation between {between}. Leave one of them out."]
 
 
-def left_out(job: Job, plan: Plan) -> list[str]:
-    """A warning if the outliers are more than a few glitches."""
+def left_out(job: Job, plan: Plan, numbers: np.ndarray) -> list[str]:
+    """A warning if the outliers, which are the rows with these numbers, are more than a few glitches."""
     rows, limits = job.source.rows, plan.cleaning.limits
-    if limits is None or not len(numbers := plan.cleaning.outliers_in(rows)):
+    if limits is None or not len(numbers):
         return []
     wild = rows.take(numbers)
     values, limits = wild.data.reshape(wild.size, -1), limits.reshape(2, -1)
@@ -113,6 +115,29 @@ def left_out(job: Job, plan: Plan) -> list[str]:
         f"where {name} is {values[first, column]:g}. result.outliers lists all {len(numbers)}. "
         "Drop them if they are glitches. If they are real, use fit_density."
     ]
+
+
+def without_events(job: Job) -> str | None:
+    """A sentence on a group whose rows are all censored on one side, if there is one."""
+    rows = job.source.rows
+    if rows.bounds is None or rows.condition is None or rows.condition.ndim != 2:
+        return None
+    counts = np.ones(rows.size, bool) if rows.weights is None else rows.weights > 0
+    bounds, covariates = rows.bounds[counts], covariates_of(job.model)
+    names = job.features or range(rows.condition.shape[1])
+    for name, column in zip(names, rows.condition[counts].T, strict=True):
+        factor = covariates and covariates.factor(name)
+        values, groups = np.unique(column, return_inverse=True)
+        for side, end in enumerate(("left", "right") if factor or len(values) == 2 else ()):
+            known = np.isfinite(bounds[..., side]).reshape(len(bounds), -1).any(1)
+            for group in np.flatnonzero(np.bincount(groups, known) == 0):
+                value = factor.level(values[group]) if factor else float(values[group])
+                return (
+                    f"All {plural(np.count_nonzero(groups == group), 'row')} where column {name!r} is "
+                    f"{value!r} are {end}-censored, so that group has no events and the data only "
+                    "bounds its effect. Merge it with another, or leave it out."
+                )
+    return None
 
 
 def unread(job: Job) -> list[str]:

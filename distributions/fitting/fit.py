@@ -123,7 +123,7 @@ def fit(
             plan = choose_plan(job, plans, sample)
         if store:
             resuming.begin(store, job, plan, sample, identity)
-        fitted, trained, warnings, information = run(
+        fitted, trained, warnings, information, outliers = run(
             job,
             plan,
             split,
@@ -141,7 +141,7 @@ def fit(
         announce("fit", warnings),
         trained.validation_steps,
         trained.skipped_steps,
-        plan.cleaning.outliers_in(job.source.rows),
+        outliers,
         information,
     )
 

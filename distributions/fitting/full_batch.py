@@ -10,17 +10,18 @@ import numpy as np
 from bijectors.constraints import simplex
 from bijectors.parameters import parameters, with_values
 from distributions.fitting import reach
-from distributions.fitting.diagnosis import beyond_floats
+from distributions.fitting.diagnosis import beyond_floats, without_events
 from distributions.fitting.information import estimates_of
 from distributions.fitting.job import Job
 from distributions.fitting.maximum import Runaway, limit_of, runaway
 from distributions.fitting.objective import Coordinates, computing_in
-from distributions.fitting.plan import Plan, Values, priors_of
-from distributions.fitting.smoothing import Smoother
+from distributions.fitting.plan import Plan, Values
+from distributions.fitting.smoothing import Smoother, Smoothing
 from distributions.fitting.surface import Surface
 from distributions.fitting.tasks import UserLoss
 from distributions.stats.rows import Rows
 from distributions.task import condition_for_batch
+from distributions.trainable import named, priors_of
 from distributions.training import lbfgs
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.devices import Devices
@@ -37,14 +38,14 @@ class Optimum(NamedTuple):
         plan: The one that it followed, with the priors that it chose.
         trained: Its history, in the data's units.
         values: The free parameters there.
-        freedom: The effective size of each parameter whose prior was chosen.
+        smoothing: If it chose priors, what a report needs of them.
         warnings: Why the point is no maximum.
     """
 
     plan: Plan
     trained: Trained
     values: Values
-    freedom: dict[str, float]
+    smoothing: Smoothing | None
     warnings: list[str]
 
 
@@ -86,15 +87,15 @@ def minimise(
     """Follow a plan by L-BFGS on cleaned rows."""
     coordinates, surface = surface_of(job, plan, rows, devices)
     start = surface.flatten(coordinates.raw(plan.start))
-    freedom: dict[str, float] = {}
+    smoothing = None
     if surface(start)[0] == math.inf:
         reach.refuse_start(job, plan, coordinates)
-    priors = {path: x for path, x in priors_of(job.model).items() if path in plan.free}
-    groups = {path: x.groups for path, x in priors.items() if x.groups is not None}
+    priors = priors_of(with_values(job.model, plan.start))
+    groups = {path: x for path, x in priors.items() if path in plan.free and x.groups is not None}
     with computing_in(surface.dtype):
-        if any((labels >= 0).any() for labels in groups.values()):
+        if any(np.any(np.asarray(prior.groups) >= 0) for prior in groups.values()):
             smoother = Smoother(surface, groups, start, steps, progress, checkpoint)
-            trained, chosen, freedom = smoother.run(coordinates.scaling)
+            trained, chosen, smoothing = smoother.run(coordinates.scaling)
             plan = replace(plan, priors=chosen)
         else:
             groups = {}
@@ -119,11 +120,10 @@ def minimise(
         specs = {p: spec for p, _, spec in parameters(job.model) if p in {*plan.free} - {*groups}}
         what = "likelihood has no maximum" if job.task.by_likelihood else "loss has no minimum"
         if found := runaway(specs, surface, start, end):
-            ahead = values_at(end + np.sign(found.way) * (np.arange(len(end)) == found.coordinate))
+            cause = _in_words(job, plan, found, values, values_at(np.asarray(found.ahead)))
             warnings.append(
-                f"the {what} for this model and data: the fit keeps improving as "
-                f"{_in_words(job, plan, found, values, ahead)}. The parameters mean little. "
-                "Freeze that one, or use another model."
+                f"the {what} for this model and data: the fit keeps improving as {cause}. "
+                f"{without_events(job) or 'The parameters mean little. Freeze that one, or use another model.'}"
             )
         elif path := beyond_floats(job, values):
             warnings.append(f"the {what} within {job.model_dtype}: {path!r} runs out of its range.")
@@ -140,7 +140,7 @@ def minimise(
         values = _within_the_floats(job, plan, rows, lambda x: values_at(end + x * (start - end)))
     offset = devices.total([coordinates.total_log_det(rows), rows.total_weight()])
     trained = trained._replace(losses=trained.losses + offset[0] / offset[1])
-    return Optimum(plan, trained, values, freedom, warnings)
+    return Optimum(plan, trained, values, smoothing, warnings)
 
 
 def _in_words(job: Job, plan: Plan, found: Runaway, values: Values, ahead: Values) -> str:
@@ -149,16 +149,22 @@ def _in_words(job: Job, plan: Plan, found: Runaway, values: Values, ahead: Value
         spec = next(spec for path, _, spec in parameters(job.model) if path == found.path)
         return f"{job.paths[found.path]!r} goes to {limit_of(spec.constraint, found.way > 0)}"
     before, after = (estimates_of(job.model, plan.start | x) for x in (values, ahead))
-    # An intercept moves with every slope, so a slope is the better name.
-    moving = [name for name in before if (before[name].value != after[name].value).any()]
-    if not moving:
+    changes = {name: after[name].value - x.value for name, x in before.items()}
+    if not (moving := [name for name in before if changes[name].any()]):
         return f"{job.paths[found.path]!r} runs off"
-    name = max(moving, key=lambda name: before[name].by_feature)
-    change, label = after[name].value - before[name].value, name
-    index = np.unravel_index(np.abs(change).argmax(), change.shape)
-    if before[name].by_feature:
-        features = job.source.labels[1].columns or range(len(change))
-        label = f"{name}[{features[index[0]]}]"
+    # Only the estimates that the coordinate itself moves are named.
+    alone = estimates_of(job.model, plan.start | values | {found.path: ahead[found.path]})
+    moving = [name for name in moving if (alone[name].value != before[name].value).any()] or moving
+    # An intercept moves with every slope, so a slope is the better name.
+    name = max(moving, key=lambda name: bool(before[name].rows))
+    change, rows, label = changes[name], before[name].rows, name
+    spreads = np.ones(len(rows))  # A slope counts by how far its column goes.
+    for i, row in enumerate(rows):
+        if isinstance(row, int):
+            spreads[i] = np.ptp(np.asarray(job.source.rows.condition)[:, row].astype(float))
+    index = np.unravel_index((np.abs(change).T * (spreads if rows else 1)).T.argmax(), change.shape)
+    if rows:
+        label = f"{name}[{named(rows, job.features)[index[0]]}]"
     return f"{label!r} goes to {limit_of(before[name].constraint, change[index] > 0)}"
 
 

@@ -6,25 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from bijectors.parameters import parameters
+from bijectors.parameters import parameters, with_values
+from distributions.fitting.curvature import Curvature
 from distributions.fitting.job import Job
-from distributions.fitting.objective import Coordinates, computing_in
+from distributions.fitting.objective import Coordinates
 from distributions.fitting.plan import Plan, Values
-from distributions.fitting.surface import Surface, chunk_loss
-from distributions.numerics.compiling import quick_jit
+from distributions.fitting.smoothing import Smoothing
+from distributions.fitting.surface import Surface
 from distributions.stats.rows import Rows
-from distributions.trainable import Estimate, Trainable
+from distributions.trainable import Estimate, Trainable, named, priors_of
 from distributions.training.checkpoint import digest
-from distributions.training.devices import to_host
 
-# Differences of the gradient need no further program. They are used if two step sizes agree, which
-# they do not at a kink, and if no parameters are so dependent that the errors would be magnified.
-_AGREEMENT = 2e-3
-_LEAST_EIGENVALUE = 2e-3
 _MOST_COPIED = 2**23  # Numbers.
 
 
@@ -50,14 +44,15 @@ class Information:
 
     Attributes:
         weight: The number of rows, or their total weight.
-        freedom: The effective size of each parameter whose prior was chosen.
         features: The names of the condition's columns, if they have any.
     """
 
     def __init__(
-        self, job: Job, plan: Plan, values: Values, freedom: dict[str, float], dtype: np.dtype
+        self, job: Job, plan: Plan, values: Values, smoothing: Smoothing | None, dtype: np.dtype
     ) -> None:
-        self.weight, self.freedom, self.features = job.weight, freedom, job.source.labels[1].columns
+        self.weight, self.features = job.weight, job.features
+        self._freedom = smoothing.freedom if smoothing else {}
+        plan = replace(plan, priors=smoothing.priors) if smoothing else plan
         self._model, self._values, self._names = job.model, plan.start | values, job.paths
         self._coordinates = Coordinates(job, replace(plan, start=self._values), dtype)
         self._raw, rows = self._coordinates.raw(self._values), job.source.rows
@@ -75,7 +70,23 @@ class Information:
     @property
     def size(self) -> float:
         """How many numbers were fitted. Those with priors count in part."""
-        return sum(self.freedom.get(path, array.size) for path, array in self._raw.items())
+        return float(sum(np.sum(self._freedom.get(path, x.size)) for path, x in self._raw.items()))
+
+    def freedom(self) -> dict[str, dict[str, float]]:
+        """For each parameter with penalised terms, the effective size of each that is in use."""
+        found: dict[str, dict[str, float]] = {}
+        priors = priors_of(with_values(self._model, self._values))
+        for path in filter(self._freedom.__contains__, priors):
+            for (name, columns), shares in zip(
+                priors[path].terms, self._freedom[path], strict=True
+            ):
+                words = named(columns, self.features)
+                term = " x ".join(
+                    map(str, words if self.features else (f"condition[{i}]" for i in words))
+                )
+                if (own := found.setdefault(name, {})).get(term) or np.any(shares):
+                    own[term] = own.get(term, 0.0) + float(np.sum(shares))
+        return found
 
     @functools.cached_property
     def log_likelihood(self) -> float:
@@ -86,15 +97,29 @@ class Information:
             return float(-self.weight * surface.unpenalised(surface.flatten(self._raw)) - log_det)
 
     @functools.cached_property
-    def _hessian(self) -> np.ndarray:
+    def _curvature(self) -> Curvature:
         with jax.set_mesh(None):
             surface = self._surface()[0]
-            hessian = hessian_by_differences(surface, point := surface.flatten(self._raw))
-            return exact_hessian(surface, point) if hessian is None else hessian
+            return Curvature.at(
+                surface, surface.flatten(self._raw), self.weight, bool(self._freedom)
+            )
 
     def _settle(self) -> None:
-        _ = self.log_likelihood, self._hessian
+        _ = self.log_likelihood, self._curvature
         self._pending = None
+
+    def curvature(self) -> Curvature:
+        """The information for the raw parameters, in the order of their sorted paths."""
+        self._settle()
+        return self._curvature
+
+    def values_after(self, moves: np.ndarray) -> Values:
+        """The parameters by the user's paths, after each row of moves of the raw ones."""
+        raw, first = {}, 0
+        for path in sorted(self._raw):
+            own, first = moves[:, first : first + (x := self._raw[path]).size], first + x.size
+            raw[path] = (x + own.reshape(len(moves), *x.shape)).astype(x.dtype)
+        return {self._names[path]: x for path, x in self._coordinates.values(raw).items()}
 
     def __getstate__(self) -> dict[str, Any]:
         self._settle()
@@ -123,15 +148,8 @@ class Information:
         At a maximum this is the inverse information for the natural parameters, and it also holds
         where those are tied together, as on a simplex.
         """
-        self._settle()
-        sizes, eigenvalues, vectors = _scaled_eigen(self.weight * self._hessian)
-        determined = eigenvalues > max(100 * np.finfo(self._coordinates.dtype).eps, 1e-11)
-        errors = {}
-        for name, jacobian in self._jacobians().items():
-            loads = (jacobian / sizes) @ vectors
-            variance = (loads[..., determined] ** 2 / eigenvalues[determined]).sum(-1)
-            loose = (loads[..., ~determined] ** 2).sum(-1) > 1e-4 * (loads**2).sum(-1)
-            errors[name] = np.where(loose, np.nan, np.sqrt(variance))
+        curvature = self.curvature()
+        errors = {name: curvature.errors(x) for name, x in self._jacobians(curvature.used).items()}
         if undetermined := [path for path, error in errors.items() if np.isnan(error).any()]:
             warnings.warn(
                 f"standard_errors: the likelihood has no curvature that determines {undetermined}, "
@@ -141,11 +159,13 @@ class Information:
             )
         return errors
 
-    def _jacobians(self) -> dict[str, np.ndarray]:
-        """The derivatives of each fitted estimate by the raw parameters, along a last axis."""
-        columns = []
+    def _jacobians(self, used: np.ndarray) -> dict[str, np.ndarray]:
+        """The derivatives of each fitted estimate by the used raw numbers, along a last axis."""
+        columns, wanted = [], iter(used)
         for path in sorted(self._raw):
             for index in np.ndindex((array := self._raw[path]).shape):
+                if not next(wanted):
+                    continue
                 step = np.zeros_like(array)
                 step[index] = np.finfo(array.dtype).eps ** (1 / 3) * max(abs(array[index]), 1)
                 if np.any(self._coordinates.scaling.get(path, (1, 0))[1]):
@@ -160,43 +180,3 @@ class Information:
 
 def _digest(rows: Rows) -> bytes:
     return digest(x for _, chunk in rows.chunks() for x in chunk).tobytes()
-
-
-def hessian_by_differences(surface: Surface, point: np.ndarray) -> np.ndarray | None:
-    """Extrapolated central differences of the gradient, or None if they cannot be trusted."""
-    size = 0.02 if surface.dtype.itemsize < 8 else 0.002
-    near, far = np.empty((2, len(point), len(point)))
-    with np.errstate(all="ignore"):
-        for i, length in enumerate(size * surface.step_lengths(point)):
-            for result, step in ((near, length), (far, 2 * length)):
-                ends = point + np.outer([step, -step], np.arange(len(point)) == i)
-                ahead, behind = ends.astype(surface.dtype).astype(np.float64)
-                result[i] = (surface(ahead)[1] - surface(behind)[1]) / (ahead[i] - behind[i])
-        hessian = (4 * (near + near.T) - far - far.T) / 6
-        sizes, eigenvalues, _ = _scaled_eigen(hessian)
-        doubt = np.abs(near - far) / np.outer(sizes, sizes)
-    return hessian if doubt.max() < _AGREEMENT and eigenvalues[0] > _LEAST_EIGENVALUE else None
-
-
-def exact_hessian(surface: Surface, point: np.ndarray) -> np.ndarray:
-    """The Hessian by automatic differentiation."""
-    fixed = point.astype(surface.dtype), surface.like, surface.objective
-    with computing_in(surface.dtype):
-        parts = [_hessian(*fixed, *x) for x in zip(surface.chunks, surface.marks, strict=True)]
-    return sum((to_host(part).astype(np.float64) for part in parts), np.zeros(()))
-
-
-def _scaled_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With a unit diagonal, a small eigenvalue means dependence between parameters, not units."""
-    matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
-    curved = np.diag(matrix) > 0
-    sizes = np.sqrt(np.where(curved, np.diag(matrix), 1.0))
-    return sizes, *np.linalg.eigh(matrix * np.outer(curved / sizes, curved / sizes))
-
-
-@quick_jit
-def _hessian(point: Array, *rest: Any) -> Array:
-    gradient = jax.grad(lambda x: chunk_loss(x, *rest))
-    # One column at a time, so that memory stays that of a gradient.
-    directions = jnp.eye(len(point), dtype=point.dtype)
-    return jax.lax.map(lambda v: jax.jvp(gradient, (point,), (v,))[1], directions)

@@ -1,6 +1,6 @@
 """A call of `fit`, read and checked: the model, its task and its data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from bijectors.core.conditions import offset_of, takes_gaps, with_offset
 from bijectors.core.foreign import Skeleton, partition
 from bijectors.core.module import holds_network, unchecked
 from bijectors.parameters import free_paths, frozen_paths, parameters
-from distributions.columns import names_of, require_pairing, with_names
+from distributions.columns import covariates_of, names_of, require_pairing, with_names
 from distributions.data.arrays import column_names, rows_here
 from distributions.data.censored import indexed
 from distributions.data.checks import Expected
@@ -24,7 +24,7 @@ from distributions.fitting.tasks import UserLoss, task_of
 from distributions.stats.summary import DataSummary
 from distributions.structured.structured import Structured
 from distributions.task import Task
-from distributions.trainable import Names, Part, Trainable, all_parts, at_its_widest
+from distributions.trainable import Names, Part, Trainable, all_parts, at_its_widest, priors_of
 from distributions.training.devices import Devices, to_host
 
 _MOST_PARAMETERS = 1000
@@ -99,6 +99,11 @@ class Job:
         return self.task.by_density and holds_network(self.model)
 
     @property
+    def features(self) -> Sequence[Any] | None:
+        """The names of the condition's columns, if it or the model has any."""
+        return self.source.labels[1].columns or names_of(self.model, "condition_columns")
+
+    @property
     def support_parameters(self) -> list[str]:
         """The free parameters that move a bound of the model's support."""
         return [path for path in support_parameters(self.model) if path in self.paths]
@@ -160,7 +165,8 @@ def read_job(
     if censored:
         task = censored_task(model, task, source.rows, devices)
 
-    size = sum(value.size for _, value, spec in parameters(model) if spec.trainable)
+    uncounted = {path for path, prior in priors_of(model).items() if not prior.counted}
+    size = sum(x.size for p, x, spec in parameters(model) if spec.trainable and p not in uncounted)
     flexible = holds_network(model) or (size > _MOST_PARAMETERS and not model.batch_shape)
     constant_ok = loss is not None or (bool(frozen) and not flexible)
     refusals.check_amount(model, source, devices, constant_ok=constant_ok)
@@ -235,7 +241,8 @@ def _trainable(model: Any, loss: Any) -> tuple[Trainable, Any]:
 def _order(model: Trainable, field: str, table: Any) -> Names | None:
     """The columns to read: those that the model was fitted to, if the table has them."""
     known, names = names_of(model, field), column_names(table)
-    if known and (names is None or {*known} <= {*names}):
+    declared = field == "condition_columns" and covariates_of(model)
+    if known and (declared or names is None or {*known} <= {*names}):
         return known
     return tuple(names) if names else None
 
@@ -253,4 +260,7 @@ def _expected(model: Trainable, task: Task, free: Iterable[str]) -> Expected:
     def row_shapes(shape: tuple[int, ...]) -> Any:
         return task.row_shapes(model, shape)
 
-    return Expected(row_shapes, ndims, model.support, task.if_missing, outside, takes_gaps(model))
+    encoded = covariates.encoded if (covariates := covariates_of(model)) else None
+    return Expected(
+        row_shapes, ndims, model.support, task.if_missing, outside, takes_gaps(model), encoded
+    )

@@ -18,11 +18,15 @@ _NUDGE = 1e-3
 
 
 class Runaway(NamedTuple):
-    """A raw coordinate along which the loss only falls, and the way that it goes."""
+    """A raw coordinate along which the loss only falls, and the way that it goes.
+
+    `ahead` is a point further along, where the other coordinates have followed.
+    """
 
     path: str
     coordinate: int
     way: float
+    ahead: np.ndarray | None = None
 
 
 def runaway(
@@ -37,14 +41,15 @@ def runaway(
     lowest = surface(end)[0]
     noise = max(lbfgs.rounding_noise(surface, lowest), 1e-4 * surface.share_of_a_row)
 
-    def rise(index: int, value: float) -> float:
+    def rise(index: int, value: float) -> tuple[float, np.ndarray]:
         fixed = np.arange(len(end)) == index
         travelled = end[index] - start[index]
         along = end + (end - start) * (value - end[index]) / travelled if travelled else end
         point = min((np.where(fixed, value, x) for x in (end, along)), key=lambda x: surface(x)[0])
         if (level := surface(point)[0]) <= lowest + noise or level == math.inf:
-            return level - lowest
-        return lbfgs.minimise(surface, point, _PROBE_STEPS, fixed=fixed).losses[-1] - lowest
+            return level - lowest, point
+        best = lbfgs.minimise(surface, point, _PROBE_STEPS, fixed=fixed)
+        return best.losses[-1] - lowest, best.params
 
     drifts = sorted(_drifts(specs, surface, start, end), key=lambda x: -abs(x.way))
     loose = _loose(surface, end, [drift.coordinate for drift in drifts[:_MOST_EXAMINED]])
@@ -53,8 +58,9 @@ def runaway(
         i, plain = drift.coordinate, is_real(specs[drift.path].constraint)
         way = math.copysign(max(abs(drift.way), _FAR), drift.way)
         further = end[i] + (way if plain else math.copysign(3.0, way))
-        if rise(i, further) <= noise and rise(i, end[i] - way) > 10 * noise:
-            return drift
+        cost, ahead = rise(i, further)
+        if cost <= noise and rise(i, end[i] - way)[0] > 10 * noise:
+            return drift._replace(ahead=ahead)
     return None
 
 

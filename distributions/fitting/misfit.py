@@ -90,11 +90,11 @@ def _too_smooth(key: jax.Array, model: Distribution, training: Rows, held_out: R
     def joined(rows: Rows) -> np.ndarray:
         return np.hstack([x.reshape(rows.size, -1) for x in rows[:2] if x is not None])
 
-    if joined(held_out).shape[1] > _MOST_COLUMNS:
+    if (points := joined(held_out)).shape[1] > _MOST_COLUMNS:
         return []
     # A row's own repeats are no sign of detail that the model could learn.
-    firsts = np.unique(np.vstack([joined(training), joined(held_out)]), True, axis=0)[1]
-    points = joined(held_out)[firsts[firsts >= training.size] - training.size]
+    firsts = np.unique(np.vstack([joined(training), points]), True, axis=0)[1]
+    points = points[firsts[firsts >= training.size] - training.size]
     training = training.take(firsts[firsts < training.size])
     if min(training.size, len(points)) < _FEWEST_ROWS:
         return []

@@ -60,9 +60,13 @@ class Objective:
 
 def weighted_loss(raw: Raw, objective: Objective, rows: Any, key: Array) -> tuple[Array, Array]:
     """`Σ w loss` with the priors and without. The weights carry the normalisation."""
+    raw, squares = dict(raw), 0.0
+    for path, (mean, precision) in objective.priors.items():
+        pinned = jnp.isinf(precision)
+        raw[path] = jnp.where(pinned, mean, raw[path])
+        squares += jnp.sum(jnp.where(pinned, 0, precision) * (raw[path] - mean) ** 2)
     losses = objective.losses(raw, rows, key)
     loss = jnp.sum(rows.weights * jnp.where(rows.weights != 0, losses, 0))
-    squares = sum(jnp.sum(p * (raw[path] - m) ** 2) for path, (m, p) in objective.priors.items())
     return loss + (objective.prior_weight * squares / 2).astype(loss.dtype), loss
 
 

@@ -17,7 +17,7 @@ from distributions.fitting.placement import Placement, data_placement
 from distributions.schedule import Schedule
 from distributions.stats.rows import Rows
 from distributions.stats.summary import DataSummary, Rule
-from distributions.trainable import Prior, Trainable, all_parts
+from distributions.trainable import Trainable, priors_of
 
 Values = dict[str, np.ndarray]
 
@@ -32,7 +32,8 @@ class Plan:
         cut: The number of the model's stages up to its `Placement`, or None if it has none.
         frame: The standard units of what that stage puts out.
         cleaning: What is done to the rows first.
-        priors: For some raw parameters, the means and the precisions of normal priors.
+        priors: For some raw parameters, the means and the precisions of normal priors. An
+            infinite precision holds a number at its mean.
         schedule: How to train in minibatches, or None for L-BFGS.
         seeds: One for the split, one for the order of the rows, and two for all noise.
     """
@@ -103,11 +104,6 @@ def summary_of(job: Job, sample: Rows) -> DataSummary:
         dtype=job.model_dtype,
         partial=sample.size < job.source.rows.size or job.devices.processes > 1,
     )
-
-
-def priors_of(model: Trainable) -> dict[str, Prior]:
-    """The priors of a model and of all its parts, by path."""
-    return {at + path: x for at, part in all_parts(model) for path, x in part._prior().items()}
 
 
 def _frame(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from distributions.trainable import Estimate
+from distributions.trainable import Estimate, named
 
 _Z = 1.959963984540054
 _HEADER = ("", "estimate", "std. error", "2.5%", "97.5%")
@@ -71,13 +71,13 @@ def lines_of(
     """A line for each fitted number. `features` are the names of the condition's columns."""
     for name, error in errors.items():
         estimate = estimates[name]
-        low, high = _interval(estimate, error)
+        (low, high), rows = _interval(estimate, error), named(estimate.rows, features)
         for index in np.ndindex(error.shape):
             if error[index] == 0:  # Fixed by the constraint, as above a triangle's diagonal.
                 continue
             place = list(index)
-            if estimate.by_feature and features:
-                place[0] = features[index[0]]
+            if rows:
+                place[0] = rows[index[0]]
             label = f"{name}[{', '.join(map(str, place))}]" if index else name
             yield Line(label, *(float(x[index]) for x in (estimate.value, error, low, high)))
 

@@ -1,14 +1,17 @@
 """What a fit returns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from distributions.data.wording import warn
 from distributions.fitting.information import Information
+from distributions.fitting.intervals import Interval, interval_of
 from distributions.fitting.report import Summary, lines_of
-from distributions.fitting.verdict import Verdict
+from distributions.fitting.verdict import ConvergenceWarning, Verdict
 
 Model = TypeVar("Model")
 
@@ -72,8 +75,9 @@ class FitResult(Verdict, Generic[Model]):
         for scale in sorted({estimate.scale for estimate in estimates.values()} - {""}):
             names = {n.rpartition(".")[0]: 0 for n, e in estimates.items() if e.scale == scale}
             notes.append(f"On the {scale} scale: {', '.join(names)}")
-        for path, freedom in information.freedom.items():
-            notes.append(f"{path} has {freedom:.1f} effective parameters")
+        for name, terms in information.freedom().items():
+            kept = ", ".join(f"{term} {x:.1f}" for term, x in terms.items() if x >= 0.05)
+            notes.append(f"Effective parameters of {name}: {kept or 'none'}")
         if not self.converged:
             notes.append("The fit did not converge, so these numbers may mean little.")
         title = f"{type(self.model).__name__} fitted to {information.weight:,.10g} rows"
@@ -94,6 +98,35 @@ class FitResult(Verdict, Generic[Model]):
                 not the likelihood.
         """
         return self._known("standard_errors").standard_errors()
+
+    def interval(self, function: Callable[[Model], Any], level: float = 0.95) -> Interval:
+        """A confidence interval for any function of the model, such as a centile or a return level.
+
+        The function is evaluated at about 2,000 fixed draws from the normal approximation to the
+        unconstrained parameters: at once if JAX can trace it, and otherwise one by one.
+
+        Args:
+            function: Takes a model like `model`, and returns a number or an array.
+            level: The confidence, at most 0.999. It holds for each number by itself.
+
+        Returns:
+            The named tuple `(estimate, low, high)`, each with the shape of `function(model)`. Where
+            the data does not determine the function, the ends are NaN, with a warning.
+
+        Raises:
+            ValueError: If the fit has no `standard_errors`.
+
+        Examples:
+            >>> import jax
+            >>> from distributions import Normal, fit
+            >>> result = fit(jax.random.key(0), Normal(), [9.0, 11.0] * 50)
+            >>> [float(x) for x in result.interval(lambda model: model.quantile(0.5))]
+            [10.00, 9.80, 10.20]
+        """
+        found = interval_of(function, self.model, self._known("interval"), level)
+        if not self.converged:
+            warn("interval: the fit did not converge, so this may mean little.", ConvergenceWarning)
+        return found
 
     def _known(self, name: str) -> Information:
         if self._information is None:

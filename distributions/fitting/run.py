@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
     trained: Trained
     warnings: list[str]
     information: Information | None
+    outliers: np.ndarray
 
 
 def start_loss(job: Job, plan: Plan, sample: Rows) -> float:
@@ -67,11 +68,11 @@ def run(
 ) -> Outcome:
     """Train, and judge the result. Every process gets the same warnings."""
     devices, noise_seed = job.devices, plan.seeds[2]
-    freedom: dict[str, float] = {}
+    smoothing = None
     bare = replace(plan, cleaning=replace(plan.cleaning, offset=None))  # It takes cleaned rows.
     if plan.schedule is None:
         steps, rows = steps or lbfgs.DEFAULT_STEPS, plan.cleaning(split.rows, noise_seed)
-        plan, trained, values, freedom, warnings = full_batch.minimise(
+        plan, trained, values, smoothing, warnings = full_batch.minimise(
             job, plan, rows, devices, steps, progress=progress, checkpoint=checkpoint
         )
     else:
@@ -79,8 +80,8 @@ def run(
         if small := not (job.flexible or job.task.by_step):
             # The sample's own optimum gives the priors, and shows whether there is one.
             optimum = full_batch.minimise(job, plan, sample, Devices())
-            plan, freedom, warnings = optimum.plan, optimum.freedom, optimum.warnings
-            if not warnings and (freedom or (optimizer is None and not split.validation)):
+            plan, smoothing, warnings = optimum.plan, optimum.smoothing, optimum.warnings
+            if not warnings and (smoothing or (optimizer is None and not split.validation)):
                 plan = replace(plan, start=plan.start | optimum.values)
         coordinates = Coordinates(job, plan, job.dtype)
         if job.support_parameters:
@@ -95,8 +96,9 @@ def run(
             values, converged = polished(job, plan, sample, values)
             trained = trained._replace(converged=converged)
 
+    outliers = plan.cleaning.outliers_in(job.source.rows)
     if lost := diagnosis.invalid(job, plan, values):
-        return Outcome(None, trained, [" Also, ".join(warnings + lost)], None)
+        return Outcome(None, trained, [" Also, ".join(warnings + lost)], None, outliers)
     model = plan.model(job, values)
     moving = job.support_parameters
     if job.flexible and job.task.by_density:
@@ -104,7 +106,7 @@ def run(
     if not warnings or trained.interrupted:
         warnings += unfinished(trained, steps, refusals.support_advice(moving) if moving else None)
     with devices.failing_together():
-        own = diagnosis.unread(job) + diagnosis.left_out(job, plan)
+        own = diagnosis.unread(job) + diagnosis.left_out(job, plan, outliers)
         held_out = split.validation and plan.cleaning(split.validation, noise_seed)
         checked = bare.model(job, values)
         if held_out and not trained.interrupted:
@@ -115,5 +117,5 @@ def run(
     warnings += dict.fromkeys(text for texts in devices.of_each(own) for text in texts)
     information = None
     if job.task.by_likelihood and job.in_memory and not job.flexible:
-        information = Information(job, plan, values, freedom, full_batch.dtype_of(job))
-    return Outcome(model, trained, warnings, information)
+        information = Information(job, plan, values, smoothing, full_batch.dtype_of(job))
+    return Outcome(model, trained, warnings, information, outliers)

@@ -8,6 +8,9 @@ at a kink, and also gives L-BFGS coordinates in which it needs only a few steps.
 A curve that follows few rows leaves residuals that are too small and too even, and a scale or a
 tail would fit those. So with few rows the loss is averaged over the curves' uncertainty, which for
 normal errors gives the restricted maximum likelihood.
+
+Each variance that is free to grow costs a little accuracy, and pairs of covariates are many. So an
+optional group is left out until its Bayes factor outweighs the number of candidates.
 """
 
 from collections.abc import Collection, Mapping
@@ -15,12 +18,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
-from distributions.fitting.objective import Objective
 from distributions.fitting.surface import Surface
+from distributions.trainable import Prior
 from distributions.training import lbfgs
 from distributions.training.checkpoint import Checkpoint
-from distributions.training.devices import to_host
 from distributions.training.loop import Trained, progress_bar
 
 _MOST_ROUNDS = 30
@@ -31,16 +34,34 @@ _SETTLED = 0.03  # A change in a prior's degrees of freedom that does not matter
 _MANY_ROWS = 100  # For each degree of freedom. With more, the curves' uncertainty is left out.
 _PAIRS = 4  # Of opposite draws from that uncertainty.
 _WEAK_PRECISION = 4.0
-_FINISHING, _CONVERGED = 2, 3  # The stages after the two in which priors are chosen.
+_ROUNDS_TO_SELECT, _MOST_SELECTED = 6, 8  # The most rounds between selections, and changes in one.
+_RIDGE = 1e-7  # As a share of the information's diagonal.
+_LOCATION, _SCALE, _SHAPES, _FINISHING, _CONVERGED = 0, 0.5, 1, 2, 3  # Checkpoints hold these.
 _STATE = ("stage", "point", "precisions", "information", "offsets", "losses")
 
 
+Priors = dict[str, tuple[np.ndarray, np.ndarray]]
+
+
+class Smoothing(NamedTuple):
+    """What the choice of priors leaves for a fit's report.
+
+    Attributes:
+        freedom: For each number whose prior was chosen, how much of it the data decides.
+        priors: The means and precisions for standard errors. Each variance is one standard error
+            above its estimate, since an effect that is shrunk to 0 is not known to be 0.
+    """
+
+    freedom: dict[str, np.ndarray]
+    priors: Priors
+
+
 class Smoothed(NamedTuple):
-    """The end of a fit, the means and precisions of the chosen priors, and each curve's freedom."""
+    """The end of a fit, and the means and precisions of the chosen priors."""
 
     trained: Trained
-    priors: dict[str, tuple[np.ndarray, np.ndarray]]
-    freedom: dict[str, float]
+    priors: Priors
+    smoothing: Smoothing
 
 
 @dataclass
@@ -69,7 +90,7 @@ class Smoother:
 
     Args:
         surface: The loss, whose objective is given the priors as they are chosen.
-        priors: The `groups` of each parameter's `Prior`.
+        priors: Those that have `groups`, by path.
         start: Where the search begins.
         steps: The most steps of L-BFGS in all.
         progress: Whether to show a progress bar.
@@ -79,32 +100,39 @@ class Smoother:
     def __init__(
         self,
         surface: Surface,
-        priors: Mapping[str, np.ndarray],
+        priors: Mapping[str, Prior],
         start: np.ndarray,
         steps: int,
         progress: bool,
         checkpoint: Checkpoint | None,
     ) -> None:
-        self._steps, self._checkpoint, self._stage = steps, checkpoint, -1
+        self._steps, self._checkpoint, self._stage = steps, checkpoint, -1.0
         self._bar = progress_bar("fit", steps, 0, progress and surface.devices.rank == 0, delay=5.0)
         self._surface, self._point = surface, start
         self._rows = 1 / surface.share_of_a_row
         self._indices, self._paths = surface.unflatten(np.arange(len(start))), list(priors)
         self._labels, self._weak = np.full(len(start), -1), np.zeros(len(start), bool)
-        for path, labels in priors.items():
-            index, first = self._indices[path], self._labels.max() + 1
-            self._weak[index], self._labels[index] = (
-                labels < 0,
-                np.where(labels < 0, -1, labels + first),
+        optional, self._late = np.zeros((2, len(start)), bool)
+        for path, prior in priors.items():
+            index, first, labels = (
+                self._indices[path],
+                self._labels.max() + 1,
+                np.asarray(prior.groups),
             )
+            self._weak[index], optional[index] = labels < 0, prior.candidates > 0
+            self._late[index] = prior.late
+            self._labels[index] = np.where(labels < 0, -1, labels + first)
         self._shrunk, self._centers = self._labels >= 0, np.where(self._weak, start, 0.0)
+        self._optional = np.unique(self._labels[optional])
+        self._threshold = np.log(max(sum(prior.candidates for prior in priors.values()), 1))
         self._precisions = np.ones(self._labels.max() + 1)
+        self._precisions[self._optional] = np.inf  # Left out.
         self._information = np.zeros((len(start),) * 2)
         self._offsets = np.zeros((1, len(start)))
         self._losses: list[float] = []
 
     def run(self, first: Collection[str]) -> Smoothed:
-        """Fit location and scale, which are `first`, before all, so that skew absorbs no trend."""
+        """Fit the location, whose paths are `first`, then the scale, so that no shape absorbs them."""
         everything, early = np.ones(len(self._point), bool), np.zeros(len(self._point), bool)
         for path in {*first}.intersection(self._indices):
             early[self._indices[path]] = True
@@ -114,8 +142,11 @@ class Smoother:
         interrupted = False
         try:
             if early.any():
-                self._settle(0, early, early, 5 * _SETTLED)
-            self._settle(1, everything, ~early, _SETTLED)
+                self._settle(_LOCATION, early, early, 5 * _SETTLED)
+            if (self._late & self._shrunk).any() and (self._shrunk & ~(early | self._late)).any():
+                self._settle(_SCALE, ~self._late, ~(early | self._late), 5 * _SETTLED)
+                early = ~self._late
+            self._settle(_SHAPES, everything, ~early, _SETTLED)
             self._finish(everything)
             self._save()
             self._bar.total = self._bar.n
@@ -124,28 +155,31 @@ class Smoother:
         finally:
             self._bar.close()
         shares, curves = self._shares(everything), self._indices.items()
-        freedom = {path: float(shares[i].sum()) for path, i in curves if self._shrunk[i].any()}
+        freedom = {path: shares[i] for path, i in curves if self._shrunk[i].any()}
+        smoothing = Smoothing(freedom, self._priors(self._widened(everything)))
         history = np.array(self._losses), np.zeros(0), np.zeros(0, int)
         trained = Trained(self._point, *history, self._stage == _CONVERGED, 0, interrupted)
-        return Smoothed(trained, to_host(self._with_priors().priors), freedom)
+        return Smoothed(trained, self._priors(self._precisions), smoothing)
 
-    def _settle(self, stage: int, free: np.ndarray, new: np.ndarray, tolerance: float) -> None:
+    def _settle(self, stage: float, free: np.ndarray, new: np.ndarray, tolerance: float) -> None:
         """Alternate until the degrees of freedom stop changing. The `new` priors start strong."""
         if self._stage > stage or not self._steps_left:
             return
         if self._stage < stage:
             self._measure()
             size = self._by_prior(np.diag(self._information)) * self._rows
-            fresh = (self._by_prior(new) > 0) & (size > 0)
+            fresh = (self._by_prior(new) > 0) & (size > 0) & np.isfinite(self._precisions)
             self._stage, self._precisions = stage, np.where(fresh, size, self._precisions)
         before: Any = np.inf
-        for _ in range(_MOST_ROUNDS):
+        for count in range(1, _MOST_ROUNDS + 1):
             self._descend(free, _STEPS_PER_ROUND)
             self._measure()
             freedom = self._update(free)
-            if len(self._offsets) > 1 or freedom.sum() * _MANY_ROWS > self._rows:
-                self._draw_coefficient_offsets(free & self._shrunk)
             settled = (np.abs(freedom - before) < tolerance * (1 + freedom / 2)).all()
+            if (settled or count % _ROUNDS_TO_SELECT == 0) and self._select(free):
+                settled = False
+            if len(self._offsets) > 1 or freedom.sum() * _MANY_ROWS > self._rows:
+                self._draw_coefficient_offsets(self._in_use(free) & self._shrunk)
             if settled or not self._steps_left:
                 return
             before = freedom
@@ -169,9 +203,12 @@ class Smoother:
         """Take some steps. Returns whether they converged, the loss's fall and its last slopes."""
         if self._checkpoint and self._checkpoint.due:
             self._save()
-        self._surface.objective = self._surface.devices.replicate(self._with_priors())
+        # Groups that are left out are not pinned, so that their gradients can speak for them.
+        priors = self._priors(np.nan_to_num(self._precisions, posinf=0))
+        objective = replace(self._surface.objective, priors=priors)
+        self._surface.objective = self._surface.devices.replicate(objective)
         whitened = _Whitened(self._surface, self._point, self._root(free), self._offsets)
-        origin = np.zeros(free.sum())
+        origin = np.zeros(whitened.axes.shape[1])
         trained = lbfgs.minimise(whitened, origin, min(steps, self._steps_left))
         self._point = self._point + whitened.axes @ trained.params
         self._losses += trained.losses.tolist()
@@ -192,16 +229,16 @@ class Smoother:
     def _resume(self) -> None:
         if self._checkpoint and (saved := self._checkpoint.load(())):
             vars(self).update({f"_{name}": saved[1][name] for name in _STATE})
-            self._stage, self._losses = int(self._stage), list(self._losses)
+            self._stage, self._losses = float(self._stage), list(self._losses)
             self._bar.update(len(self._losses))
 
     def _measure(self) -> None:
-        each = [self._surface.information(point) for point in self._point + self._offsets]
-        self._information = np.mean(each, 0)
+        self._information = self._surface.information(self._point + self._offsets)
 
     def _update(self, free: np.ndarray) -> np.ndarray:
         """Move each precision to freedom / Σ weight², and return the degrees of freedom."""
         size = self._by_prior(np.diag(self._information)) * self._rows
+        free = self._in_use(free)
         active = (self._by_prior(free) > 0) & (size > 0)
         low = np.maximum(self._precisions / _LARGEST_CHANGE, 1e-12 * size)
         high = np.minimum(self._precisions * _LARGEST_CHANGE, 1e3 * size)
@@ -214,10 +251,67 @@ class Smoother:
             self._precisions = np.where(active, np.clip(wanted, low, high), self._precisions)
         return self._by_prior(self._shares(free))
 
+    def _select(self, free: np.ndarray) -> bool:
+        """Take in or leave out optional groups, the clearest case first. Returns whether any was."""
+        groups = [x for x in self._optional if free[self._labels == x].all()]
+        if not groups:
+            return False
+        slopes = np.mean(
+            [self._surface(x, penalised=False)[1] for x in self._point + self._offsets], 0
+        )
+        pull = self._information @ self._point - slopes + self._diagonal() * self._centers
+        # The loss is taken as quadratic, with the numbers that are not free where they are.
+        pull -= self._information @ (self._point * ~free)
+        before = self._precisions.copy()
+        for _ in range(_MOST_SELECTED):
+            root = self._root(free)
+            point = root @ (root.T @ pull)
+            gains, precisions = np.transpose(
+                [_evidence(*self._view(x, root, point, pull)) for x in groups]
+            )
+            out = np.isinf(self._precisions[groups])
+            # One that is in gets the benefit of a nat's doubt, so that none goes to and fro.
+            cases = np.where(out, gains - self._threshold, max(self._threshold - 1, 0.1) - gains)
+            if cases[best := int(cases.argmax())] <= 0:
+                break
+            self._precisions[groups[best]] = precisions[best] if out[best] else np.inf
+        self._point = self._point * self._in_use(np.ones_like(free))
+        return bool((np.isinf(before) != np.isinf(self._precisions)).any())
+
+    def _view(
+        self, group: int, root: np.ndarray, point: np.ndarray, pull: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The information and the score of a group at 0, with all the other numbers summed out."""
+        own = self._labels == group
+        if np.isinf(self._precisions[group]):
+            shared = self._information[own] @ root
+            information = self._information[np.ix_(own, own)] - shared @ shared.T
+            score = pull[own] - self._information[own] @ point
+        else:
+            curvature = np.linalg.inv(root[own] @ root[own].T)
+            information, score = curvature - np.diag(self._diagonal()[own]), curvature @ point[own]
+        return self._rows * information, self._rows * score
+
+    def _widened(self, free: np.ndarray) -> np.ndarray:
+        """The precisions, with each variance raised by its standard error near 0."""
+        root, precisions = self._root(free), self._precisions.copy()
+        for group in np.flatnonzero(np.isfinite(precisions) & (self._by_prior(free) > 0)):
+            size = np.linalg.norm(self._view(group, root, self._point, self._point)[0])
+            if size > 1e-6 * precisions[group]:  # Or else no row depends on the group.
+                precisions[group] = 1 / (1 / precisions[group] + np.sqrt(2) / size)
+        return precisions
+
     def _draw_coefficient_offsets(self, varied: np.ndarray) -> None:
         """Draw offsets from the normal approximation, as wide as it is seen to hold."""
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PAIRS, len(varied)))[:, varied]
-        offsets = np.concatenate([signs, -signs]) @ self._root(varied).T / np.sqrt(self._rows)
+        sizes, curvature = self._curvature(varied)
+        values, vectors = np.linalg.eigh(curvature)
+        # The symmetric root changes little from round to round, and so do the offsets.
+        draws = (
+            (signs @ vectors / np.sqrt(np.maximum(values, 1e-5) * self._rows)) @ vectors.T / sizes
+        )
+        offsets = np.zeros((2 * _PAIRS, len(varied)))
+        offsets[:, varied] = np.concatenate([draws, -draws])
         ceiling = self._surface.unpenalised(self._point) + self._shares(varied).sum() / self._rows
         for _ in range(8):
             self._offsets = offsets
@@ -228,30 +322,59 @@ class Smoother:
 
     def _shares(self, free: np.ndarray) -> np.ndarray:
         """How much of each number the data decides, and not its prior."""
-        return free * (1 - self._diagonal() * (self._root(free) ** 2).sum(1)).clip(0)
+        shares = 1 - self._diagonal() * (self._root(free) ** 2).sum(1)
+        return self._in_use(free) * shares.clip(0)
+
+    def _in_use(self, free: np.ndarray) -> np.ndarray:
+        """Those of the free numbers whose groups are not left out."""
+        return free & np.isfinite(self._by_number(self._precisions))
+
+    def _curvature(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The roots of the diagonal of the mean loss's curvature, and the curvature in those units."""
+        diagonal = self._diagonal() + _RIDGE * np.diag(self._information)
+        curvature = self._information[np.ix_(used, used)] + np.diag(diagonal[used])
+        sizes = np.sqrt(np.where(np.diag(curvature) > 0, np.diag(curvature), 1.0))
+        curvature /= np.outer(sizes, sizes)
+        np.fill_diagonal(curvature, 1.0)
+        return sizes, curvature
 
     def _root(self, free: np.ndarray) -> np.ndarray:
-        """`R` for which `R Rᵀ` inverts the curvature of the mean loss in the free coordinates."""
-        curvature = (self._information + np.diag(self._diagonal()))[np.ix_(free, free)]
-        sizes = np.sqrt(np.where(np.diag(curvature) > 0, np.diag(curvature), 1.0))
-        values, vectors = np.linalg.eigh(curvature / np.outer(sizes, sizes))
+        """`R` for which `R Rᵀ` inverts the curvature of the mean loss in the numbers in use."""
+        sizes, curvature = self._curvature(used := self._in_use(free))
         root = np.zeros((len(free), len(sizes)))
-        # The symmetric root changes little from round to round, and so do the offsets.
-        root[free] = (vectors / sizes[:, None] / np.sqrt(np.maximum(values, 1e-5))) @ vectors.T
+        try:
+            inverse = (
+                linalg.lapack.dtrtri(linalg.cholesky(curvature))[0] if len(sizes) else curvature
+            )
+        except linalg.LinAlgError:  # Rounding in float32 can leave the information indefinite.
+            values, vectors = np.linalg.eigh(curvature)
+            inverse = vectors / np.sqrt(np.maximum(values, 1e-5))
+        root[used] = inverse / sizes[:, None]
         return root
 
     def _diagonal(self) -> np.ndarray:
-        """The curvature that the priors add to the mean loss."""
-        chosen = np.append(self._precisions, 0.0)[self._labels]
-        return (chosen + _WEAK_PRECISION * self._weak) / self._rows
+        """The curvature that the priors add to the mean loss. A group that is left out adds none."""
+        return np.nan_to_num(self._by_number(self._precisions), posinf=0) / self._rows
+
+    def _by_number(self, precisions: np.ndarray) -> np.ndarray:
+        return np.append(precisions, 0.0)[self._labels] + _WEAK_PRECISION * self._weak
 
     def _by_prior(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._labels[self._shrunk], values[self._shrunk], len(self._precisions))
 
-    def _with_priors(self) -> Objective:
-        parts = (self._centers, self._diagonal() * self._rows)
-        centers, precisions = (
-            self._surface.unflatten(x.astype(self._surface.dtype)) for x in parts
-        )
-        priors = {path: (centers[path], precisions[path]) for path in self._paths}
-        return replace(self._surface.objective, priors=priors)
+    def _priors(self, precisions: np.ndarray) -> Priors:
+        parts = self._centers, self._by_number(precisions)
+        centers, each = (self._surface.unflatten(x.astype(self._surface.dtype)) for x in parts)
+        return {path: (centers[path], each[path]) for path in self._paths}
+
+
+def _evidence(information: np.ndarray, score: np.ndarray) -> tuple[float, float]:
+    """The greatest log Bayes factor of a group against its absence, and the precision for that."""
+    sizes, axes = np.linalg.eigh(information)
+    if not sizes[-1] > 1e-100:
+        return 0.0, np.inf
+    told = sizes > 1e-9 * sizes[-1]
+    sizes, squares = sizes[told], (score @ axes[:, told]) ** 2
+    variances = np.geomspace(1e-3, 1e6, 91)[:, None] / sizes[-1]
+    gains = (variances * squares / (1 + variances * sizes) - np.log1p(variances * sizes)).sum(1) / 2
+    return gains.max(), 1 / variances[gains.argmax(), 0]

@@ -20,6 +20,7 @@ from distributions.training.devices import Devices, to_host
 _VALUES_IN_A_CHUNK = 2**12
 _MOST_CHUNKS = 32  # With more, calling costs more than computing, so they are made longer.
 _PROBES = 12
+_MOST_PRODUCTS = 2**31  # Multiplications for one measure of the information.
 
 
 class Surface:
@@ -96,12 +97,19 @@ class Surface:
         usable = np.isfinite(squares) & (squares > 0)
         return np.where(usable, squares, 1.0) ** -0.5
 
-    def information(self, point: np.ndarray) -> np.ndarray:
-        """The weighted mean of the outer products of the rows' gradients."""
-        fixed = point.astype(self.dtype), self.like, self.objective
-        with computing_in(self.dtype):
-            parts = [_squares(*fixed, *x) for x in zip(self.chunks, self.marks, strict=True)]
-        return np.nan_to_num(np.array(to_host(parts), np.float64).sum(0), posinf=0, neginf=0)
+    def information(self, points: np.ndarray) -> np.ndarray:
+        """The weighted mean of the outer products of the rows' gradients, over these points.
+
+        Where each row at each point would cost too much, the chunks take turns at the points.
+        """
+        work = self._weights.size * points.shape[1] ** 2
+        passes, total = int(np.clip(_MOST_PRODUCTS // work, 1, len(points))), np.zeros(())
+        for i in range(passes * len(self.chunks)):
+            fixed = points[i % len(points)].astype(self.dtype), self.like, self.objective
+            with computing_in(self.dtype):
+                part = _squares(*fixed, self.chunks[i // passes], self.marks[i // passes])
+            total = total + to_host(part).astype(np.float64)
+        return np.nan_to_num(total / passes, posinf=0, neginf=0)
 
     def _total(self, point: np.ndarray, chunks: Any, marks: Any) -> tuple[float, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"), computing_in(self.dtype):

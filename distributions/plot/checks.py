@@ -10,11 +10,13 @@ import jax
 import numpy as np
 
 from distributions.data.cells import Name
+from distributions.data.censored import Censored
 from distributions.data.wording import listing
 from distributions.distribution import Distribution
 from distributions.plot.canvas import DATA, MODEL, label, subplots
+from distributions.plot.censored import bounds_of, estimated, histogram, known_quantiles
 from distributions.plot.comparison import Comparison
-from distributions.plot.covariates import qq_within_ranges
+from distributions.plot.covariates import qq_of_scores
 from distributions.plot.discrete import bars, jittered, mark_axis
 from distributions.stats.grids import rounding_step
 
@@ -42,7 +44,7 @@ def density(
 
     Args:
         model: A `Distribution` over a number or a vector, or a `TableDensity`.
-        data: An array or a table.
+        data: An array, a table or `Censored`, whose bars are a Kaplan-Meier or Turnbull estimate.
         columns: One or two names or positions; needed if the model has more than two.
         condition: The model's `condition`, or a table density's `given`. With several rows the
             picture averages over them. A table density takes them from `data` by default.
@@ -50,6 +52,8 @@ def density(
         ax: The axes to draw on; a new figure by default.
         **style: Passed to Matplotlib for the curve or the contours, such as `label="normal"`.
     """
+    if isinstance(data, Censored):
+        return _censored_density(_of_one_number(model, condition, key), data, ax, style)
     view = Comparison(model, data, columns, condition, key)
     if len(view.names) not in (1, 2):
         raise ValueError(f"Choose one or two of {listing(view.names)} with columns=.")
@@ -68,7 +72,7 @@ def qq(
     *,
     column: Name | None = None,
     condition: Any = None,
-    by: Name | None = None,
+    by: Name | Sequence[Name] | None = None,
     ranges: int | Sequence[float] | None = None,
     key: jax.Array | None = None,
     ax: Axes | None = None,
@@ -81,12 +85,23 @@ def qq(
 
     With `by` or `ranges`, a conditional model is checked within ranges of a covariate, in which
     each row's z-score under its own condition is drawn against a standard normal. `by` is the name
-    or the position of the covariate, if the condition has several. `ranges` is their edges, or a
-    number of ranges with equal counts: 4 by default.
+    or the position of the covariate, if the condition has several, or a list of them to cross.
+    `ranges` is their edges, or a number of ranges with equal counts: 4 by default. Groups are also
+    cut into ranges of the covariate along which they fit worst, unless `ranges=1`, and only the ten
+    worst sets are drawn.
+
+    The quantiles of `Censored` data are a Kaplan-Meier or Turnbull estimate. With a condition for
+    each row, they are those of its z-scores.
     """
-    if by is not None or ranges is not None:
-        values = data if column is None else data[column]
-        return qq_within_ranges(model, values, condition, by, ranges, ax, style)
+    view = _of_one_number(model, condition, key) if isinstance(data, Censored) else None
+    if by is not None or ranges is not None or (view and not view.exact):
+        values = data if column is None or view else data[column]
+        return qq_of_scores(model, values, condition, by, ranges, ax, style)
+    if view:
+        observed, levels = known_quantiles(found := estimated(bounds_of(data)))
+        before = float(model.cdf(found.entry, condition=condition))
+        expected = np.ravel(model.quantile(before + (1 - before) * levels, condition=condition))
+        return _quantile_pairs(ax, expected, observed, view.labels[0], style)
     view = Comparison(model, data, column, condition, key)
     if len(view.names) != 1 or view.data is None:
         raise ValueError(f"Pass data, and choose one of {listing(view.names)} with column=.")
@@ -98,11 +113,19 @@ def qq(
             expected = np.asarray(model.quantile(levels))
     if expected is None:
         expected = np.quantile(view.draws[:, 0], levels)
+    return _quantile_pairs(ax, expected, observed, view.labels[0], style)
+
+
+def _quantile_pairs(
+    ax: Axes | None, expected: np.ndarray, observed: np.ndarray, name: str, style: dict[str, Any]
+) -> Axes:
+    if not len(observed):
+        raise ValueError("The data tells no quantile, so there is nothing to draw.")
     ax = subplots() if ax is None else ax
     ends = [min(expected[0], observed[0]), max(expected[-1], observed[-1])]
     ax.plot(expected, observed, **{"linestyle": "", "marker": ".", **style})
     ax.plot(ends, ends, color="0.5", linewidth=1, zorder=1)
-    label(ax, f"{view.labels[0]}: model", f"{view.labels[0]}: data")
+    label(ax, f"{name}: model", f"{name}: data")
     if "label" in style:
         ax.legend(frameon=False)
     return ax
@@ -166,11 +189,36 @@ _BARS: dict[str, Any] = {"color": DATA, "alpha": 0.4, "label": "data"}
 _LINE: dict[str, Any] = {"color": MODEL, "linewidth": 1.5}
 
 
+def _of_one_number(model: Any, condition: Any, key: jax.Array | None) -> Comparison:
+    if not isinstance(model, Distribution) or model.event_shape not in [(), (1,)]:
+        raise TypeError("Censored data is drawn against a distribution of one number.")
+    return Comparison(model, None, None, condition, key)
+
+
+def _censored_density(view: Comparison, data: Censored, ax: Axes | None, style: Any) -> Axes:
+    found = estimated(bounds := bounds_of(data))
+    count = int(np.clip(2 * np.isfinite(bounds[1]).sum() ** (1 / 3), 5, 80))
+    heights, edges = histogram(found, count)
+    # The estimate knows nothing of the values below its entry, so the model's share stands in.
+    share = np.mean(view.model.sf(found.entry, condition=view.condition))
+    ax = subplots() if ax is None else ax
+    ax.stairs(share * heights, edges, fill=True, **_BARS)
+    low, high = _limits(view.draws[:, 0])
+    reach = np.ptp(edges) / 2
+    limits = np.clip([low, high], edges[[0, -1]] - [reach, 0], edges[[0, -1]] + [0, reach])
+    _model_curve(ax, view, (limits[0], limits[1]), style)
+    return ax
+
+
 def _curve(ax: Axes, view: Comparison, style: dict[str, Any]) -> None:
     x = (view.draws if view.data is None else view.data)[:, 0]
     limits = _limits(x)
     if view.data is not None:
         ax.stairs(*_histogram(x, _bins(x, limits)), fill=True, **_BARS)
+    _model_curve(ax, view, limits, style)
+
+
+def _model_curve(ax: Axes, view: Comparison, limits: tuple[float, float], style: Any) -> None:
     if view.exact:
         grid = np.linspace(*limits, 512)
         height = view.prob(grid[:, None])

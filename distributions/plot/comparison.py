@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from distributions.columns import names_of
+from distributions.columns import as_array, names_of
 from distributions.data.cells import Cells, Name, as_label
 from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing
@@ -189,8 +189,9 @@ class Comparison:
 
     @property
     def _condition_batch(self) -> tuple[int, ...]:
-        shape = np.shape(self.condition)
-        return shape[: len(shape) - len(self.model.condition_shape or ())]
+        given = self.model.condition_shape or ()
+        shape = np.shape(as_array(self.model, "condition_columns", self.condition, given))
+        return shape[: len(shape) - len(given)]
 
 
 def raw_values(cells: Cells) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The functions of the condition that each kind of term is a weighted sum of."""
 
 from collections.abc import Sequence
+from dataclasses import field
 from typing import Any, Self
 
 import jax
@@ -14,10 +15,14 @@ from bijectors.networks import MLP
 from bijectors.networks.layers import tempered
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.parameters import values_of, with_values
+from distributions.regression.covariates import Covariates
+from distributions.regression.products import ProductBasis
 from distributions.regression.splines import SplineBasis
 from distributions.stats.summary import DataSummary
+from distributions.trainable import named
 
 _HIDDEN = 64
+_ROWS_SCREENED, _COLUMNS_SCREENED = 2**14, 4
 
 
 class LinearBasis(Module):
@@ -49,10 +54,12 @@ class LinearBasis(Module):
     def __call__(self, condition: Array) -> Array:
         return jnp.matmul(condition - self.center, self.whitening, precision="highest")
 
-    def least_squares(self, summary: DataSummary) -> tuple[np.ndarray, np.ndarray]:
+    def least_squares(
+        self, columns: np.ndarray, summary: DataSummary
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The weights that best predict the data which the basis was laid over, and the rest."""
         basis, shares = values_of(self), summary.weights / summary.weights.sum()
-        functions = (summary.condition - basis["center"]) @ basis["whitening"]
+        functions = (columns - basis["center"]) @ basis["whitening"]
         centred = summary.data - np.tensordot(shares, summary.data, 1)
         weights = np.tensordot(functions.T * shares, centred, 1)
         return weights, summary.data - np.tensordot(functions, weights, 1)
@@ -83,63 +90,109 @@ class NetworkBasis(Module):
 
 
 class Bases(Module):
-    """One basis for each kind of term that a model has, which all such terms share."""
+    """One basis for each kind of term that a model has, which all such terms share.
+
+    Splines read the columns of numbers. Lines and networks read factors too, as contrasts.
+    """
 
     linear: LinearBasis | None
     spline: SplineBasis | None
     network: NetworkBasis | None
+    product: ProductBasis | None = field(default=None, init=False)
 
     @classmethod
-    def standard(cls, key: Array, kinds: set[str], features: int, size: int) -> "Bases":
-        """Bases for conditions between -3 and 3, with `size` splines of each feature."""
-        units, ends = ConditionUnits.of_width(features), np.full(features, 3.0)
+    def standard(
+        cls, key: Array, kinds: set[str], covariates: Covariates, size: int, products: int
+    ) -> "Bases":
+        """Bases for conditions between -3 and 3, with `size` splines of each number."""
+        numbers, width = len(covariates.numeric), len(covariates.contrast_names())
         linear = spline = network = None
         if "linear" in kinds:
-            linear = LinearBasis(np.zeros(features), np.eye(features))
-        if "spline" in kinds:
-            grid = np.linspace(-ends, ends, 4 * size)
-            spline = SplineBasis.of(units, grid, np.ones(len(grid)), size)
+            linear = LinearBasis(np.zeros(width), np.eye(width))
+        if "spline" in kinds and numbers:
+            grid = np.linspace([-3.0] * numbers, 3.0, 4 * size)
+            spline = SplineBasis.of(ConditionUnits.of_width(numbers), grid, np.ones(4 * size), size)
         if "network" in kinds:
-            layers = MLP(key, features, _HIDDEN, hidden=(_HIDDEN,))
-            network = NetworkBasis(units, -ends, ends, layers)
-        return cls(linear, spline, network)
+            layers, ends = MLP(key, width, _HIDDEN, hidden=(_HIDDEN,)), np.full(width, 3.0)
+            network = NetworkBasis(ConditionUnits.of_width(width), -ends, ends, layers)
+        product = ProductBasis.unused(products) if products else None
+        return cls(linear, spline, network).replace(product=product)
 
-    def shapes(self) -> dict[str, tuple[int, int]]:
-        """For each kind, how many features its basis reads and how many functions it has."""
-        shapes = {}
-        if self.linear is not None:
-            shapes["linear"] = self.linear.center.size, self.linear.center.size
-        if self.spline is not None:
-            shapes["spline"] = len(self.spline.lowest), self.spline.lowest.size
-        if self.network is not None:
-            shapes["network"] = self.network.network.in_features, self.network.network.out_features
-        return shapes
+    def __call__(self, covariates: Covariates, condition: Array) -> dict[str, Array]:
+        """The functions of each kind."""
+        found = {}
+        for kind, basis in (("linear", self.linear), ("network", self.network)):
+            if basis is not None:
+                found[kind] = basis(covariates.contrasts(condition))
+        numbers = covariates.numbers(condition)
+        found["spline"] = numbers[..., :0] if self.spline is None else self.spline(numbers)
+        if self.product is not None:
+            found["product"] = self.product(covariates, condition, found["spline"])
+        return found
 
-    def placed(self, kinds: set[str], summary: DataSummary) -> Self:
+    def sizes(self, covariates: Covariates) -> dict[str, int]:
+        """The number of functions of each kind that can read these covariates."""
+        sizes, width = {}, len(covariates.contrast_names())
+        if self.linear is not None and self.linear.center.size == width:
+            sizes["linear"] = width
+        if self.spline is not None and len(self.spline.lowest) == len(covariates.numeric):
+            sizes["spline"] = self.spline.lowest.size
+        if self.network is not None and self.network.network.in_features == width:
+            sizes["network"] = self.network.network.out_features
+        if self.product is not None:
+            sizes["product"] = self.product.centers.size
+        return sizes | ({"level": covariates.level_count} if covariates.factors else {})
+
+    def groups(
+        self, kind: str, covariates: Covariates
+    ) -> tuple[np.ndarray, list[tuple[int, ...]]] | None:
+        """For each function of a penalised kind: the number of its prior, and its covariates."""
+        if kind == "spline" and self.spline is not None:
+            each = self.spline.lowest.shape[1]
+            return self.spline.groups(), [(i,) for i in covariates.numeric for _ in range(each)]
+        if kind == "product" and self.product is not None:
+            pairs = np.asarray(self.product.columns, int).T.tolist()
+            return self.product.groups(covariates), [*map(tuple, pairs)]
+        columns = [factor.column for factor in covariates.factors for _ in factor.levels]
+        return (np.array(columns), [(i,) for i in columns]) if kind == "level" else None
+
+    def placed(self, kinds: set[str], covariates: Covariates, summary: DataSummary) -> Self:
         """The bases, with those of these kinds laid over the float64 conditions of the data."""
         assert summary.condition is not None
         counts = summary.weights if summary.condition_weights is None else summary.condition_weights
-        columns, weights = summary.condition[counts > 0], counts[counts > 0]
-        names = summary.features or range(columns.shape[1])
-        new: dict[str, Module] = {}
-        if "linear" in kinds:
-            new["linear"] = LinearBasis.of(columns, weights, summary.dtype, names)
-        for kind in kinds - {"linear"}:
-            units = getattr(self, kind).units.fitted(summary.condition, counts)
-            units = jax.tree.map(
-                lambda x: x.astype(summary.dtype), units
-            )  # As the model holds them.
-            columns = units.on_host(summary.condition[counts > 0])
+        condition, weights = summary.condition[counts > 0], counts[counts > 0]
+
+        def standardised(basis: Any, columns: np.ndarray) -> tuple[ConditionUnits, np.ndarray]:
+            units = basis.units.fitted(columns, weights)
+            units = jax.tree.map(lambda x: x.astype(summary.dtype), units)  # As the model will be.
+            return units, units.on_host(columns)
+
+        new: dict[str, Any] = {"spline": self.spline}
+        if self.linear is not None and "linear" in kinds:
+            names = named(covariates.contrast_names(), summary.features or covariates.names)
+            new["linear"] = LinearBasis.of(
+                covariates.contrasts(condition), weights, summary.dtype, names
+            )
         if self.spline is not None and "spline" in kinds:
+            units, columns = standardised(self.spline, covariates.numbers(condition))
             new["spline"] = SplineBasis.of(units, columns, weights, self.spline.lowest.shape[1])
         if self.network is not None and "network" in kinds:
+            units, columns = standardised(self.network, covariates.contrasts(condition))
             margin = 0.05 * np.ptp(columns, axis=0)
             ends = {"low": columns.min(0) - margin, "high": columns.max(0) + margin}
             new["network"] = replace_unchecked(with_values(self.network, ends), units=units)
+        if self.product is not None and "product" in kinds:
+            rows = np.random.default_rng(0).permutation(len(weights))[:_ROWS_SCREENED]
+            data = summary.data[counts > 0].reshape(len(weights), -1)[rows, :_COLUMNS_SCREENED]
+            numbers = covariates.numbers(condition := condition[rows].astype(np.float64))
+            splines = numbers if self.spline is None else new["spline"].on_host(numbers)
+            new["product"] = ProductBasis.of(
+                self.product.centers.size, covariates, condition, splines, data, weights[rows]
+            )
         return replace_unchecked(self, **new)
 
     def _validate(self) -> None:
         classes = {"linear": LinearBasis, "spline": SplineBasis, "network": NetworkBasis}
-        for name, cls in classes.items():
+        for name, cls in (classes | {"product": ProductBasis}).items():
             if getattr(self, name) is not None:
                 require(self, name, getattr(self, name), cls)

@@ -1,6 +1,5 @@
 """Cubic splines of each covariate, in a basis whose roughness is a sum of squares."""
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -10,9 +9,9 @@ from jax import Array
 from scipy.interpolate import make_interp_spline
 
 from bijectors import constraints
-from bijectors.arrays import Shape
 from bijectors.core import Module, Param, param, require
 from bijectors.neural.conditions import ConditionUnits
+from bijectors.parameters import values_of
 
 _LINES = 2  # The second is 0, unless a long tail is warped: then it is straight before the warp.
 
@@ -55,16 +54,23 @@ class SplineBasis(Module):
         values = jnp.einsum("...fdp,fdpk->...fk", powers, self.cubics, precision="highest")
         return (values + self.lowest).reshape(*condition.shape[:-1], self.lowest.size)
 
+    def on_host(self, columns: np.ndarray) -> np.ndarray:
+        """The functions of rows of float64 features, for which nothing is compiled."""
+        own, parts = values_of(self), []
+        for i, column in enumerate(self.units.on_host(columns).T):
+            t = np.clip((column[:, None] - own["starts"][i]) / own["widths"][i], 0, 1)
+            parts.append(own["lowest"][i] + _cubic_sums(t, own["cubics"][i]))
+        return np.hstack(parts)
+
     def without_long_lines(self, functions: Array) -> Array:
         """The functions with 0 for each second line, which under a log link would explode."""
         features, size = self.lowest.shape
         return functions * np.tile(np.arange(size) != 1, features)
 
-    def prior_labels(self, shape: Shape) -> np.ndarray:
-        """For each feature and each number in `shape`: a label a line, and one for its curves."""
+    def groups(self) -> np.ndarray:
+        """For each function, a number: each feature has one a line, and one for its curves."""
         feature, order = np.indices(self.lowest.shape).reshape(2, -1)
-        groups = (_LINES + 1) * feature + order.clip(max=_LINES)
-        return np.add.outer(groups * math.prod(shape), np.arange(math.prod(shape)).reshape(shape))
+        return (_LINES + 1) * feature + order.clip(max=_LINES)
 
     def _validate(self) -> None:
         require(self, "units", self.units, ConditionUnits)
@@ -98,7 +104,7 @@ def _pieces(
     cubics, roughness = _cardinal_splines(knots)
 
     t = np.clip((levels[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
-    values = sum(t ** (power + 1) @ cubics[power] for power in range(3))
+    values = _cubic_sums(t, cubics)
     mean = shares @ values
     covariance = (values - mean).T @ (shares[:, None] * (values - mean))
     lines = [knots, 0 * knots] if warp is None else [knots, np.sinh(warp[0] + warp[1] * knots)]
@@ -109,6 +115,10 @@ def _pieces(
     found.starts[:used], found.widths[:used] = edges[:-1], np.diff(edges)
     found.cubics[:, :used, :functions], found.lowest[:functions] = cubics @ mixing, -mean @ mixing
     return found
+
+
+def _cubic_sums(t: np.ndarray, cubics: np.ndarray) -> np.ndarray:
+    return t @ cubics[0] + (t * t) @ cubics[1] + (t * t * t) @ cubics[2]
 
 
 def _knots(levels: np.ndarray, shares: np.ndarray, count: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from bijectors.core.fields import ParamSpec
 from bijectors.parameters import free_paths, from_raw, parameters, to_raw
 from distributions.distribution import Distribution
 from distributions.numerics.pulling import host_float64
+from distributions.regression.covariates import Covariates
 from distributions.trainable import Estimate
 
 KINDS = ("constant", "linear", "spline", "network")
@@ -27,7 +28,7 @@ class Term(Module):
 
     Attributes:
         weights: One row for each function, of the shape of the parameter's link.
-        kind: Which basis.
+        kind: Which basis. The functions of a "level" term are the indicators of all the levels.
         axes: How many axes follow the batch in the parameter's link, when it has the whole batch.
     """
 
@@ -39,6 +40,13 @@ class Term(Module):
         functions = jnp.expand_dims(functions, range(-1 - self.axes, -1))
         weights = jnp.moveaxis(self.weights, 0, -1)
         return jnp.einsum("...k,...k->...", functions, weights, precision="highest")
+
+    def of_levels(self, rows: Array) -> Array:
+        """The sum of some rows of the weights, which indicators would give at a far higher cost."""
+        rows = jnp.expand_dims(rows, range(-1 - self.axes, -1))
+        weights = jnp.moveaxis(self.weights, 0, -1)
+        rows, weights = (jnp.array(x, ndmin=max(rows.ndim, weights.ndim)) for x in (rows, weights))
+        return jnp.take_along_axis(weights, rows, -1, mode="clip").sum(-1)
 
 
 def kinds_by_path(template: Distribution, terms: Any) -> dict[str, str]:
@@ -107,20 +115,34 @@ def moved(value: Array, spec: ParamSpec, change: Array) -> Array:
 
 
 def estimates_of(
-    path: str, spec: ParamSpec, term: Term | None, values: Mapping[str, np.ndarray]
+    path: str,
+    spec: ParamSpec,
+    terms: Mapping[str, Term],
+    covariates: Covariates,
+    values: Mapping[str, np.ndarray],
 ) -> dict[str, Estimate]:
-    """What to report of one parameter of the template, given all those of the `Conditional`."""
-    value = values[f"template.{path}"]
-    if term is None:
+    """What to report of one parameter of the template, given all those of the `Conditional`.
+
+    `terms` are the parameter's own, by the paths of their weights.
+    """
+    value, found = values[f"template.{path}"], {}
+    if not terms:
         return {path: Estimate(value, spec.constraint)}
-    intercept, slopes = _link(value, spec, term.weights.shape[1:]), {}
+    intercept = _link(value, spec, next(iter(terms.values())).weights.shape[1:])
     logged = is_multiplied(spec) and not spec.constraint.event_ndims
     scale = "" if is_real(spec.constraint) else "log" if logged else "unconstrained"
-    if term.kind == "linear":
-        slope = np.tensordot(values["bases.linear.whitening"], values[f"terms.{path}.weights"], 1)
-        intercept = intercept - np.tensordot(values["bases.linear.center"], slope, 1)
-        slopes[f"{path}.slope"] = Estimate(slope, real, scale, by_feature=True)
-    return {f"{path}.intercept": Estimate(intercept, real, scale)} | slopes
+    for at, term in terms.items():
+        if term.kind == "linear":
+            slope = np.tensordot(values["bases.linear.whitening"], values[at], 1)
+            intercept = intercept - np.tensordot(values["bases.linear.center"], slope, 1)
+            found[f"{path}.slope"] = Estimate(slope, real, scale, covariates.contrast_names())
+        if term.kind == "level":  # The data tells only how the levels of a factor differ.
+            ends = np.cumsum([len(factor.levels) for factor in covariates.factors])
+            parts = np.split(values[at], ends[:-1])
+            intercept = intercept + sum(part.mean(0) for part in parts)
+            effect = np.concatenate([part - part.mean(0) for part in parts])
+            found[f"{path}.effect"] = Estimate(effect, real, scale, covariates.level_names())
+    return {f"{path}.intercept": Estimate(intercept, real, scale)} | found
 
 
 def _link(value: np.ndarray, spec: ParamSpec, shape: Shape) -> np.ndarray:

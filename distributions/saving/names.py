@@ -35,6 +35,7 @@ from distributions.flows.periodic import AnglesAndNormals
 from distributions.flows.tails import Tails
 from distributions.flows.trend import Trend
 from distributions.regression import bases
+from distributions.regression.products import ProductBasis
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
 from distributions.sampling.hubs import HubLayer
@@ -72,6 +73,7 @@ _INTERNAL: dict[str, type] = {
     "OntoInterval": OntoInterval,
     "Periodic": cylinder.Periodic,
     "ProbitBox": ProbitBox,
+    "ProductBasis": ProductBasis,
     "ReLUCell": cells.ReLUCell,
     "Regression": Regression,
     "SplineBasis": SplineBasis,

@@ -44,8 +44,9 @@ def test_no_import_circle(depth):
 LAYERS = [
     "stats schedule",
     "task trainable columns levels numerics distribution",
+    "data",
     "families composite flows regression series structured divergence testing",
-    "data training",
+    "training",
     "fitting",
     "variational sampling table",
     "saving",

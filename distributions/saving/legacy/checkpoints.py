@@ -5,6 +5,7 @@ that is done again as those releases did it, from all the rows and with their se
 """
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -22,13 +23,14 @@ from distributions.fitting.frame import Frame
 from distributions.fitting.job import Job
 from distributions.fitting.objective import Coordinates
 from distributions.fitting.placement import placements
-from distributions.fitting.plan import Plan, Values, in_float64, make_plans, priors_of, summary_of
+from distributions.fitting.plan import Plan, Values, in_float64, make_plans, summary_of
 from distributions.fitting.resuming import with_steps_of
 from distributions.saving.legacy.flows import Widening, is_new
 from distributions.schedule import Adam, Schedule
 from distributions.stats.rows import VALUES_AT_ONCE, Rows
 from distributions.stats.shuffling import permuted
 from distributions.stats.summary import DataSummary
+from distributions.trainable import priors_of
 from distributions.training.checkpoint import Checkpoint, digest, section
 
 
@@ -40,6 +42,8 @@ def converted(
     head, batched = _head(job), "plateaus" in position
     # Version 1 had no linear path, and the present one starts as the identity.
     paths = [path for path in job.paths if version > 1 or ".linear_path." not in path]
+    # A Conditional was additive, and goes on so.
+    paths = [path for path in paths if not re.search(r"(^|\.)interactions\..*weights$", path)]
     for by_default in (False, True):
         widening = Widening(job.model, by_default=by_default)
         old_paths = [old for path in paths if (old := widening.old_path(path))]
@@ -65,7 +69,8 @@ def converted(
         normal = {path: (np.zeros(()), x.precision) for path, x in priors.items() if path in free}
         plan = Plan(start, free, cut, frame, Cleaning(), schedule, seeds, normal)
     else:
-        plans = make_plans(job, sample, schedule, seeds)[0]
+        older = replace(job, paths={path: job.paths[path] for path in paths})
+        plans = make_plans(older, sample, schedule, seeds)[0]
         plan = full_batch.best_plan(job, [replace(x, cut=cut, frame=frame) for x in plans], sample)
 
     stored = section(store.tensors, "state")

@@ -1,0 +1,142 @@
+"""The curvature of the loss at a fit's end, and the directions that it determines."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from distributions.fitting.objective import computing_in
+from distributions.fitting.surface import Surface, chunk_loss
+from distributions.numerics.compiling import quick_jit
+from distributions.training.devices import to_host
+
+# Differences of the gradient need no further program. They are used if two step sizes agree, which
+# they do not at a kink, and if no parameters are so dependent that the errors would be magnified.
+_AGREEMENT = 2e-3
+_LEAST_EIGENVALUE = 2e-3
+_MOST_DIFFERENCED = 200  # Numbers. With more, four gradients for each cost more than compiling.
+_WIDE = 10.0  # A standard error in raw units, in which a parameter's own size is about 1.
+
+
+class Curvature(NamedTuple):
+    """The information for the raw parameters that were fitted, by its axes.
+
+    Attributes:
+        used: Which of the raw numbers those are.
+        sizes: The roots of its diagonal. In these units a small eigenvalue means dependence.
+        eigenvalues: Those in these units, and so are `vectors`.
+        determined: For each, whether the likelihood is curved along it.
+    """
+
+    used: np.ndarray
+    sizes: np.ndarray
+    eigenvalues: np.ndarray
+    vectors: np.ndarray
+    determined: np.ndarray
+
+    @classmethod
+    def at(cls, surface: Surface, point: np.ndarray, weight: float, smoothed: bool) -> "Curvature":
+        """The observed information of rows of this total weight, with that of the priors."""
+        priors = {path: np.zeros(np.shape(x)) for path, x in surface.like.items()}
+        priors |= {
+            path: priors[path] + x[1] for path, x in to_host(surface.objective.priors).items()
+        }
+        precisions = surface.flatten(priors)
+        used = np.isfinite(precisions)
+        hessian = _by_differences(surface, point, used)
+        hessian = _exact(surface, point, used) if hessian is None else hessian
+        found = cls._of(weight * hessian, used, surface, point, weight)
+        if smoothed and not found.determined.all():
+            # Such a fit ends beside the maximum, where few rows can make the Hessian indefinite.
+            squares = weight * surface.information(point[None]) + np.diag(precisions)
+            return cls._of(squares[np.ix_(used, used)], used, surface, point, None)
+        return found
+
+    @classmethod
+    def _of(
+        cls,
+        information: np.ndarray,
+        used: np.ndarray,
+        surface: Surface,
+        point: np.ndarray,
+        weight: float | None,
+    ) -> "Curvature":
+        """With `weight`, doubtful axes are tried: on a bent ridge, rounding looks like curvature."""
+        sizes, eigenvalues, vectors = _scaled_eigen(information)
+        determined = eigenvalues > max(100 * np.finfo(surface.dtype).eps, 1e-11)
+        for i in np.flatnonzero(determined) if weight else ():
+            step = np.zeros(len(point))
+            step[used] = vectors[:, i] / sizes / np.sqrt(eigenvalues[i])
+            if eigenvalues[i] < _LEAST_EIGENVALUE / 20 or np.abs(step).max() > _WIDE:
+                behind, here, ahead = (surface(point + x * step)[0] for x in (-0.5, 0, 0.5))
+                determined[i] = 0.1 < 4 * weight * (behind + ahead - 2 * here) < 10
+        return cls(used, sizes, eigenvalues, vectors, determined)
+
+    def errors(self, jacobian: np.ndarray) -> np.ndarray:
+        """Those of estimates with these derivatives by the used numbers: NaN if not determined."""
+        loads, determined = ((jacobian / self.sizes) @ self.vectors) ** 2, self.determined
+        variance = (loads[..., determined] / self.eigenvalues[determined]).sum(-1)
+        loose = loads[..., ~determined].sum(-1) > 1e-4 * loads.sum(-1)
+        return np.where(loose, np.nan, np.sqrt(variance))
+
+    def root(self) -> np.ndarray:
+        """`R` for which `z @ R` has the covariance of the raw numbers, for a standard normal `z`."""
+        vectors, root = (
+            self.vectors[:, self.determined],
+            np.zeros((len(self.sizes), len(self.used))),
+        )
+        root[:, self.used] = (
+            vectors / np.sqrt(self.eigenvalues[self.determined]) @ vectors.T / self.sizes
+        )
+        return root
+
+    def ridges(self) -> np.ndarray:
+        """A row of length 1 for each direction of the raw numbers that is not determined."""
+        ridges = np.zeros((np.count_nonzero(~self.determined), len(self.used)))
+        ridges[:, self.used] = self.vectors[:, ~self.determined].T / self.sizes
+        return ridges / np.linalg.norm(ridges, axis=1, keepdims=True)
+
+
+def _by_differences(surface: Surface, point: np.ndarray, used: np.ndarray) -> np.ndarray | None:
+    """Extrapolated central differences of the gradient, or None if they cannot be trusted."""
+    if (count := np.count_nonzero(used)) > _MOST_DIFFERENCED:
+        return None
+    size = 0.02 if surface.dtype.itemsize < 8 else 0.002
+    near, far = np.empty((2, count, count))
+    with np.errstate(all="ignore"):
+        lengths = size * surface.step_lengths(point)
+        for row, i in enumerate(np.flatnonzero(used)):
+            for result, step in ((near, lengths[i]), (far, 2 * lengths[i])):
+                ends = point + np.outer([step, -step], np.arange(len(point)) == i)
+                ahead, behind = ends.astype(surface.dtype).astype(np.float64)
+                change = surface(ahead)[1] - surface(behind)[1]
+                result[row] = change[used] / (ahead[i] - behind[i])
+        hessian = (4 * (near + near.T) - far - far.T) / 6
+        sizes, eigenvalues, _ = _scaled_eigen(hessian)
+        doubt = np.abs(near - far) / np.outer(sizes, sizes)
+    return hessian if doubt.max() < _AGREEMENT and eigenvalues[0] > _LEAST_EIGENVALUE else None
+
+
+def _exact(surface: Surface, point: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The Hessian by automatic differentiation."""
+    places, total = np.flatnonzero(used), np.zeros(())
+    fixed = places, point.astype(surface.dtype), surface.like, surface.objective
+    for chunk in zip(surface.chunks, surface.marks, strict=True):
+        with computing_in(surface.dtype):
+            total = total + to_host(_hessian(*fixed, *chunk)).astype(np.float64)
+    return total[:, used]
+
+
+def _scaled_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
+    curved = np.diag(matrix) > 0
+    sizes = np.sqrt(np.where(curved, np.diag(matrix), 1.0))
+    return sizes, *np.linalg.eigh(matrix * np.outer(curved / sizes, curved / sizes))
+
+
+@quick_jit
+def _hessian(places: Array, point: Array, *rest: Any) -> Array:
+    product = jax.linearize(jax.grad(lambda x: chunk_loss(x, *rest)), point)[1]
+    # One row at a time, so that memory stays that of a gradient.
+    return jax.lax.map(lambda i: product(jax.nn.one_hot(i, len(point), dtype=point.dtype)), places)
