@@ -1,36 +1,39 @@
-"""A centile chart with z-scores: what households spend on food, given their income.
+"""A growth chart for each sex, from one model that is built straight from a table.
 
-The location, the scale, the skew and the tails all follow income. The data is Ernst Engel's, of
-235 Belgian households in 1857, as published by Koenker and Bassett (1982) and shipped with
-statsmodels.
+The heights are simulated: the boys' spurt comes two years after the girls', and is larger.
 """
 
 import jax
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from scipy.special import expit
 from scipy.stats import norm
-from statsmodels.datasets import engel
 
 from distributions import Conditional, SinhArcsinhNormal, fit, plot
 
-table = engel.load_pandas().data
-food, income = table["foodexp"], table[["income"]]
+rng = np.random.default_rng(0)
+age, boy = rng.uniform(2, 18, 2000), rng.random(2000) < 0.5
+median = 75 + 75 * (1 - np.exp(-age / 7)) + (20 + 13 * boy) * expit(age - 11.5 - 2 * boy)
+table = pd.DataFrame({"age": age, "sex": np.where(boy, "boy", "girl")})
+table["height"] = median * rng.lognormal(0, 0.04, 2000)
 
 key = jax.random.key(0)
-result = fit(key, Conditional(key, SinhArcsinhNormal(), 1), food, condition=income)
-model = result.model
+model = Conditional(key, SinhArcsinhNormal(), table[["age", "sex"]])
+result = fit(key, model, table["height"], condition=table)
 print(result.summary())
 
-table["z"] = norm.ppf(model.cdf(food, condition=income))
-unusual = table[table["z"].abs() > 2.3]
-print(f"\nHouseholds that are unusual for their income:\n{unusual.round(1)}")
+ages, levels = np.arange(4, 18, 2), np.array([0.03, 0.5, 0.97])
+heights = result.model.quantile(levels[:, None], condition={"age": ages, "sex": "girl"})
+print(f"\nGirls' centiles by age:\n{pd.DataFrame(heights.T, ages, levels, float).round(1)}")
 
-figure, (chart, check) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-plot.centiles(model, food, condition=income, ax=chart)
-arrow = {"arrowstyle": "-", "linewidth": 0.5}
-for _, (x, y, z) in unusual.iterrows():
-    chart.annotate(
-        f"z = {z:.1f}", (x, y), (x, y + 100 * z * abs(z) ** 0.5), ha="center", arrowprops=arrow
-    )
-chart.set(xlabel="income (francs)", ylabel="spent on food (francs)")
-plot.qq(model, food, condition=income, ranges=3, ax=check)
+table["z"] = norm.ppf(result.model.cdf(table["height"], condition=table))
+print(f"\nChildren who are unusual for their age and sex:\n{table[table['z'].abs() > 3].round(1)}")
+
+figure, (*charts, check) = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
+for sex, ax in zip(("girl", "boy"), charts, strict=True):
+    options = {"levels": levels, "at": {"sex": sex}, "band": 0.95}
+    plot.centiles(result, table["height"], condition=table, ax=ax, **options)
+    ax.set(title=f"{sex}s", ylabel="height (cm)", ylim=(80, 200))
+plot.qq(result.model, table["height"], condition=table, by="sex", ax=check)
 figure.savefig("centile_chart.png")

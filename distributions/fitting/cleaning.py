@@ -73,8 +73,11 @@ class Cleaning:
 
     def __call__(self, rows: Rows, seed: Any) -> Rows:
         """The rows, with weights, of which those of outliers are 0."""
-        data, condition = rows.data, rows.condition
         weights = np.ones(rows.size) if rows.weights is None else rows.weights.astype(np.float64)
+        if weights.ndim == 1 and weights.any() and not weights.all():
+            # An overflow in a row without weight would still make the gradient NaN.
+            rows = rows.take(np.where(weights > 0, np.arange(rows.size), weights.argmax()))
+        data, condition = rows.data, rows.condition
         if self.offset is not None:
             condition = np.subtract(condition, self.offset.squeeze(), dtype=np.float64)  # type: ignore[arg-type]
         if (outliers := self._outliers(rows)).any():

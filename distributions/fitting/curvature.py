@@ -16,6 +16,7 @@ from distributions.training.devices import to_host
 _AGREEMENT = 2e-3
 _LEAST_EIGENVALUE = 2e-3
 _MOST_DIFFERENCED = 200  # Numbers. With more, four gradients for each cost more than compiling.
+_NEARLY_FLAT = 1e-4
 _WIDE = 10.0  # A standard error in raw units, in which a parameter's own size is about 1.
 
 
@@ -63,14 +64,24 @@ class Curvature(NamedTuple):
         weight: float | None,
     ) -> "Curvature":
         """With `weight`, doubtful axes are tried: on a bent ridge, rounding looks like curvature."""
-        sizes, eigenvalues, vectors = _scaled_eigen(information)
-        determined = eigenvalues > max(100 * np.finfo(surface.dtype).eps, 1e-11)
-        for i in np.flatnonzero(determined) if weight else ():
+
+        def holds(move: np.ndarray) -> bool:
+            """Whether the loss rises over this standard error about as the information says."""
             step = np.zeros(len(point))
-            step[used] = vectors[:, i] / sizes / np.sqrt(eigenvalues[i])
-            if eigenvalues[i] < _LEAST_EIGENVALUE / 20 or np.abs(step).max() > _WIDE:
-                behind, here, ahead = (surface(point + x * step)[0] for x in (-0.5, 0, 0.5))
-                determined[i] = 0.1 < 4 * weight * (behind + ahead - 2 * here) < 10
+            step[used] = move / 2
+            behind, here, ahead = (surface(point + x * step)[0] for x in (-1, 0, 1))
+            return weight is None or 0.1 < 4 * weight * (behind + ahead - 2 * here) < 10
+
+        # A number that has run off would take the others with it into the axes.
+        diagonal, curved = np.diag(information), np.ones(len(information))
+        for i in np.flatnonzero((diagonal > 0) & (diagonal < _WIDE**-2)):
+            curved[i] = holds((np.arange(len(curved)) == i) / np.sqrt(diagonal[i]))
+        sizes, eigenvalues, vectors = _scaled_eigen(information * np.outer(curved, curved))
+        determined = eigenvalues > max(100 * np.finfo(surface.dtype).eps, 1e-11)
+        for i in np.flatnonzero(determined):
+            move = vectors[:, i] / sizes / np.sqrt(eigenvalues[i])
+            if eigenvalues[i] < _NEARLY_FLAT or np.abs(move).max() > _WIDE:
+                determined[i] = holds(move)
         return cls(used, sizes, eigenvalues, vectors, determined)
 
     def errors(self, jacobian: np.ndarray) -> np.ndarray:

@@ -117,27 +117,36 @@ def left_out(job: Job, plan: Plan, numbers: np.ndarray) -> list[str]:
     ]
 
 
-def without_events(job: Job) -> str | None:
-    """A sentence on a group whose rows are all censored on one side, if there is one."""
+def without_events(job: Job, chance: float = np.inf) -> str | None:
+    """Words on a group whose rows are all censored on one side, if that is under this `chance`."""
     rows = job.source.rows
     if rows.bounds is None or rows.condition is None or rows.condition.ndim != 2:
         return None
-    counts = np.ones(rows.size, bool) if rows.weights is None else rows.weights > 0
-    bounds, covariates = rows.bounds[counts], covariates_of(job.model)
+    counted = np.ones(rows.size, bool) if rows.weights is None else rows.weights > 0
+    known = np.isfinite(rows.bounds[counted][..., :2]).reshape(counted.sum(), -1, 2).any(1)
+    covariates, found = covariates_of(job.model), []
     names = job.features or range(rows.condition.shape[1])
-    for name, column in zip(names, rows.condition[counts].T, strict=True):
+    for name, column in zip(names, rows.condition[counted].T, strict=True):
         factor = covariates and covariates.factor(name)
-        values, groups = np.unique(column, return_inverse=True)
-        for side, end in enumerate(("left", "right") if factor or len(values) == 2 else ()):
-            known = np.isfinite(bounds[..., side]).reshape(len(bounds), -1).any(1)
-            for group in np.flatnonzero(np.bincount(groups, known) == 0):
-                value = factor.level(values[group]) if factor else float(values[group])
-                return (
-                    f"All {plural(np.count_nonzero(groups == group), 'row')} where column {name!r} is "
-                    f"{value!r} are {end}-censored, so that group has no events and the data only "
-                    "bounds its effect. Merge it with another, or leave it out."
-                )
-    return None
+        values = np.unique(column)[: None if factor else 3].tolist()
+        values = sorted({x for own in job.devices.of_each(values) for x in own})
+        if not (len(values) == 2 or (factor and len(values) > 2)):
+            continue
+        groups = np.searchsorted(values, column)
+        tallies = [np.bincount(groups, x, len(values)) for x in (None, *known.T)]
+        sizes, *sides = np.asarray(job.devices.total(np.array(tallies, float)))
+        for side, events in zip(("left", "right"), sides, strict=True):
+            for i in np.flatnonzero(events == 0):
+                odds = len(values) * (1 - events.sum() / sizes.sum()) ** sizes[i]
+                level = repr(factor.level(values[i])) if factor else f"{values[i]:g}"
+                where = f"{plural(int(sizes[i]), 'row')} where column {name!r} is {level}"
+                found.append((odds, f"all {where} are {side}-censored"))
+    if not found or min(found)[0] >= chance:
+        return None
+    return (
+        f"{min(found)[1]}, so that group has no events and the data only bounds its effect. Merge "
+        "it with another, or leave it out."
+    )
 
 
 def unread(job: Job) -> list[str]:

@@ -29,6 +29,7 @@ from distributions.training.loop import Trained
 
 _MOST_COST_OF_ROUNDING = 0.005  # In nats a row: an error of a tenth of a standard deviation.
 _MOST_COST_OF_PRIORS = 5.0  # In nats a row.
+_BY_CHANCE = 0.01  # A small group may well have no events, and then borrows from the others.
 
 
 class Optimum(NamedTuple):
@@ -121,10 +122,13 @@ def minimise(
         what = "likelihood has no maximum" if job.task.by_likelihood else "loss has no minimum"
         if found := runaway(specs, surface, start, end):
             cause = _in_words(job, plan, found, values, values_at(np.asarray(found.ahead)))
+            advice = "The parameters mean little. Freeze that one, or use another model."
+            advice = f"Here {words}" if (words := without_events(job)) else advice
             warnings.append(
-                f"the {what} for this model and data: the fit keeps improving as {cause}. "
-                f"{without_events(job) or 'The parameters mean little. Freeze that one, or use another model.'}"
+                f"the {what} for this model and data: the fit keeps improving as {cause}. {advice}"
             )
+        elif smoothing and (words := without_events(job, _BY_CHANCE)):
+            warnings.append(f"the {what}, and only shrinkage keeps the fit finite: {words}")
         elif path := beyond_floats(job, values):
             warnings.append(f"the {what} within {job.model_dtype}: {path!r} runs out of its range.")
         elif path := _empty_share(job, values):

@@ -56,6 +56,8 @@ def refuse_far_values(job: Job, plan: Plan, sample: Rows) -> None:
         far = np.abs(frame.pull(inner)) > limit
         if far.shape != chunk.data.shape:
             far = far.reshape(len(far), -1).any(1)
+        if chunk.weights is not None:
+            far = (far.T & (chunk.weights.T > 0)).T
         job.source.labels[0].refuse(far, chunk.data, first, problem)
 
 

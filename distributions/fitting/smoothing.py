@@ -10,7 +10,7 @@ tail would fit those. So with few rows the loss is averaged over the curves' unc
 normal errors gives the restricted maximum likelihood.
 
 Each variance that is free to grow costs a little accuracy, and pairs of covariates are many. So an
-optional group is left out until its Bayes factor outweighs the number of candidates.
+optional group is left out until its Bayes factor is strong even when shared among the candidates.
 """
 
 from collections.abc import Collection, Mapping
@@ -34,6 +34,7 @@ _SETTLED = 0.03  # A change in a prior's degrees of freedom that does not matter
 _MANY_ROWS = 100  # For each degree of freedom. With more, the curves' uncertainty is left out.
 _PAIRS = 4  # Of opposite draws from that uncertainty.
 _WEAK_PRECISION = 4.0
+_STRONG_EVIDENCE = 20  # A Bayes factor.
 _ROUNDS_TO_SELECT, _MOST_SELECTED = 6, 8  # The most rounds between selections, and changes in one.
 _RIDGE = 1e-7  # As a share of the information's diagonal.
 _LOCATION, _SCALE, _SHAPES, _FINISHING, _CONVERGED = 0, 0.5, 1, 2, 3  # Checkpoints hold these.
@@ -124,7 +125,8 @@ class Smoother:
             self._labels[index] = np.where(labels < 0, -1, labels + first)
         self._shrunk, self._centers = self._labels >= 0, np.where(self._weak, start, 0.0)
         self._optional = np.unique(self._labels[optional])
-        self._threshold = np.log(max(sum(prior.candidates for prior in priors.values()), 1))
+        candidates = sum(prior.candidates for prior in priors.values())
+        self._threshold = np.log(_STRONG_EVIDENCE * max(candidates, 1))
         self._precisions = np.ones(self._labels.max() + 1)
         self._precisions[self._optional] = np.inf  # Left out.
         self._information = np.zeros((len(start),) * 2)
@@ -271,7 +273,7 @@ class Smoother:
             )
             out = np.isinf(self._precisions[groups])
             # One that is in gets the benefit of a nat's doubt, so that none goes to and fro.
-            cases = np.where(out, gains - self._threshold, max(self._threshold - 1, 0.1) - gains)
+            cases = np.where(out, gains - self._threshold, self._threshold - 1 - gains)
             if cases[best := int(cases.argmax())] <= 0:
                 break
             self._precisions[groups[best]] = precisions[best] if out[best] else np.inf
@@ -303,7 +305,11 @@ class Smoother:
 
     def _draw_coefficient_offsets(self, varied: np.ndarray) -> None:
         """Draw offsets from the normal approximation, as wide as it is seen to hold."""
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PAIRS, len(varied)))[:, varied]
+        rng, signs = np.random.default_rng(0), np.zeros((_PAIRS, len(varied)))
+        optional = np.isin(self._labels, self._optional)
+        for own in (~optional, optional):  # So that groups which are left out change nothing.
+            signs[:, own] = rng.choice([-1.0, 1.0], (_PAIRS, own.sum()))
+        signs = signs[:, varied]
         sizes, curvature = self._curvature(varied)
         values, vectors = np.linalg.eigh(curvature)
         # The symmetric root changes little from round to round, and so do the offsets.

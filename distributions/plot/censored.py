@@ -28,15 +28,20 @@ def known_quantiles(found: Masses) -> tuple[np.ndarray, np.ndarray]:
     return found.ends[known], levels[known]
 
 
-def histogram(found: Masses, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Heights and edges of about `count` bins, where the estimate places its mass."""
+def histogram(found: Masses, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Heights and edges of bins, where the estimate for these bounds places its mass."""
     placed = np.isfinite(found.starts)
     starts, ends, masses = (x[placed] for x in found[:3])
     if not placed.any() or starts[0] == ends[-1]:
         raise ValueError("The data has too few finite bounds for a histogram.")
-    edges = np.linspace(starts[0], ends[-1], count + 1)
+    widths = (bounds[1] - bounds[0])[np.isfinite(bounds[:2]).all(0)]
+    count = np.clip(2 * len(widths) ** (1 / 3), 5, 80)
+    if len(widths) and (typical := np.median(widths)):  # No finer detail is known.
+        count = np.clip((ends[-1] - starts[0]) / typical, 1, count)
+    edges = np.linspace(starts[0], ends[-1], round(count) + 1)
     # An edge inside an interval would have to guess how its mass is spread.
-    within = np.searchsorted(starts, edges[1:], "left") - 1
-    edges = np.unique(np.append(starts[0], np.maximum(edges[1:], ends[within])))
+    within = np.searchsorted(starts, edges[1:] - 1e-9 * np.ptp(edges)) - 1
+    cut = ends[within] > edges[1:] - 1e-9 * np.ptp(edges)
+    edges = np.unique([starts[0], *np.where(cut, ends[within], edges[1:])])
     sums = np.bincount(np.searchsorted(edges[1:], ends), masses, len(edges) - 1)
     return sums / np.diff(edges), edges

@@ -197,8 +197,7 @@ def _of_one_number(model: Any, condition: Any, key: jax.Array | None) -> Compari
 
 def _censored_density(view: Comparison, data: Censored, ax: Axes | None, style: Any) -> Axes:
     found = estimated(bounds := bounds_of(data))
-    count = int(np.clip(2 * np.isfinite(bounds[1]).sum() ** (1 / 3), 5, 80))
-    heights, edges = histogram(found, count)
+    heights, edges = histogram(found, bounds)
     # The estimate knows nothing of the values below its entry, so the model's share stands in.
     share = np.mean(view.model.sf(found.entry, condition=view.condition))
     ax = subplots() if ax is None else ax

@@ -386,7 +386,9 @@ class Conditional(Distribution):
             for path, value, spec in parameters(self.template):
                 if path not in placing:
                     shape = link_shape(value, spec)
-                    priors[f"template.{path}"] = Prior(np.zeros(shape), np.full(shape, -1), late=True)
+                    priors[f"template.{path}"] = Prior(
+                        np.zeros(shape), np.full(shape, -1), late=True
+                    )
         return priors
 
     def _estimates(self, values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:

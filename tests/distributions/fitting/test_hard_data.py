@@ -257,3 +257,10 @@ def test_counts_as_weights_cannot_be_split():
 
 def test_repeated_rows_are_no_detail_that_a_flow_misses():
     assert fit(small_flow(2), np.repeat(np.c_[U, V][:200], 10, 0)).converged
+
+
+@pytest.mark.parametrize("batch_size", [None, 256])
+def test_a_row_without_weight_may_hold_anything(batch_size):
+    x, weights = np.append(U, 1e30), np.append(np.ones(1000), 0)
+    model = fit(d.Normal(), x, weights=weights, batch_size=batch_size).model
+    np.testing.assert_allclose([model.loc, model.scale], [U.mean(), U.std()], atol=1e-3)
