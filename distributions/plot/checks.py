@@ -52,6 +52,7 @@ def density(
         ax: The axes to draw on; a new figure by default.
         **style: Passed to Matplotlib for the curve or the contours, such as `label="normal"`.
     """
+    condition = _by_row(model, condition)
     if isinstance(data, Censored):
         return _censored_density(_of_one_number(model, condition, key), data, ax, style)
     view = Comparison(model, data, columns, condition, key)
@@ -93,6 +94,7 @@ def qq(
     The quantiles of `Censored` data are a Kaplan-Meier or Turnbull estimate. With a condition for
     each row, they are those of its z-scores.
     """
+    condition = _by_row(model, condition)
     view = _of_one_number(model, condition, key) if isinstance(data, Censored) else None
     if by is not None or ranges is not None or (view and not view.exact):
         values = data if column is None or view else data[column]
@@ -187,6 +189,13 @@ def corner(
 
 _BARS: dict[str, Any] = {"color": DATA, "alpha": 0.4, "label": "data"}
 _LINE: dict[str, Any] = {"color": MODEL, "linewidth": 1.5}
+
+
+def _by_row(model: Any, condition: Any) -> Any:
+    """As in `fit`, a single covariate needs no axis of its own."""
+    single = isinstance(model, Distribution) and model.condition_shape == (1,)
+    plain = isinstance(condition, np.ndarray | jax.Array | list) and np.ndim(condition) == 1
+    return np.asarray(condition)[:, None] if single and plain and len(condition) > 1 else condition
 
 
 def _of_one_number(model: Any, condition: Any, key: jax.Array | None) -> Comparison:

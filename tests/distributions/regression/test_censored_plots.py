@@ -60,7 +60,7 @@ def test_z_scores_of_censored_rows_show_a_group_that_is_off():
     lines = plot.qq(model, data, condition=group, by=0).lines
     at_median = [np.interp(0, *line.get_data()) for line in lines[:2]]
     assert_allclose(at_median, [0, stats.norm.ppf(TRUTH.cdf(2 * TRUTH.median()))], atol=0.08)
-    pooled = plot.qq(model, data, condition=group[:, None]).lines[0].get_data()
+    pooled = plot.qq(model, data, condition=group).lines[0].get_data()
     assert at_median[0] + 0.2 < np.interp(0, *pooled) < at_median[1] - 0.2
 
 
