@@ -16,6 +16,9 @@ from distributions.training.devices import to_host
 _AGREEMENT = 2e-3
 _LEAST_EIGENVALUE = 2e-3
 _MOST_DIFFERENCED = 200  # Numbers. With more, four gradients for each cost more than compiling.
+_MOST_FOR_SKEW = 500  # Gradients of a chunk. Data of many chunks leaves little skew.
+_MOST_SKEW = 1.5  # Beyond this, a cubic would turn back within two standard errors.
+_NUDGE = 0.05  # In standard errors.
 _NEARLY_FLAT = 1e-4
 _WIDE = 10.0  # A standard error in raw units, in which a parameter's own size is about 1.
 
@@ -28,6 +31,7 @@ class Curvature(NamedTuple):
         sizes: The roots of its diagonal. In these units a small eigenvalue means dependence.
         eigenvalues: Those in these units, and so are `vectors`.
         determined: For each, whether the likelihood is curved along it.
+        skew: The loss's third derivatives along the rows of `root`, if they were cheap to get.
     """
 
     used: np.ndarray
@@ -35,6 +39,7 @@ class Curvature(NamedTuple):
     eigenvalues: np.ndarray
     vectors: np.ndarray
     determined: np.ndarray
+    skew: np.ndarray | None = None
 
     @classmethod
     def at(cls, surface: Surface, point: np.ndarray, weight: float, smoothed: bool) -> "Curvature":
@@ -52,7 +57,9 @@ class Curvature(NamedTuple):
             # Such a fit ends beside the maximum, where few rows can make the Hessian indefinite.
             squares = weight * surface.information(point[None]) + np.diag(precisions)
             return cls._of(squares[np.ix_(used, used)], used, surface, point, None)
-        return found
+        if smoothed or not found.determined.all() or surface.dtype.itemsize < 8:
+            return found
+        return found._replace(skew=_third_derivatives(surface, point, found.root(), weight))
 
     @classmethod
     def _of(
@@ -63,7 +70,7 @@ class Curvature(NamedTuple):
         point: np.ndarray,
         weight: float | None,
     ) -> "Curvature":
-        """With `weight`, doubtful axes are tried: on a bent ridge, rounding looks like curvature."""
+        """With `weight`, doubtful axes are tried, as a bent ridge can look slightly curved."""
 
         def holds(move: np.ndarray) -> bool:
             """Whether the loss rises over this standard error about as the information says."""
@@ -92,7 +99,7 @@ class Curvature(NamedTuple):
         return np.where(loose, np.nan, np.sqrt(variance))
 
     def root(self) -> np.ndarray:
-        """`R` for which `z @ R` has the covariance of the raw numbers, for a standard normal `z`."""
+        """`R` for which `z @ R` has the raw numbers' covariance, for a standard normal `z`."""
         vectors, root = (
             self.vectors[:, self.determined],
             np.zeros((len(self.sizes), len(self.used))),
@@ -101,6 +108,15 @@ class Curvature(NamedTuple):
             vectors / np.sqrt(self.eigenvalues[self.determined]) @ vectors.T / self.sizes
         )
         return root
+
+    def moves(self, normal: np.ndarray, root: np.ndarray) -> np.ndarray:
+        """Standard normal rows as moves of the raw numbers, over which the loss rises by `z² / 2`.
+
+        With the skew that holds to third order, as it does for a profile likelihood's interval.
+        """
+        if self.skew is not None:
+            normal = normal - np.einsum("ijk,ni,nj->nk", self.skew, normal, normal) / 6
+        return normal @ root
 
     def ridges(self) -> np.ndarray:
         """A row of length 1 for each direction of the raw numbers that is not determined."""
@@ -137,6 +153,27 @@ def _exact(surface: Surface, point: np.ndarray, used: np.ndarray) -> np.ndarray:
         with computing_in(surface.dtype):
             total = total + to_host(_hessian(*fixed, *chunk)).astype(np.float64)
     return total[:, used]
+
+
+def _third_derivatives(
+    surface: Surface, point: np.ndarray, axes: np.ndarray, weight: float
+) -> np.ndarray | None:
+    """Those of the summed loss along these axes, from second differences of its gradient."""
+    if len(axes) ** 2 * len(surface.chunks) > _MOST_FOR_SKEW:
+        return None
+    slopes, third = surface(point)[1], np.zeros((len(axes),) * 3)
+
+    def along(axis: np.ndarray) -> np.ndarray:
+        bend = surface(point + _NUDGE * axis)[1] + surface(point - _NUDGE * axis)[1] - 2 * slopes
+        return weight * axes @ bend / _NUDGE**2
+
+    for i, axis in enumerate(axes):
+        third[i, i] = along(axis)
+        for j in range(i):
+            third[i, j] = third[j, i] = (along(axis + axes[j]) - third[i, i] - third[j, j]) / 2
+    if not np.isfinite(third).all():
+        return None
+    return third / max(np.abs(third).max() / _MOST_SKEW, 1)
 
 
 def _scaled_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -96,7 +96,7 @@ def degenerate(summary: DataSummary, labels: Labels) -> list[str]:
 
 
 def left_out(job: Job, plan: Plan, numbers: np.ndarray) -> list[str]:
-    """A warning if the outliers, which are the rows with these numbers, are more than a few glitches."""
+    """A warning if the outliers, the rows with these numbers, are more than a few glitches."""
     rows, limits = job.source.rows, plan.cleaning.limits
     if limits is None or not len(numbers):
         return []

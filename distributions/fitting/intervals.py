@@ -48,7 +48,8 @@ def interval_of(
         estimate = np.asarray(value, np.float64)
     except (TypeError, ValueError):
         raise TypeError(
-            f"interval: the function must return a number or an array, got a {type(value).__name__}."
+            "interval: the function must return a number or an array, "
+            f"got a {type(value).__name__}."
         ) from None
 
     curvature, evaluate = information.curvature(), _Evaluator(function, model, information)
@@ -56,7 +57,8 @@ def interval_of(
     count = 2 ** math.ceil(math.log2(max(_FEWEST_DRAWS, _DRAWS_OUTSIDE / (1 - level))))
     points = qmc.Sobol(len(root), seed=0)
     draws = [
-        evaluate(ndtri(points.random(_AT_ONCE) + 2**-31) @ root) for _ in range(count // _AT_ONCE)
+        evaluate(curvature.moves(ndtri(points.random(_AT_ONCE) + 2**-31), root))
+        for _ in range(count // _AT_ONCE)
     ]
     ends = (1 - level) / 2, (1 + level) / 2
     low, high = np.quantile(np.concatenate(draws), ends, 0, method="inverted_cdf")

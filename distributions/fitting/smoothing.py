@@ -134,7 +134,7 @@ class Smoother:
         self._losses: list[float] = []
 
     def run(self, first: Collection[str]) -> Smoothed:
-        """Fit the location, whose paths are `first`, then the scale, so that no shape absorbs them."""
+        """Fit the location (the paths `first`), then the scale, so that no shape absorbs them."""
         everything, early = np.ones(len(self._point), bool), np.zeros(len(self._point), bool)
         for path in {*first}.intersection(self._indices):
             early[self._indices[path]] = True
@@ -254,7 +254,7 @@ class Smoother:
         return self._by_prior(self._shares(free))
 
     def _select(self, free: np.ndarray) -> bool:
-        """Take in or leave out optional groups, the clearest case first. Returns whether any was."""
+        """Take in or leave out optional groups, the clearest first. Returns whether any was."""
         groups = [x for x in self._optional if free[self._labels == x].all()]
         if not groups:
             return False
@@ -336,7 +336,7 @@ class Smoother:
         return free & np.isfinite(self._by_number(self._precisions))
 
     def _curvature(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The roots of the diagonal of the mean loss's curvature, and the curvature in those units."""
+        """The roots of the mean loss's curvature's diagonal, and the curvature in those units."""
         diagonal = self._diagonal() + _RIDGE * np.diag(self._information)
         curvature = self._information[np.ix_(used, used)] + np.diag(diagonal[used])
         sizes = np.sqrt(np.where(np.diag(curvature) > 0, np.diag(curvature), 1.0))
@@ -359,7 +359,7 @@ class Smoother:
         return root
 
     def _diagonal(self) -> np.ndarray:
-        """The curvature that the priors add to the mean loss. A group that is left out adds none."""
+        """The curvature that the priors add to the mean loss: none for a group left out."""
         return np.nan_to_num(self._by_number(self._precisions), posinf=0) / self._rows
 
     def _by_number(self, precisions: np.ndarray) -> np.ndarray:

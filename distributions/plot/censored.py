@@ -5,6 +5,8 @@ import numpy as np
 from distributions.data.censored import Censored
 from distributions.stats.survival import Masses, turnbull
 
+_FEWEST_AT_RISK = 10
+
 
 def bounds_of(data: Censored) -> np.ndarray:
     """Shape `(3, rows)`: the low bound, the high one and the entry."""
@@ -31,6 +33,8 @@ def known_quantiles(found: Masses) -> tuple[np.ndarray, np.ndarray]:
 def histogram(found: Masses, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Heights and edges of bins, where the estimate for these bounds places its mass."""
     placed = np.isfinite(found.starts)
+    if (bounds[1] == np.inf).any():  # The last few rows carry the mass of all that were lost.
+        placed &= found.at_risk >= min(_FEWEST_AT_RISK, found.at_risk.max() / 4)
     starts, ends, masses = (x[placed] for x in found[:3])
     if not placed.any() or starts[0] == ends[-1]:
         raise ValueError("The data has too few finite bounds for a histogram.")

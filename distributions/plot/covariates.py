@@ -225,7 +225,7 @@ def _against_normal(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _misfit(scores: np.ndarray) -> float:
-    """How far a set's points lie from the diagonal, in a unit that chance gives sets of any size."""
+    """How far a set's points lie from the diagonal. Chance gives about as much at any size."""
     expected, observed = _against_normal(scores)
     return float(np.sum(np.exp(-(expected**2) / 2) * np.clip(observed - expected, -5, 5) ** 2))
 

@@ -82,7 +82,7 @@ class ProductBasis(Module):
         return jnp.where(self.columns[0] != self.columns[1], left * right - self.centers, 0)
 
     def groups(self, covariates: Covariates) -> np.ndarray:
-        """For each product, a number that it shares with those of its pair that curve as it does."""
+        """For each product, a number: each pair has one for its lines, and one for its curves."""
         columns, orders = np.asarray(self.columns, int), np.asarray(self.orders)
         curved = (np.isin(columns, covariates.numeric) & (orders > 0)).any(0)
         return np.unique([*columns, curved], axis=1, return_inverse=True)[1].ravel()

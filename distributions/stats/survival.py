@@ -13,12 +13,14 @@ class Masses(NamedTuple):
     Attributes:
         starts: In rising order. So are `ends`.
         masses: They sum to less than 1 if rows outlast the last end.
+        at_risk: The number of rows that could have ended at each.
         entry: The estimate is of the values above this.
     """
 
     starts: np.ndarray
     ends: np.ndarray
     masses: np.ndarray
+    at_risk: np.ndarray
     entry: float
 
 
@@ -46,7 +48,7 @@ def turnbull(low: np.ndarray, high: np.ndarray, entry: np.ndarray) -> Masses:
     def tally(where: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.cumsum(np.bincount(where, weights, len(places) + 1))[:-1]
 
-    present = tally(enters) - tally(opens[~ended])
+    present = at_risk = tally(enters) - tally(opens[~ended])
     opens, masses = opens[ended], np.full(len(places), 1 / max(len(places), 1))
     for _ in range(_MOST_ROUNDS if len(places) else 0):
         below = np.append(0, np.cumsum(masses))
@@ -57,4 +59,4 @@ def turnbull(low: np.ndarray, high: np.ndarray, entry: np.ndarray) -> Masses:
         before, masses = masses, hazards * np.cumprod(np.append(1, 1 - hazards[:-1]))
         if np.abs(np.cumsum(masses - before)).max() < _TOLERANCE:
             break
-    return Masses(points[places], points[places + 1], masses, float(first))
+    return Masses(points[places], points[places + 1], masses, at_risk, float(first))

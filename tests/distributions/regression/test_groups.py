@@ -97,7 +97,7 @@ def test_bad_tables_are_named(trial):
         model.mean(condition=table.assign(arm="High"))
     with pytest.raises(TypeError, match="built from the table"):
         fit(KEY, Conditional(KEY, d.Normal(), 4), table["y"], condition=table[COLUMNS])
-    with pytest.raises(ValueError, match="'id' has 5,000 levels.*at most 1,000"):
+    with pytest.raises(ValueError, match=r"'id' has 5,000 levels.*at most 1,000"):
         Conditional(KEY, d.Normal(), {"id": np.arange(5000).astype(str)})
     with pytest.raises(TypeError, match="'day' holds dates"):
         Conditional(KEY, d.Normal(), pd.DataFrame({"day": pd.date_range("2020", periods=3)}))

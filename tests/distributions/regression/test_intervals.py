@@ -33,6 +33,13 @@ def test_intervals_equal_the_exact_ones_of_a_normal(normal):
     assert_allclose(found.estimate, [mean, X.std(), mean + z * X.std()], rtol=1e-5)
 
 
+def test_few_rows_give_the_interval_of_the_profile_likelihood():
+    x = np.random.default_rng(0).exponential(size=8)
+    rates = np.array(d.fit(KEY, d.Exponential(), x).interval(lambda m: m.rate))
+    heights = stats.expon.logpdf(x[:, None], scale=1 / rates).sum(0)
+    assert_allclose(2 * (heights[0] - heights[1:]), stats.chi2.ppf(0.95, 1), rtol=0.06)
+
+
 def test_a_function_need_not_be_traceable_and_a_result_may_be_pickled(normal):
     by_scipy = normal.interval(lambda m: stats.norm.sf(1008, float(m.loc), float(m.scale)))
     own = pickle.loads(pickle.dumps(normal)).interval(lambda m: m.sf(1008.0))
@@ -73,7 +80,7 @@ def test_a_parameter_that_runs_off_has_no_error():
 @pytest.mark.slow
 def test_intervals_of_a_return_level_cover_the_truth():
     rng = np.random.default_rng(1)
-    assert 53 <= sum(regression.covers_return_level(rng, 100, 0.1) for _ in range(60)) <= 59
+    assert 53 <= sum(regression.covers_return_level(rng, 50, 0.1) for _ in range(60)) <= 59
 
 
 @pytest.mark.slow
