@@ -55,7 +55,7 @@ class Curvature(NamedTuple):
         found = cls._of(weight * hessian, used, surface, point, weight)
         if smoothed and not found.determined.all():
             # Such a fit ends beside the maximum, where few rows can make the Hessian indefinite.
-            squares = weight * surface.information(point[None]) + np.diag(precisions)
+            squares = weight * surface.information(point[None], used) + np.diag(precisions)
             return cls._of(squares[np.ix_(used, used)], used, surface, point, None)
         if smoothed or not found.determined.all() or surface.dtype.itemsize < 8:
             return found

@@ -30,6 +30,7 @@ _MOST_ROUNDS = 30
 _STEPS_PER_ROUND = 8
 _UPDATES_PER_ROUND = 3
 _LARGEST_CHANGE = 30.0  # Of a precision in one round, as the information is only local.
+_SMALL_GROUP = 20  # Numbers.
 _SETTLED = 0.03  # A change in a prior's degrees of freedom that does not matter.
 _MANY_ROWS = 100  # For each degree of freedom. With more, the curves' uncertainty is left out.
 _PAIRS = 4  # Of opposite draws from that uncertainty.
@@ -78,9 +79,8 @@ class _Whitened:
         self.devices, self.dtype = self.surface.devices, self.surface.dtype
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        points = self.origin + self.axes @ point + self.offsets
-        values, gradients = zip(*map(self.surface, points), strict=True)
-        return float(np.mean(values)), np.mean(gradients, 0) @ self.axes
+        value, gradient = self.surface.averaged(self.origin + self.axes @ point + self.offsets)
+        return value, gradient @ self.axes
 
     def step_lengths(self, point: np.ndarray) -> np.ndarray:
         return np.ones_like(point)
@@ -234,8 +234,9 @@ class Smoother:
             self._stage, self._losses = float(self._stage), list(self._losses)
             self._bar.update(len(self._losses))
 
-    def _measure(self) -> None:
-        self._information = self._surface.information(self._point + self._offsets)
+    def _measure(self, *, left_out: bool = False) -> None:
+        wanted = np.isfinite(self._by_number(self._precisions)) | left_out
+        self._information = self._surface.information(self._point + self._offsets, wanted)
 
     def _update(self, free: np.ndarray) -> np.ndarray:
         """Move each precision to freedom / Σ weight², and return the degrees of freedom."""
@@ -244,12 +245,16 @@ class Smoother:
         active = (self._by_prior(free) > 0) & (size > 0)
         low = np.maximum(self._precisions / _LARGEST_CHANGE, 1e-12 * size)
         high = np.minimum(self._precisions * _LARGEST_CHANGE, 1e3 * size)
-        before = self._diagonal()
+        before, most = self._diagonal(), self._by_prior(free) / _SMALL_GROUP
         for _ in range(_UPDATES_PER_ROUND):
             root, diagonal = self._root(free), self._diagonal()
             point = self._point + root @ (root.T @ ((before - diagonal) * self._point))
-            freedom = self._by_prior(free * (1 - diagonal * (root**2).sum(1)))
-            wanted = freedom / np.maximum(self._by_prior(point**2), np.finfo(float).tiny ** 0.5)
+            shares = free * (1 - diagonal * (root**2).sum(1))
+            freedom, tiny = self._by_prior(shares), np.finfo(float).tiny ** 0.25
+            growth = self._by_prior(diagonal * point**2) * self._rows / np.maximum(freedom, tiny)
+            # For many weak effects that step crawls, so it is stretched towards Fisher scoring's.
+            stretch = np.minimum(freedom / np.maximum(self._by_prior(shares**2), tiny), most)
+            wanted = self._precisions / np.maximum(1 + (growth - 1) * stretch.clip(1), tiny)
             self._precisions = np.where(active, np.clip(wanted, low, high), self._precisions)
         return self._by_prior(self._shares(free))
 
@@ -258,9 +263,8 @@ class Smoother:
         groups = [x for x in self._optional if free[self._labels == x].all()]
         if not groups:
             return False
-        slopes = np.mean(
-            [self._surface(x, penalised=False)[1] for x in self._point + self._offsets], 0
-        )
+        self._measure(left_out=True)
+        slopes = self._surface.averaged(self._point + self._offsets, penalised=False)[1]
         pull = self._information @ self._point - slopes + self._diagonal() * self._centers
         # The loss is taken as quadratic, with the numbers that are not free where they are.
         pull -= self._information @ (self._point * ~free)
@@ -317,11 +321,11 @@ class Smoother:
             (signs @ vectors / np.sqrt(np.maximum(values, 1e-5) * self._rows)) @ vectors.T / sizes
         )
         offsets = np.zeros((2 * _PAIRS, len(varied)))
-        offsets[:, varied] = np.concatenate([draws, -draws])
+        offsets[::2, varied], offsets[1::2, varied] = draws, -draws
         ceiling = self._surface.unpenalised(self._point) + self._shares(varied).sum() / self._rows
         for _ in range(8):
             self._offsets = offsets
-            if np.mean([*map(self._surface.unpenalised, self._point + offsets)]) <= ceiling:
+            if self._surface.averaged(self._point + offsets, penalised=False)[0] <= ceiling:
                 return
             offsets = 0.7 * offsets
         self._offsets = 0 * offsets

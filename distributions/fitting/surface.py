@@ -20,7 +20,6 @@ from distributions.training.devices import Devices, to_host
 _VALUES_IN_A_CHUNK = 2**12
 _MOST_CHUNKS = 32  # With more, calling costs more than computing, so they are made longer.
 _PROBES = 12
-_MOST_PRODUCTS = 2**31  # Multiplications for one measure of the information.
 
 
 class Surface:
@@ -70,12 +69,10 @@ class Surface:
 
     def __call__(self, point: np.ndarray, *, penalised: bool = True) -> tuple[float, np.ndarray]:
         """The loss, which is infinite where it is not defined, and its gradient."""
-        marks = self.marks if penalised else self._marks_without_penalty
-        return self._total(point, self.chunks, marks)
+        return self._total(point, self.chunks, self._marks(penalised))
 
-    @property
-    def _marks_without_penalty(self) -> list[np.ndarray]:
-        return [mark * np.array([1, 1, 0], np.uint32) for mark in self.marks]
+    def _marks(self, penalised: bool) -> list[np.ndarray]:
+        return [mark * np.array([1, 1, penalised], np.uint32) for mark in self.marks]
 
     def unpenalised(self, point: np.ndarray) -> float:
         """The loss without its penalty."""
@@ -86,7 +83,7 @@ class Surface:
 
         The gradient of a sum over rows with random signs has that mean square as its variance.
         """
-        roots, marks = np.sqrt(self._weights), self._marks_without_penalty
+        roots, marks = np.sqrt(self._weights), self._marks(False)
         rng, squares = np.random.default_rng(self.devices.rank), np.zeros(len(point))
         for _ in range(_PROBES):
             signed = np.where(rng.random(roots.shape) < 0.5, -roots, roots)
@@ -97,19 +94,41 @@ class Surface:
         usable = np.isfinite(squares) & (squares > 0)
         return np.where(usable, squares, 1.0) ** -0.5
 
-    def information(self, points: np.ndarray) -> np.ndarray:
-        """The weighted mean of the outer products of the rows' gradients, over these points.
+    def averaged(self, points: np.ndarray, *, penalised: bool = True) -> tuple[float, np.ndarray]:
+        """The mean loss and gradient over points that come in pairs, each pair about one centre.
 
-        Where each row at each point would cost too much, the chunks take turns at the points.
+        The chunks take turns at the pairs, so with many rows this costs two evaluations.
         """
-        work = self._weights.size * points.shape[1] ** 2
-        passes, total = int(np.clip(_MOST_PRODUCTS // work, 1, len(points))), np.zeros(())
-        for i in range(passes * len(self.chunks)):
-            fixed = points[i % len(points)].astype(self.dtype), self.like, self.objective
-            with computing_in(self.dtype):
-                part = _squares(*fixed, self.chunks[i // passes], self.marks[i // passes])
-            total = total + to_host(part).astype(np.float64)
-        return np.nan_to_num(total / passes, posinf=0, neginf=0)
+        turns, marks = self._turns(len(points)), self._marks(penalised)
+        totals = [
+            self._total(point, [self.chunks[i] for i in own], [marks[i] for i in own])
+            for point, own in zip(points, turns, strict=True)
+        ]
+        passes = sum(map(len, turns)) / len(self.chunks)
+        return sum(x for x, _ in totals) / passes, np.sum([x for _, x in totals], 0) / passes
+
+    def information(self, points: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The mean outer product of the rows' gradients, over points as for `averaged`.
+
+        It is 0 but for the `wanted` coordinates.
+        """
+        turns, places, total = self._turns(len(points)), np.flatnonzero(wanted), np.zeros(())
+        for point, own in zip(points, turns, strict=True):
+            fixed = point.astype(self.dtype), self.like, self.objective
+            for i in own:
+                with computing_in(self.dtype):
+                    part = _squares(_row_gradients(*fixed, self.chunks[i], self.marks[i]), places)
+                total = total + to_host(part).astype(np.float64)
+        whole, passes = np.zeros((len(wanted),) * 2), sum(map(len, turns)) / len(self.chunks)
+        whole[np.ix_(places, places)] = np.nan_to_num(total / passes, posinf=0, neginf=0)
+        return whole
+
+    def _turns(self, count: int) -> list[list[int]]:
+        """The chunks for each of `count` points. Every chunk has the same number."""
+        pairs, chunks = math.ceil(count / 2), len(self.chunks)
+        each = math.ceil(pairs / chunks)
+        taken = [(i // each, i % pairs) for i in range(each * chunks)]
+        return [[i for i, pair in taken if pair == point // 2] for point in range(count)]
 
     def _total(self, point: np.ndarray, chunks: Any, marks: Any) -> tuple[float, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"), computing_in(self.dtype):
@@ -127,7 +146,7 @@ def chunk_loss(point: Array, like: Raw, objective: Objective, rows: Rows, mark: 
 
 
 @quick_jit
-def _squares(point: Array, like: Raw, objective: Objective, rows: Rows, mark: Array) -> Array:
+def _row_gradients(point: Array, like: Raw, objective: Objective, rows: Rows, mark: Array) -> Array:
     key = jax.random.wrap_key_data(mark[:2], impl="threefry2x32")
 
     def loss(point: Array, row: Rows) -> Array:
@@ -135,7 +154,12 @@ def _squares(point: Array, like: Raw, objective: Objective, rows: Rows, mark: Ar
         row = jax.tree.map(lambda array: array[None], row._replace(weights=row.weights**0.5))
         return weighted_loss(ravel_pytree(like)[1](point), objective, row, key)[1]
 
-    gradients = jax.vmap(jax.grad(loss), (None, 0))(point, rows)
+    return jax.vmap(jax.grad(loss), (None, 0))(point, rows)
+
+
+@quick_jit
+def _squares(gradients: Array, places: Array) -> Array:
+    gradients = gradients[:, places] if len(places) < gradients.shape[1] else gradients
     return jax.numpy.matmul(gradients.T, gradients, precision="highest")
 
 

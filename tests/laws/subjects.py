@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import signal
 
@@ -28,6 +29,7 @@ class Subject:
         make: Builds the model.
         draw: `draw(rng, n)` gives rows of spread near 1, or those and their conditions.
         traits: Any of "location", "scale", "flexible", "series" and "columns", which select laws.
+            With "factor", the condition's last column holds levels.
         options: Those of `fit`.
         later: The laws that it does not meet yet.
     """
@@ -50,6 +52,12 @@ class Subject:
     def rows(self, rng, n):
         rows = self.draw(rng, n)
         return rows if type(rows) is tuple else (rows, None)
+
+    def in_units(self, condition, change):
+        """The condition, with `change` applied to its numbers."""
+        if "factor" in self.traits:
+            return np.column_stack([change(condition[:, :-1]), condition[:, -1]])
+        return None if condition is None else change(condition)
 
     def fit(self, x, condition=None, model=None, key=KEY, **options):
         options = {"condition": condition, "progress": False} | self.options | options
@@ -86,6 +94,12 @@ def regression(rng, n):
     return np.sin(c[:, 0]) + 0.3 * c[:, 1] + 0.5 * np.exp(0.2 * c[:, 0]) * rng.normal(size=n), c
 
 
+def by_group(rng, n):
+    """Each of three groups has a level and a curve of its own."""
+    x, group = rng.uniform(-2, 2, n), rng.integers(3, size=n)
+    return np.sin(x + group) + 0.3 * group + 0.5 * rng.normal(size=n), np.column_stack([x, group])
+
+
 def series(rng, n):
     return signal.lfilter([0.6], [1, -0.8], rng.normal(size=(n, 1)), axis=0)
 
@@ -102,6 +116,7 @@ def flow(make, draw, traits="location scale", **options):
 
 SMALL = {"layers": 2, "hidden": (16,)}
 BOTH, TWO, BOX = "location scale", {"condition_features": 2}, b.constraints.interval(0.0, 1.0)
+GROUPS = pd.DataFrame({"c0": 0.0, "c1": pd.Categorical([0, 1, 2])})
 SUBJECTS = {
     "Normal": family(d.Normal(0.3, 1.2), d.Normal(), BOTH),
     "Laplace": family(d.Laplace(0.3, 1.2), d.Laplace(), BOTH),
@@ -132,6 +147,9 @@ SUBJECTS = {
         BOTH,
     ),
     "Conditional": Subject(lambda: d.Conditional(KEY, d.Normal(), 2), regression, BOTH),
+    "Conditional-groups": Subject(
+        lambda: d.Conditional(KEY, d.Normal(), GROUPS, knots=8), by_group, f"{BOTH} factor"
+    ),
     "Conditional-linear": Subject(
         lambda: d.Conditional(KEY, d.Normal(), 2, terms="linear"), regression, BOTH
     ),

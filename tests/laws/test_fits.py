@@ -28,7 +28,7 @@ def test_units(name):
     unit, origin = 10.0 ** rng.uniform(-12, 12), 10.0 ** rng.uniform(2, 3.5)
 
     def moved(x, condition):
-        return shift + scale * x, None if condition is None else unit * (condition + origin)
+        return shift + scale * x, subject.in_units(condition, lambda c: unit * (c + origin))
 
     model = subject.fit(*moved(plain.x, plain.condition)).model
     score = subject.scores(model, *moved(*plain.new)).mean() + size_of(plain.x) * np.log(scale)
@@ -45,7 +45,7 @@ def test_units_that_float32_cannot_hold_are_right_or_refused(name):
         return
     if name.startswith("Conditional"):  # Its coefficients are about 0, so it takes no offset.
         with pytest.raises(ValueError, match="float32"):
-            subject.fit(plain.x, plain.condition + far)
+            subject.fit(plain.x, subject.in_units(plain.condition, lambda c: c + far))
         return
     model = subject.fit(plain.x, plain.condition + far).model
     score = subject.scores(model, plain.new[0], plain.new[1] + far).mean()
@@ -162,7 +162,7 @@ def test_no_memory(name):
         x = 300 - 7 * (signs * x.T).T
     else:
         x = 1e3 * x if "scale" in subject.traits else x[:300]
-    other = subject.fit(x, None if condition is None else 50 - 1e3 * condition[: len(x)]).model
+    other = subject.fit(x, subject.in_units(condition, lambda c: 50 - 1e3 * c[: len(x)])).model
     again = subject.fit(plain.x, condition, model=other).model
     assert subject.scores(again, *plain.new).mean() > plain.score - subject.slack
 

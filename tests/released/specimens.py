@@ -104,6 +104,12 @@ def fitted():
         flow = d.TimeSeriesFlow(key, 1, length=4, hidden_size=2, lags=2)
         return d.fit(key, flow, series, progress=False).model, series[:12], None
 
+    def groups():
+        given = {"u": u, "kind": np.where(w > 0, "naïve", "$x$")}
+        model = d.Conditional(key, d.Normal(), given, knots=4)
+        model = d.fit(key, model, u * np.sign(w) + v / 4, condition=given).model
+        return model, v[:4], np.column_stack([u, w > 0])[:4]
+
     def mixed():
         table = saturated.bounded_table() | {"gaps": np.where(v > 0.5, np.nan, u)}
         density = d.fit_density(key, table, missing="keep", hidden=(4,), progress=False)
@@ -122,6 +128,7 @@ def fitted():
             v[:4],
             np.column_stack([u, w])[:4],
         ),
+        "fitted-groups": groups,
         "fitted-trend": lambda: fit(
             d.coupling_flow(key, 2, condition_features=1, **SMALL),
             np.column_stack([np.log(decades[:, 0]) + v, np.sinh(3 * v)]),

@@ -120,6 +120,21 @@ def test_levels_are_shrunk_as_in_a_mixed_model():
     assert "loc.effect[site=39]" in repr(result.summary())
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["vector", "network"])
+def test_other_models_follow_groups_too(name):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.uniform(-1, 1, 1000), "kind": rng.choice([*"abc"], 1000)})
+    mean = np.where(table["kind"] == "b", table["x"], 1 - table["x"])
+    template, terms = d.Normal(), {"loc": "network", "scale": "spline"}
+    if name == "vector":
+        mean, terms = np.c_[mean, table["x"]], "spline"
+        template = d.MultivariateNormal(np.zeros(2), np.eye(2))
+    model = Conditional(KEY, template, table, terms=terms, knots=4)
+    model = fit(KEY, model, rng.normal(mean, 0.3), condition=table, progress=False).model
+    assert np.std(model.mean(condition=table) - mean) < 0.08
+
+
 def offsets(ax):
     return [np.mean(np.subtract(*line.get_data())) for line in ax.lines[:-1]]
 
