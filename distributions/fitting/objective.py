@@ -60,7 +60,8 @@ class Objective:
 
 def weighted_loss(raw: Raw, objective: Objective, rows: Any, key: Array) -> tuple[Array, Array]:
     """`Σ w loss` with the priors and without. The weights carry the normalisation."""
-    raw, squares = dict(raw), 0.0
+    raw = dict(raw)
+    squares: Any = 0.0
     for path, (mean, precision) in objective.priors.items():
         pinned = jnp.isinf(precision)
         raw[path] = jnp.where(pinned, mean, raw[path])

@@ -301,7 +301,7 @@ class Smoother:
     def _widened(self, free: np.ndarray) -> np.ndarray:
         """The precisions, with each variance raised by its standard error near 0."""
         root, precisions = self._root(free), self._precisions.copy()
-        for group in np.flatnonzero(np.isfinite(precisions) & (self._by_prior(free) > 0)):
+        for group in np.flatnonzero(np.isfinite(precisions) & (self._by_prior(free) > 0)).tolist():
             size = np.linalg.norm(self._view(group, root, self._point, self._point)[0])
             if size > 1e-6 * precisions[group]:  # Or else no row depends on the group.
                 precisions[group] = 1 / (1 / precisions[group] + np.sqrt(2) / size)

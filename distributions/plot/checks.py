@@ -100,10 +100,7 @@ def qq(
         values = data if column is None or view else data[column]
         return qq_of_scores(model, values, condition, by, ranges, ax, style)
     if view:
-        observed, levels = known_quantiles(found := estimated(bounds_of(data)))
-        before = float(model.cdf(found.entry, condition=condition))
-        expected = np.ravel(model.quantile(before + (1 - before) * levels, condition=condition))
-        return _quantile_pairs(ax, expected, observed, view.labels[0], style)
+        return _censored_qq(view, data, ax, style)
     view = Comparison(model, data, column, condition, key)
     if len(view.names) != 1 or view.data is None:
         raise ValueError(f"Pass data, and choose one of {listing(view.names)} with column=.")
@@ -202,6 +199,13 @@ def _of_one_number(model: Any, condition: Any, key: jax.Array | None) -> Compari
     if not isinstance(model, Distribution) or model.event_shape not in [(), (1,)]:
         raise TypeError("Censored data is drawn against a distribution of one number.")
     return Comparison(model, None, None, condition, key)
+
+
+def _censored_qq(view: Comparison, data: Censored, ax: Axes | None, style: Any) -> Axes:
+    observed, levels = known_quantiles(found := estimated(bounds_of(data)))
+    before = float(view.model.cdf(found.entry, condition=view.condition))
+    expected = view.model.quantile(before + (1 - before) * levels, condition=view.condition)
+    return _quantile_pairs(ax, np.ravel(expected), observed, view.labels[0], style)
 
 
 def _censored_density(view: Comparison, data: Censored, ax: Axes | None, style: Any) -> Axes:

@@ -44,7 +44,8 @@ class ProductBasis(Module):
     @classmethod
     def unused(cls, size: int) -> "ProductBasis":
         """Room for this many products."""
-        return cls(*np.zeros((3, 2, size)), np.zeros(size))
+        zeros = np.zeros((2, size))
+        return cls(zeros, zeros, zeros, zeros[0])
 
     @classmethod
     def of(

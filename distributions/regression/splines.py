@@ -118,7 +118,8 @@ def _pieces(
 
 
 def _cubic_sums(t: np.ndarray, cubics: np.ndarray) -> np.ndarray:
-    return t @ cubics[0] + (t * t) @ cubics[1] + (t * t * t) @ cubics[2]
+    # Old checkpoints need this very rounding: it decides the signs of the curves' eigenvectors.
+    return np.asarray(sum(t ** (power + 1) @ cubics[power] for power in range(3)))
 
 
 def _knots(levels: np.ndarray, shares: np.ndarray, count: int) -> np.ndarray:

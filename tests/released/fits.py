@@ -90,6 +90,11 @@ def by_default(u, v, w, pair):
         "counts": (d.TimeSeriesFlow(KEY, 1, length=4, hidden_size=2, **one), counts, given),
         "network": (d.Conditional(KEY, d.Normal(), 1, terms="network"), y, given),
         "splines-batched": (d.Conditional(KEY, d.Normal(), 1), y, given | {"batch_size": 64}),
+        "additive": (
+            d.Conditional(KEY, d.Normal(), 2, knots=5),
+            y,
+            {"condition": np.c_[u, w], "batch_size": 64},
+        ),
         "truncated": (d.Truncated(d.Normal(), 990.0), y, {"batch_size": 64}),
         "loss": (d.Normal(), y, {"loss": pinball, "freeze": "scale", "batch_size": 64}),
     }
