@@ -101,6 +101,16 @@ def covers_centiles(rng, rows, template):
     return (low < truth) & (truth < high)
 
 
+def covers_gap(rng, difference):
+    """The same for the gap at one end between two lines, whose slopes differ."""
+    table = pd.DataFrame({"x": rng.uniform(-1, 1, 200), "group": [*"ab"] * 100})
+    y = rng.normal(table["x"] * (1 + difference * (table["group"] == "b")))
+    result = fit(KEY, Conditional(KEY, Normal(), table), y, condition=table, progress=False)
+    ends = {"x": 0.9, "group": ["a", "b"]}
+    _, low, high = result.interval(lambda model: model.mean(condition=ends) @ np.array([-1, 1]))
+    return low < 0.9 * difference < high
+
+
 def coverage(repeats=100):
     lines, rng = [], np.random.default_rng(0)
     for rows, shape in [(50, 0.1), (100, -0.1), (200, 0.2)]:
@@ -110,6 +120,9 @@ def coverage(repeats=100):
     for name, each in zip(("3rd", "50th", "97th"), shares, strict=True):
         text = f"{each.mean():.1%} ({each.min():.0%} to {each.max():.0%} by age)"
         lines.append([f"{name} centile", 1000, repeats, text])
+    for difference in (0.3, 0.6, 0.9):
+        share = np.mean([covers_gap(rng, difference) for _ in range(repeats)])
+        lines.append([f"gap, if slopes differ by {difference}", 200, repeats, f"{share:.1%}"])
     print_table(["95% interval for", "rows", "samples", "covers"], lines)
 
 

@@ -39,6 +39,8 @@ def as_array(model: Trainable, field: str, value: Any, shape: Shape) -> Any:
             raise ValueError(f"The series repeats a label, so it is no row of {list(names)}.")
         table = value.to_dict()  # One row, as `table.iloc[0]` is.
     if isinstance(table, nw.DataFrame):
+        if field == "data_columns" and not (shape or model.batch_shape) and len(table.columns) == 1:
+            return _numbers(table.get_column(table.columns[0]).to_native())  # As `fit` reads it.
         table = {name: table.get_column(name).to_native() for name in table.columns}
     if missing := [name for name in names or () if name not in table]:
         what = field.removesuffix("_columns")

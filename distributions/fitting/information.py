@@ -44,6 +44,7 @@ class Information:
 
     Attributes:
         weight: The number of rows, or their total weight.
+        shift: That of the `Smoothing`, if there is one.
         features: The names of the condition's columns, if they have any.
     """
 
@@ -51,7 +52,7 @@ class Information:
         self, job: Job, plan: Plan, values: Values, smoothing: Smoothing | None, dtype: np.dtype
     ) -> None:
         self.weight, self.features = job.weight, job.features
-        self._freedom = smoothing.freedom if smoothing else {}
+        self._freedom, self.shift = (smoothing.freedom, smoothing.shift) if smoothing else ({}, 0.0)
         plan = replace(plan, priors=smoothing.priors) if smoothing else plan
         self._model, self._values, self._names = job.model, plan.start | values, job.paths
         self._coordinates = Coordinates(job, replace(plan, start=self._values), dtype)

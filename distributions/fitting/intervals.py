@@ -55,11 +55,12 @@ def interval_of(
     curvature, evaluate = information.curvature(), _Evaluator(function, model, information)
     root = curvature.root()
     count = 2 ** math.ceil(math.log2(max(_FEWEST_DRAWS, _DRAWS_OUTSIDE / (1 - level))))
-    points = qmc.Sobol(len(root), seed=0)
-    draws = [
-        evaluate(curvature.moves(ndtri(points.random(_AT_ONCE) + 2**-31), root))
-        for _ in range(count // _AT_ONCE)
-    ]
+    points, draws = qmc.Sobol(len(root) + 1, seed=0), []
+    for _ in range(count // _AT_ONCE):
+        normal = ndtri(points.random(_AT_ONCE) + 2**-31)
+        # Half are about the fit with less shrinkage, which the data cannot rule out.
+        shifts = (normal[:, -1:] > 0) * information.shift
+        draws.append(evaluate(curvature.moves(normal[:, :-1], root) + shifts))
     ends = (1 - level) / 2, (1 + level) / 2
     low, high = np.quantile(np.concatenate(draws), ends, 0, method="inverted_cdf")
 

@@ -35,7 +35,10 @@ _SETTLED = 0.03  # A change in a prior's degrees of freedom that does not matter
 _MANY_ROWS = 100  # For each degree of freedom. With more, the curves' uncertainty is left out.
 _PAIRS = 4  # Of opposite draws from that uncertainty.
 _WEAK_PRECISION = 4.0
-_STRONG_EVIDENCE = 20  # A Bayes factor.
+_STRONG_EVIDENCE = 10  # A Bayes factor.
+_LEAP = 3.0  # In nats: a gain from another precision that the updates would never climb to.
+_LARGEST_SEARCHED = 256  # Numbers of a group that is not optional.
+_MOST_DOUBTED = 4  # Groups that are left out of the fit, but not of its errors.
 _ROUNDS_TO_SELECT, _MOST_SELECTED = 6, 8  # The most rounds between selections, and changes in one.
 _RIDGE = 1e-7  # As a share of the information's diagonal.
 _LOCATION, _SCALE, _SHAPES, _FINISHING, _CONVERGED = 0, 0.5, 1, 2, 3  # Checkpoints hold these.
@@ -51,11 +54,14 @@ class Smoothing(NamedTuple):
     Attributes:
         freedom: For each number whose prior was chosen, how much of it the data decides.
         priors: The means and precisions for standard errors. Each variance is one standard error
-            above its estimate, since an effect that is shrunk to 0 is not known to be 0.
+            above its estimate, since an effect that is shrunk to 0 is not known to be 0. The
+            groups that came nearest to being taken in have one too.
+        shift: How far the raw numbers would move under those priors.
     """
 
     freedom: dict[str, np.ndarray]
     priors: Priors
+    shift: np.ndarray
 
 
 class Smoothed(NamedTuple):
@@ -129,7 +135,7 @@ class Smoother:
         self._threshold = np.log(_STRONG_EVIDENCE * max(candidates, 1))
         self._precisions = np.ones(self._labels.max() + 1)
         self._precisions[self._optional] = np.inf  # Left out.
-        self._information = np.zeros((len(start),) * 2)
+        self._information, self._measured_all = np.zeros((len(start),) * 2), False
         self._offsets = np.zeros((1, len(start)))
         self._losses: list[float] = []
 
@@ -156,12 +162,10 @@ class Smoother:
             interrupted = True
         finally:
             self._bar.close()
-        shares, curves = self._shares(everything), self._indices.items()
-        freedom = {path: shares[i] for path, i in curves if self._shrunk[i].any()}
-        smoothing = Smoothing(freedom, self._priors(self._widened(everything)))
         history = np.array(self._losses), np.zeros(0), np.zeros(0, int)
         trained = Trained(self._point, *history, self._stage == _CONVERGED, 0, interrupted)
-        return Smoothed(trained, self._priors(self._precisions), smoothing)
+        chosen = self._priors(self._precisions)
+        return Smoothed(trained, chosen, self._report(everything))
 
     def _settle(self, stage: float, free: np.ndarray, new: np.ndarray, tolerance: float) -> None:
         """Alternate until the degrees of freedom stop changing. The `new` priors start strong."""
@@ -237,6 +241,7 @@ class Smoother:
     def _measure(self, *, left_out: bool = False) -> None:
         wanted = np.isfinite(self._by_number(self._precisions)) | left_out
         self._information = self._surface.information(self._point + self._offsets, wanted)
+        self._measured_all = left_out
 
     def _update(self, free: np.ndarray) -> np.ndarray:
         """Move each precision to freedom / Σ weight², and return the degrees of freedom."""
@@ -259,30 +264,44 @@ class Smoother:
         return self._by_prior(self._shares(free))
 
     def _select(self, free: np.ndarray) -> bool:
-        """Take in or leave out optional groups, the clearest first. Returns whether any was."""
-        groups = [x for x in self._optional if free[self._labels == x].all()]
-        if not groups:
-            return False
-        self._measure(left_out=True)
-        slopes = self._surface.averaged(self._point + self._offsets, penalised=False)[1]
-        pull = self._information @ self._point - slopes + self._diagonal() * self._centers
-        # The loss is taken as quadratic, with the numbers that are not free where they are.
-        pull -= self._information @ (self._point * ~free)
-        before = self._precisions.copy()
-        for _ in range(_MOST_SELECTED):
-            root = self._root(free)
-            point = root @ (root.T @ pull)
-            gains, precisions = np.transpose(
-                [_evidence(*self._view(x, root, point, pull)) for x in groups]
-            )
+        """Search each group's whole range of precisions, and make the clearest changes in turn.
+
+        That takes optional groups in and out. It also finds a curve of many waves, for which the
+        marginal likelihood has a second maximum at a flat line. Returns whether anything changed.
+        """
+        sizes = self._by_prior(free)
+        optional = np.isin(np.arange(len(sizes)), self._optional)
+        groups = np.flatnonzero((sizes > 0) & (optional | (sizes <= _LARGEST_SEARCHED)))
+        pull, before = self._pull(free), self._precisions.copy()
+        for _ in range(_MOST_SELECTED if len(groups) else 0):
+            precisions, gains, best = self._evidence(groups, free, pull)
             out = np.isinf(self._precisions[groups])
+            changes = np.where(out, best - self._threshold, gains - _LEAP)
             # One that is in gets the benefit of a nat's doubt, so that none goes to and fro.
-            cases = np.where(out, gains - self._threshold, self._threshold - 1 - gains)
-            if cases[best := int(cases.argmax())] <= 0:
+            exits = np.where(optional[groups] & ~out, self._threshold - 1 - best, 0)
+            if max(changes.max(), exits.max()) <= 0:
                 break
-            self._precisions[groups[best]] = precisions[best] if out[best] else np.inf
+            i = np.maximum(changes, exits).argmax()
+            self._precisions[groups[i]] = np.inf if exits[i] > 0 else precisions[i]
         self._point = self._point * self._in_use(np.ones_like(free))
-        return bool((np.isinf(before) != np.isinf(self._precisions)).any())
+        return bool((before != self._precisions).any())
+
+    def _pull(self, free: np.ndarray) -> np.ndarray:
+        """Minus the gradient where the free numbers are 0, with the loss taken as quadratic."""
+        if (free & ~self._in_use(free)).any() and not self._measured_all:
+            self._measure(left_out=True)
+        slopes = self._surface.averaged(self._point + self._offsets, penalised=False)[1]
+        return self._information @ (self._point * free) - slopes + self._diagonal() * self._centers
+
+    def _evidence(self, groups: np.ndarray, free: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """The three results of `_best_precision`, each for all of these groups."""
+        root = self._root(free)
+        point = root @ (root.T @ pull)
+        each = (
+            _best_precision(*self._view(x, root, point, pull), self._precisions[x], self._rows)
+            for x in groups
+        )
+        return np.reshape([*each], (-1, 3)).T
 
     def _view(
         self, group: int, root: np.ndarray, point: np.ndarray, pull: np.ndarray
@@ -298,14 +317,21 @@ class Smoother:
             information, score = curvature - np.diag(self._diagonal()[own]), curvature @ point[own]
         return self._rows * information, self._rows * score
 
-    def _widened(self, free: np.ndarray) -> np.ndarray:
-        """The precisions, with each variance raised by its standard error near 0."""
-        root, precisions = self._root(free), self._precisions.copy()
-        for group in np.flatnonzero(np.isfinite(precisions) & (self._by_prior(free) > 0)).tolist():
-            size = np.linalg.norm(self._view(group, root, self._point, self._point)[0])
-            if size > 1e-6 * precisions[group]:  # Or else no row depends on the group.
-                precisions[group] = 1 / (1 / precisions[group] + np.sqrt(2) / size)
-        return precisions
+    def _report(self, free: np.ndarray) -> Smoothing:
+        """The end of the search, after which the precisions are those for the errors."""
+        shares, pull, root = self._shares(free), self._pull(free), self._root(free)
+        freedom = {path: shares[i] for path, i in self._indices.items() if self._shrunk[i].any()}
+        point, wide = root @ (root.T @ pull), self._precisions.copy()
+        best, _, gains = self._evidence(out := np.flatnonzero(np.isinf(wide)), free, pull)
+        doubted = [i for i in np.argsort(-gains)[:_MOST_DOUBTED] if gains[i] > 0]
+        wide[out[doubted]] = best[doubted]
+        for group in np.flatnonzero(np.isfinite(wide) & (self._by_prior(free) > 0)).tolist():
+            size = np.linalg.norm(self._view(group, root, point, pull)[0])
+            if size > 1e-6 * wide[group]:  # Or else no row depends on the group.
+                wide[group] = 1 / (1 / wide[group] + np.sqrt(2) / size)
+        self._precisions = wide
+        root = self._root(free)
+        return Smoothing(freedom, self._priors(wide), root @ (root.T @ pull) - point)
 
     def _draw_coefficient_offsets(self, varied: np.ndarray) -> None:
         """Draw offsets from the normal approximation, as wide as it is seen to hold."""
@@ -378,13 +404,20 @@ class Smoother:
         return {path: (centers[path], each[path]) for path in self._paths}
 
 
-def _evidence(information: np.ndarray, score: np.ndarray) -> tuple[float, float]:
-    """The greatest log Bayes factor of a group against its absence, and the precision for that."""
+def _best_precision(
+    information: np.ndarray, score: np.ndarray, precision: float, rows: float
+) -> tuple[float, float, float]:
+    """A group's best precision, and its log Bayes factors against this one and against absence."""
     sizes, axes = np.linalg.eigh(information)
-    if not sizes[-1] > 1e-100:
-        return 0.0, np.inf
-    told = sizes > 1e-9 * sizes[-1]
+    if not sizes[-1] > 1e-9 * np.nan_to_num(precision, posinf=1e-90):  # No row depends on it.
+        return precision, 0.0, 0.0
+    told = sizes > 1e-12 * sizes[-1]
     sizes, squares = sizes[told], (score @ axes[:, told]) ** 2
-    variances = np.geomspace(1e-3, 1e6, 91)[:, None] / sizes[-1]
-    gains = (variances * squares / (1 + variances * sizes) - np.log1p(variances * sizes)).sum(1) / 2
-    return gains.max(), 1 / variances[gains.argmax(), 0]
+    variances = np.append(1 / precision, np.geomspace(1e-3, 1e10, 131) / sizes[-1])[:, None]
+    explained = (variances * squares / (1 + variances * sizes)).sum(1)
+    costs = np.log1p(variances * sizes).sum(1) / 2
+    # The residuals would shrink too, so as for normal errors the gain is by their logarithm.
+    left = np.maximum(1 - (explained - explained[0]) / rows, 1e-2)
+    gains = -rows / 2 * np.log(left) - (costs - costs[0])
+    best = gains.argmax()
+    return 1 / variances[best, 0] if best else precision, gains[best], (explained / 2 - costs).max()

@@ -122,7 +122,7 @@ def centiles(
         against: The name or the position of the covariate, if the condition has several numbers.
         at: Values for the other covariates. By default a number is at its median, and a factor at
             its commonest level. Only the rows that match are drawn, for a factor and for a number
-            with ten different values or fewer.
+            with ten different values or fewer. The title names these values.
         band: With a `FitResult`, the level of a confidence band for each curve, such as 0.95.
         ax: The axes to draw on; a new figure by default.
         **style: Passed to Matplotlib for the curves, such as `color`.
@@ -146,16 +146,18 @@ def centiles(
         if (position := seen.position(feature, "Each key of at")) in seen.factors:
             value = covariates_of(model).encode(seen.features[position], value)
         held[position] = value
-    x, shown = seen.condition[:, across], np.isfinite(seen.values)
-    for position, column in enumerate(seen.condition.T):
-        if position in seen.factors:
-            shown &= column == held[position]
-        elif position != across and len(np.unique(column)) <= _FEW_VALUES:
-            shown &= np.isclose(column, held[position])
+    x, matching, words = seen.condition[:, across], np.ones(len(seen.values), bool), []
+    for position in (i for i in range(len(held)) if i != across):
+        column, factor = seen.condition[:, position], seen.factors.get(position)
+        if factor or len(np.unique(column)) <= _FEW_VALUES:
+            matching &= column == held[position] if factor else np.isclose(column, held[position])
+        value = factor.level(held[position]) if factor else f"{held[position]:.6g}"
+        words.append(f"{seen.title(position)} = {value}")
 
     # Evenly spaced points, and more of them where the rows crowd.
     shares = np.linspace(0, 1, _POINTS)
-    grid = np.sort(np.append(x.min() + shares * np.ptp(x), np.quantile(x, shares)))
+    own = x[matching] if len(np.unique(x[matching])) > 1 else x
+    grid = np.sort(np.append(own.min() + shares * np.ptp(own), np.quantile(own, shares)))
     asked = np.where(np.arange(len(held)) == across, grid[:, None], held)
 
     def curves_of(model: Any) -> Any:
@@ -165,7 +167,9 @@ def centiles(
     bands = result.interval(curves_of, band)[1:] if result and band is not None else None
 
     ax = subplots() if ax is None else ax
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(shown))[:_MAX_ROWS]
+    rows = np.random.default_rng(0).permutation(
+        np.flatnonzero(matching & np.isfinite(seen.values))
+    )[:_MAX_ROWS]
     size = 7 if len(rows) < 600 else 3
     ax.scatter(x[rows], seen.values[rows], s=size, color=DATA, alpha=0.5, linewidths=0)
     name = style.pop("label", None)
@@ -178,6 +182,8 @@ def centiles(
     if name is not None:
         line.set_label(name)
         ax.legend(frameon=False)
+    if words and not ax.get_title():
+        ax.set_title(", ".join(words), fontsize="medium", parse_math=False, usetex=False, wrap=True)
     label(ax, seen.title(across), seen.name)
     return ax
 
@@ -200,7 +206,11 @@ def qq_of_scores(
     label(ax, "standard normal", f"{seen.name}: z-score")
     if sets[0][0] is not None:
         legend = ax.legend(
-            ax.lines[-len(sets) - 1 : -1], [x for x, _ in sets], frameon=False, title=title
+            ax.lines[-len(sets) - 1 : -1],
+            [x for x, _ in sets],
+            frameon=False,
+            title=title,
+            fontsize="small",
         )
         for text in (legend.get_title(), *legend.get_texts()):
             text.set(parse_math=False, usetex=False)

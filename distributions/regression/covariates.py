@@ -218,6 +218,7 @@ def _codes(name: Any, factor: Factor, cells: Cells) -> np.ndarray:
         raise ValueError(
             f"Column {name!r} has {labels[unknown.argmax()]!r}, but the model's levels are "
             f"{listing(factor.levels)}. They are those of the table that Conditional was built "
-            "from, so build it from one that has every level."
+            "from, so build it from one that has every level. A linear term or a network "
+            "needs rows of each."
         )
     return np.where(cells.missing, np.nan, codes)

@@ -59,7 +59,7 @@ def kinds_by_path(template: Distribution, terms: Any) -> dict[str, str]:
         if path not in paths:
             raise ValueError(
                 f"Conditional: terms names {path!r}, but the parameters of this "
-                f"{type(template).__name__} that can be fitted are {list(paths)}."
+                f"{type(template).__name__} that can follow a condition are {list(paths)}."
             )
         if kind not in KINDS:
             raise ValueError(f"Conditional: a term must be one of {KINDS}, got {kind!r}.")

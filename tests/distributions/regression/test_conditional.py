@@ -65,6 +65,27 @@ def test_smoothness_comes_from_the_data(wavy):
     assert 2.9 < size(straight) < 6 < 9 < size(wavy) < 18
 
 
+def test_a_curve_of_many_waves_is_not_taken_for_noise():
+    def truth(x):
+        return stats.norm(np.sin(16 * np.pi * x), 0.3)
+
+    assert divergence(fitted(d.Normal(), truth).model, truth) < 0.1
+
+
+@pytest.mark.slow
+def test_twelve_years_of_monthly_temperatures_keep_their_seasons():
+    y = sm.datasets.elnino.load_pandas().data.iloc[:12, 1:].to_numpy().ravel()
+    model = Conditional(KEY, d.Normal(), 1, terms={"loc": "spline"}, knots=60)
+    model = fit(KEY, model, y, condition=np.arange(144), progress=False).model
+    assert model.coefficients()["scale"] < y.std() / 4
+
+
+def test_a_table_of_one_column_is_scored_as_it_is_fitted(wavy):
+    y, x = draw(waves, 4000)
+    scores = wavy.model.log_prob(pd.DataFrame({"y": y}), condition=x)
+    assert_allclose(scores, wavy.model.log_prob(y, condition=x), rtol=0)
+
+
 def test_the_units_of_data_and_condition_change_nothing(wavy):
     y, x = draw(waves, 1000)
     model = Conditional(KEY, d.Normal(), 1)

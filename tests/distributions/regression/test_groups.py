@@ -156,6 +156,7 @@ def test_a_chart_by_sex_has_a_curve_for_each_and_a_check_that_can_fail(group):
     assert right < 0.15 < 0.4 < wrong
     at = {group: table[group][table["male"] == 0].iloc[0]}
     ax = plot.centiles(result, table["height"], condition=given, against="age", at=at, band=0.95)
+    assert ax.get_title() == f"{group} = {at[group]}"
     age, curve = ax.lines[-1].get_data()
     assert_allclose(curve, result.model.quantile(0.97, condition={"age": age} | at), rtol=1e-6)
     edge = ax.collections[-1].get_paths()[0].vertices

@@ -84,6 +84,12 @@ def test_intervals_of_a_return_level_cover_the_truth():
 
 
 @pytest.mark.slow
+def test_an_interaction_that_is_too_weak_to_keep_still_widens_an_interval():
+    rng = np.random.default_rng(0)
+    assert sum(regression.covers_gap(rng, 0.6) for _ in range(10)) >= 8
+
+
+@pytest.mark.slow
 def test_intervals_of_centiles_cover_the_truth():
     rng = np.random.default_rng(1)
     assert (
