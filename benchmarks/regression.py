@@ -38,18 +38,14 @@ def chart_errors(model):
 
 
 def chart(repeats=10):
-    lines = []
-    for columns in (["age", "sex"], ["age", "male"]):
-        errors = []
-        for seed in range(repeats):
-            table = children(np.random.default_rng(seed))
-            model = Conditional(KEY, SinhArcsinhNormal(), table[columns])
-            model = fit(KEY, model, table["height"], condition=table, progress=False).model
-            errors.append(np.abs(chart_errors(model)))
-        worst, at_17 = np.max(errors, (1, 2)), np.array(errors)[:, 0, -1]
-        lines.append([columns, *(f"{x:.1f}" for x in (at_17.max(), np.median(worst), worst.max()))])
-    header = ["columns", "girls at 17, worst sample", "worst age, median sample", "worst of all"]
-    print_table(header, lines)
+    errors = []
+    for seed in range(repeats):
+        table = children(np.random.default_rng(seed))
+        model = Conditional(KEY, SinhArcsinhNormal(), table[["age", "sex"]])
+        model = fit(KEY, model, table["height"], condition=table, progress=False).model
+        errors.append(np.abs(chart_errors(model)).max())
+    header = ["largest error in the median sample", "in the worst"]
+    print_table(header, [[f"{x:.1f} cm" for x in (np.median(errors), max(errors))]])
 
 
 def additive_rows(rng, rows, numbers):
@@ -70,13 +66,13 @@ def cost_of_interactions(rng, rows, numbers):
     return scores[0] - scores[1]
 
 
-def additive(repeats=10):
+def additive():
     lines = []
-    for rows, numbers in [(200, 2), (1000, 2), (1000, 8)]:
+    for rows, numbers, repeats in [(250, 2, 20), (1000, 8, 4)]:
         rng = np.random.default_rng(rows + numbers)
         costs = [cost_of_interactions(rng, rows, numbers) for _ in range(repeats)]
-        lines.append([rows, numbers + 1, f"{np.mean(costs):.4f}", f"{np.max(costs):.4f}"])
-    print_table(["rows", "covariates", "mean cost", "worst cost"], lines)
+        lines.append([rows, numbers + 1, repeats, f"{np.mean(costs):.4f}", f"{np.max(costs):.4f}"])
+    print_table(["rows", "covariates", "samples", "mean cost", "worst cost"], lines)
 
 
 def covers_return_level(rng, rows, shape):
@@ -111,16 +107,16 @@ def covers_gap(rng, difference):
     return low < 0.9 * difference < high
 
 
-def coverage(repeats=100):
+def coverage(repeats=40):
     lines, rng = [], np.random.default_rng(0)
-    for rows, shape in [(50, 0.1), (100, -0.1), (200, 0.2)]:
-        share = np.mean([covers_return_level(rng, rows, shape) for _ in range(3 * repeats)])
-        lines.append([f"100-block return level, shape {shape}", rows, 3 * repeats, f"{share:.1%}"])
+    for rows, shape in [(30, 0.1), (100, -0.1)]:
+        share = np.mean([covers_return_level(rng, rows, shape) for _ in range(5 * repeats)])
+        lines.append([f"100-block return level, shape {shape}", rows, 5 * repeats, f"{share:.1%}"])
     shares = np.mean([covers_centiles(rng, 1000, SinhArcsinhNormal()) for _ in range(repeats)], 0)
     for name, each in zip(("3rd", "50th", "97th"), shares, strict=True):
         text = f"{each.mean():.1%} ({each.min():.0%} to {each.max():.0%} by age)"
         lines.append([f"{name} centile", 1000, repeats, text])
-    for difference in (0.3, 0.6, 0.9):
+    for difference in (0.0, 0.6):
         share = np.mean([covers_gap(rng, difference) for _ in range(repeats)])
         lines.append([f"gap, if slopes differ by {difference}", 200, repeats, f"{share:.1%}"])
     print_table(["95% interval for", "rows", "samples", "covers"], lines)
@@ -128,7 +124,7 @@ def coverage(repeats=100):
 
 def size():
     lines, rng = [], np.random.default_rng(0)
-    for rows, numbers, levels in [(5000, 20, 4), (5000, 2, 100), (10_000, 2, 990)]:
+    for rows, numbers, levels in [(5000, 20, 4), (5000, 2, 100), (5000, 2, 990)]:
         (y, table), site = additive_rows(rng, rows, numbers), rng.integers(levels, size=rows)
         y, table["site"] = y + rng.normal(0, 0.3, levels)[site], site.astype(str)
         start = time.process_time()

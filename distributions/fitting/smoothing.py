@@ -36,7 +36,7 @@ _MANY_ROWS = 100  # For each degree of freedom. With more, the curves' uncertain
 _PAIRS = 4  # Of opposite draws from that uncertainty.
 _WEAK_PRECISION = 4.0
 _STRONG_EVIDENCE = 10  # A Bayes factor.
-_LEAP = 3.0  # In nats: a gain from another precision that the updates would never climb to.
+_LEAP, _COST_OF_FREEDOM = 5.0, 1.5  # In nats: what a rougher curve must gain, and for each degree.
 _LARGEST_SEARCHED = 256  # Numbers of a group that is not optional.
 _MOST_DOUBTED = 4  # Groups that are left out of the fit, but not of its errors.
 _ROUNDS_TO_SELECT, _MOST_SELECTED = 6, 8  # The most rounds between selections, and changes in one.
@@ -135,6 +135,7 @@ class Smoother:
         self._threshold = np.log(_STRONG_EVIDENCE * max(candidates, 1))
         self._precisions = np.ones(self._labels.max() + 1)
         self._precisions[self._optional] = np.inf  # Left out.
+        self._leapt = np.zeros(len(self._precisions), bool)
         self._information, self._measured_all = np.zeros((len(start),) * 2), False
         self._offsets = np.zeros((1, len(start)))
         self._losses: list[float] = []
@@ -276,12 +277,13 @@ class Smoother:
         for _ in range(_MOST_SELECTED if len(groups) else 0):
             precisions, gains, best = self._evidence(groups, free, pull)
             out = np.isinf(self._precisions[groups])
-            changes = np.where(out, best - self._threshold, gains - _LEAP)
+            changes = np.where(out, best - self._threshold, gains * ~self._leapt[groups] - _LEAP)
             # One that is in gets the benefit of a nat's doubt, so that none goes to and fro.
             exits = np.where(optional[groups] & ~out, self._threshold - 1 - best, 0)
             if max(changes.max(), exits.max()) <= 0:
                 break
             i = np.maximum(changes, exits).argmax()
+            self._leapt[groups[i]] |= not out[i]  # Once, as the updates may lead back.
             self._precisions[groups[i]] = np.inf if exits[i] > 0 else precisions[i]
         self._point = self._point * self._in_use(np.ones_like(free))
         return bool((before != self._precisions).any())
@@ -407,7 +409,11 @@ class Smoother:
 def _best_precision(
     information: np.ndarray, score: np.ndarray, precision: float, rows: float
 ) -> tuple[float, float, float]:
-    """A group's best precision, and its log Bayes factors against this one and against absence."""
+    """A precision to move a group to, the gain of a leap there, and its best log Bayes factor.
+
+    One that is left out would go where that factor is best. For one in use, the information at a
+    flat line understates what a curve would gain, so a leap is judged as by AIC, with a margin.
+    """
     sizes, axes = np.linalg.eigh(information)
     if not sizes[-1] > 1e-9 * np.nan_to_num(precision, posinf=1e-90):  # No row depends on it.
         return precision, 0.0, 0.0
@@ -415,9 +421,11 @@ def _best_precision(
     sizes, squares = sizes[told], (score @ axes[:, told]) ** 2
     variances = np.append(1 / precision, np.geomspace(1e-3, 1e10, 131) / sizes[-1])[:, None]
     explained = (variances * squares / (1 + variances * sizes)).sum(1)
-    costs = np.log1p(variances * sizes).sum(1) / 2
+    factors = (explained - np.log1p(variances * sizes).sum(1)) / 2
+    freedom = (variances * sizes / (1 + variances * sizes)).sum(1)
     # The residuals would shrink too, so as for normal errors the gain is by their logarithm.
     left = np.maximum(1 - (explained - explained[0]) / rows, 1e-2)
-    gains = -rows / 2 * np.log(left) - (costs - costs[0])
-    best = gains.argmax()
-    return 1 / variances[best, 0] if best else precision, gains[best], (explained / 2 - costs).max()
+    gains = -rows / 2 * np.log(left) - _COST_OF_FREEDOM * (freedom - freedom[0])
+    gains = np.where(freedom > freedom[0], gains, 0)
+    best = 1 + (factors if np.isinf(precision) else gains)[1:].argmax()
+    return 1 / variances[best, 0], gains[best], factors.max()

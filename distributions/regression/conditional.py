@@ -30,6 +30,7 @@ from distributions.regression.covariates import (
     Covariates,
     Declared,
     Level,
+    by_position,
     check_declared,
     declared_by,
 )
@@ -114,8 +115,10 @@ class Conditional(Distribution):
         kinds = kinds_by_path(template, terms)
         if not isinstance(condition_features, numbers.Number | str | list | tuple | None):
             unused = {*kinds.values()} <= {"spline"}  # Only a prior can speak for no rows.
-            self.covariates = declared_by(condition_features, unused=unused)
-            condition_features = len(self.covariates)
+            declared = declared_by(condition_features, unused=unused)
+            # Numbers that go by their positions are no more than a count.
+            self.covariates = None if declared == by_position(len(declared)) else declared
+            condition_features = len(declared)
         self.template, self.condition_features = template, condition_features
         self._check_template()
         covariates = self._inputs
@@ -132,7 +135,7 @@ class Conditional(Distribution):
         few = covariates.level_count * sum(widths.values()) <= _MOST_EFFECTS // 2
         grouped = widths if few else placing
         others = sum(math.prod(layouts[path][0]) for path in kinds if kinds[path] == "linear")
-        _refuse_many_levels(covariates, max(sum(grouped.values()), 2 * others, 2))
+        _refuse_many_levels(covariates, max(sum(grouped.values()), 3 * others, 2))
         room = 0
         if placing and "network" not in kinds.values():
             room = room_for(covariates, knots, _MOST_PRODUCTS // sum(placing.values()))
@@ -227,9 +230,7 @@ class Conditional(Distribution):
     @property
     def _inputs(self) -> Covariates:
         """The covariates, which without a table are numbers that go by their positions."""
-        return Covariates(
-            self.covariates or tuple((i, None) for i in range(self.condition_features))
-        )
+        return Covariates(self.covariates or by_position(self.condition_features))
 
     def _terms_of(self, path: str) -> dict[str, Term]:
         """All that move one parameter, by the paths of their weights."""

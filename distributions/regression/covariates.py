@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from bijectors.arrays import namespace
+from distributions.columns import require_pairing
 from distributions.data.cells import Cells, as_array, read_column
 from distributions.data.frames import UserTable, as_narwhals
 from distributions.data.wording import listing
@@ -105,6 +106,7 @@ class Covariates:
             return condition
         table = UserTable(condition)
         columns = dict(zip(table.names, table.columns, strict=True))
+        require_pairing({f"column {name!r}": columns.get(name) for name in self.names})
         if len(self.names) == 1 and len(np.shape(condition)) == 1:  # A series, of any name.
             columns = dict(zip(self.names, table.columns, strict=True))
         return {
@@ -181,6 +183,11 @@ def declared_by(table: Any, *, unused: bool) -> Declared:
             )
         declared.append((name, _levels(cells, unused)))
     return tuple(declared)  # type: ignore[arg-type]
+
+
+def by_position(count: int) -> Declared:
+    """This many columns of numbers, with no names."""
+    return tuple((i, None) for i in range(count))
 
 
 def check_declared(declared: Any, count: int) -> None:

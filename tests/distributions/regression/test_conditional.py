@@ -65,11 +65,14 @@ def test_smoothness_comes_from_the_data(wavy):
     assert 2.9 < size(straight) < 6 < 9 < size(wavy) < 18
 
 
+@pytest.mark.slow
 def test_a_curve_of_many_waves_is_not_taken_for_noise():
     def truth(x):
         return stats.norm(np.sin(16 * np.pi * x), 0.3)
 
-    assert divergence(fitted(d.Normal(), truth).model, truth) < 0.1
+    y, x = draw(truth, 600)
+    model = Conditional(KEY, d.Normal(), 1, terms={"loc": "spline"}, knots=60)
+    assert divergence(fit(KEY, model, y, condition=x, progress=False).model, truth) < 0.08
 
 
 @pytest.mark.slow

@@ -88,6 +88,7 @@ def test_bad_tables_are_named(trial):
         (table.assign(arm="High"), "'arm' has 'High', but the model's levels are"),
         (table.assign(arm=table["arm"].where(table.index != 4)), "at row 4, column 'arm'"),
         (table.drop(columns="ward"), "lacks 'ward'"),
+        (dict(table) | {"arm": table["arm"][::-1]}, "same labels in different places"),
         (np.ones((200, 4)), "'ward' of the condition has 1, which stands for none"),
         (table.assign(arm="high"), "'arm=high' of the condition is constant"),
     ]:
