@@ -130,7 +130,7 @@ def size():
         start = time.process_time()
         fit(KEY, Conditional(KEY, Normal(), table), y, condition=table, progress=False)
         lines.append([rows, numbers, levels + 4, f"{time.process_time() - start:.0f} s"])
-    print_table(["rows", "numbers", "levels", "processor time, with compilation"], lines)
+    print_table(["rows", "numbers", "levels", "processor time"], lines)
 
 
 if __name__ == "__main__":

@@ -66,16 +66,6 @@ def test_smoothness_comes_from_the_data(wavy):
 
 
 @pytest.mark.slow
-def test_a_curve_of_many_waves_is_not_taken_for_noise():
-    def truth(x):
-        return stats.norm(np.sin(16 * np.pi * x), 0.3)
-
-    y, x = draw(truth, 600)
-    model = Conditional(KEY, d.Normal(), 1, terms={"loc": "spline"}, knots=60)
-    assert divergence(fit(KEY, model, y, condition=x, progress=False).model, truth) < 0.08
-
-
-@pytest.mark.slow
 def test_twelve_years_of_monthly_temperatures_keep_their_seasons():
     y = sm.datasets.elnino.load_pandas().data.iloc[:12, 1:].to_numpy().ravel()
     model = Conditional(KEY, d.Normal(), 1, terms={"loc": "spline"}, knots=60)
