@@ -52,7 +52,8 @@ class Information:
         self, job: Job, plan: Plan, values: Values, smoothing: Smoothing | None, dtype: np.dtype
     ) -> None:
         self.weight, self.features = job.weight, job.features
-        self._freedom, self.shift = (smoothing.freedom, smoothing.shift) if smoothing else ({}, 0.0)
+        self._freedom = smoothing.freedom if smoothing else {}
+        self.shift = smoothing.shift if smoothing else np.zeros(())
         plan = replace(plan, priors=smoothing.priors) if smoothing else plan
         self._model, self._values, self._names = job.model, plan.start | values, job.paths
         self._coordinates = Coordinates(job, replace(plan, start=self._values), dtype)

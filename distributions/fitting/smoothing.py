@@ -301,7 +301,7 @@ class Smoother:
         point = root @ (root.T @ pull)
         each = (
             _best_precision(*self._view(x, root, point, pull), self._precisions[x], self._rows)
-            for x in groups
+            for x in groups.tolist()
         )
         return np.reshape([*each], (-1, 3)).T
 
