@@ -1,4 +1,4 @@
-"""Three models of posteriordb (Magnusson et al., 2024) in NumPyro, with their reference moments."""
+"""Models of posteriordb (Magnusson et al., 2024) in NumPyro, with their reference moments."""
 
 import csv
 import functools
@@ -64,6 +64,18 @@ def lotka_volterra(pelts, steps_a_year=4):
     steps = (len(pelts) - 1) * steps_a_year + 1
     logs = jax.lax.scan(runge_kutta, jnp.log(start), length=steps)[1][::steps_a_year]
     numpyro.sample("pelts", dist.LogNormal(logs, sigma), obs=pelts)
+
+
+def hidden_markov(y):
+    rows = [numpyro.sample(f"theta{k}", dist.Dirichlet(np.ones(2))) for k in (1, 2)]
+    mu = numpyro.sample("mu", dist.ImproperUniform(constraints.positive_ordered_vector, (), (2,)))
+    numpyro.factor("prior", dist.Normal(np.array([3.0, 10.0])).log_prob(mu).sum())
+    moves, seen = jnp.log(jnp.stack(rows)), dist.Normal(mu).log_prob(y[:, None])
+
+    def forward(logs, here):
+        return jax.nn.logsumexp(logs[:, None] + moves, axis=0) + here, None
+
+    numpyro.factor("y", jax.nn.logsumexp(jax.lax.scan(forward, seen[0], seen[1:])[0]))
 
 
 def load(folder):

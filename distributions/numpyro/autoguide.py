@@ -21,8 +21,8 @@ from bijectors.arrays import is_traced
 from bijectors.core.module import children_of
 from bijectors.parameters import parameters
 from distributions.composite.transformed import Transformed
+from distributions.families import StandardNormal
 from distributions.families.multivariate_normal import MultivariateNormal
-from distributions.fitting.placement import find_placement
 from distributions.flows import autoregressive_flow
 from distributions.numpyro.distribution import FlowDistribution
 from distributions.numpyro.transform import BijectorTransform
@@ -35,8 +35,9 @@ from distributions.variational.start import choose_start
 def _default_flow(key: Array, features: int) -> Transformed:
     # Sinh-arcsinh learns the skew of a log scale, and unlike a spline it is smooth for NUTS.
     transformer, width = Sequential([SinhArcsinh(), Affine()]), max(32, features)
+    options: dict[str, Any] = {"hidden": (width, width), "base": StandardNormal(features)}
     return autoregressive_flow(
-        key, features, layers=3, transformer=transformer, hidden=(width, width), fast="sample"
+        key, features, layers=3, transformer=transformer, fast="sample", **options
     )
 
 
@@ -167,7 +168,7 @@ class AutoFlow(AutoContinuous):
             normal = MultivariateNormal(loc, jnp.asarray(scale, loc.dtype))
             target = Target(self._log_joint, jax.ShapeDtypeStruct(loc.shape, loc.dtype))
             rng = np.random.default_rng(seed_of(frame_key))
-            loc, scale = choose_start(rng, normal, find_placement(normal), target).frame
+            loc, scale = choose_start(rng, normal, target).frame
         frame = (jnp.asarray(part, self._init_latent.dtype) for part in (loc, scale))
         raw = unconstrain(self.flow(flow_key, self.latent_dim))[0]
         raw = {path: value / self._paces[path] for path, value in raw.items()}

@@ -15,10 +15,11 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.infer import init_to_feasible, init_to_uniform
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
-from bijectors import Sequential
+from bijectors import Sequential, StickBreaking
 from bijectors.arrays import Shape
 from distributions.fitting.frame import Frame
 from distributions.numerics.compiling import quick_jit
+from distributions.numpyro.widening import InFloat64
 from distributions.sampling.climb import climb
 from distributions.sampling.result import Groups
 from distributions.sampling.run import START_DRAWS
@@ -36,11 +37,13 @@ class Site:
         shape: That of its unconstrained value.
         free: Which of those numbers are latent, if `obs_mask` has observed some.
         centre: For an angle, the point opposite the cut in its circle. With NaN it is not cut.
+        simplex: Whether it is one. NumPyro's own map loses a last share below the dtype's epsilon.
     """
 
     shape: Shape
     free: np.ndarray | None = None
     centre: np.ndarray | None = None
+    simplex: bool = False
 
     @property
     def size(self) -> int:
@@ -56,8 +59,11 @@ class Site:
         """The inverse of `filled`."""
         return value.ravel() if self.free is None else value[self.free]
 
-    def angle(self, value: Array) -> tuple[Array, Array]:
-        """The angle of an unconstrained value, and the log-det."""
+    def constrained(self, value: Array) -> tuple[Array, Array]:
+        """The angle or the shares of an unconstrained value, and the log-det."""
+        if self.simplex:
+            shares, log_det = StickBreaking().forward_and_log_det(value)
+            return shares, (log_det if self.free is None else log_det * self.free[..., 0]).sum()
         assert self.centre is not None
         if np.isnan(self.centre).all():
             return _wrapped(value), jnp.zeros(())
@@ -89,10 +95,8 @@ class Joint(Named):
                 if site["type"] == "sample" and not site["is_observed"]:
                     shape = biject_to(site["fn"].support).inverse_shape(jnp.shape(site["value"]))
                     centre = np.full(shape, np.nan) if _base(site) is constraints.circular else None
-                    sites[name], whole = (
-                        Site(shape, centre=centre),
-                        name.removesuffix("_unobserved"),
-                    )
+                    sites[name] = Site(shape, None, centre, _base(site) is constraints.simplex)
+                    whole = name.removesuffix("_unobserved")
                     if whole != name and {whole, f"{whole}_observed"} <= trace.keys():
                         masked[name] = whole
 
@@ -127,9 +131,9 @@ class Joint(Named):
 
     def values(self, vector: Array) -> dict[str, Any]:
         """The latent and deterministic sites. The model is run, as a support may be latent."""
-        model, latents, angles, _ = self._at(vector)
+        model, latents, own, _ = self._at(vector)
         with handlers.block():
-            return constrain_fn(model, self.args, self.kwargs, latents, True) | angles
+            return constrain_fn(model, self.args, self.kwargs, latents, True) | own
 
     def rows(self, function: Callable[[Array], Any]) -> Callable[[Array], Any]:
         """`function` of one vector, compiled for many."""
@@ -203,7 +207,8 @@ class Joint(Named):
             what = f"log-density of the sites {sites}" if sites else "model's gradient"
             raise ValueError(
                 f"{label}: the {what} is not finite at the start. Check the data for NaN and for "
-                "values outside a site's support, and that each prior keeps its parameter valid."
+                "values outside a site's support, and that each prior keeps its parameter valid. "
+                "If the data bounds a parameter, give its prior that bound."
             ) from None
 
     @property
@@ -216,17 +221,22 @@ class Joint(Named):
             return handlers.trace(model).get_trace(*self.args, **self.kwargs)
 
     def _at(self, vector: Array) -> tuple[Any, dict[str, Array], dict[str, Array], Any]:
-        """The model with its angles set, the other sites' values, the angles and their log-det."""
+        """The model with the sites set that we constrain, the others, those, and their log-det."""
         parts = jnp.split(vector, np.cumsum(list(self.sizes().values()))[:-1])
-        latents, angles, log_dets = {}, {}, []
+        latents, own, log_dets = {}, {}, []
         for (name, site), part in zip(self.sites.items(), parts, strict=True):
-            if site.centre is None:
+            if site.centre is None and not site.simplex:
                 latents[name] = site.filled(part)
             else:
-                angles[name], own = site.angle(site.filled(part))
-                log_dets.append(own)
-        model = handlers.substitute(self._seeded, angles) if angles else self._seeded
-        return model, latents, angles, sum(log_dets)
+                own[name], log_det = site.constrained(site.filled(part))
+                log_dets.append(log_det)
+        model = handlers.substitute(self._seeded, own) if own else self._seeded
+        return (
+            InFloat64(model) if vector.dtype == np.float64 else model,
+            latents,
+            own,
+            sum(log_dets),
+        )
 
     def _unobserved(self, name: str, whole: str, shape: Shape) -> np.ndarray:
         """Which numbers of the site `name` reach the deterministic site that `obs_mask` makes."""

@@ -8,20 +8,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from bijectors import Affine, RationalQuadraticSpline, Sequential
 from bijectors.core.arguments import check_key, check_size
-from distributions.composite.transformed import Transformed
 from distributions.distribution import as_shape
-from distributions.flows import coupling_flow
 from distributions.numpyro.joint import Joint
 from distributions.sampling.result import as_arviz
 from distributions.sampling.sample import FlowMaker, make_flow
+from distributions.training.loop import seed_of
 from distributions.variational.cycles import TrainingRequest
-from distributions.variational.fit import fit_and_warn
+from distributions.variational.defaults import default_start
+from distributions.variational.fit import fit_from
 from distributions.variational.importance import ImportanceResult
 from distributions.variational.result import VariationalResult
 
@@ -113,7 +113,8 @@ def fit_posterior(
         *args: The model's arguments.
         model_kwargs: Its keyword arguments.
         flow: `flow(key, features)` makes a `Transformed` from `StandardNormal` onto the reals. The
-            default is a `coupling_flow` of four layers, each a spline and then an `Affine`.
+            default is a `coupling_flow` of four layers, each a spline and then an `Affine`. With
+            one mode and over 32 numbers it is the cheaper flow that `sample_posterior` uses.
         steps: The most steps to take; 10,000 by default.
         restarts: How many points the search for modes starts from; 64 by default.
         progress: Whether to show a progress bar.
@@ -126,16 +127,14 @@ def fit_posterior(
     """
     label = "fit_posterior"
     check_key(label, key)
-    request = TrainingRequest(label, steps, progress=progress)
+    request = TrainingRequest(label, steps, progress=progress, restarts=restarts)
     flow_key, fit_key = jax.random.split(key)
     joint, prior = Joint.of(label, model, args, model_kwargs).prepared(jax.random.fold_in(key, 2))
-    guide = make_flow(label, flow or _default_flow, flow_key, joint.size)
+    rng = np.random.default_rng(seed_of(fit_key))
     with joint.naming_faults(label):
-        result = fit_and_warn(fit_key, guide, joint, request, (), restarts, prior)
-    return PosteriorResult(**vars(result))
-
-
-def _default_flow(key: Array, features: int) -> Transformed:
-    # A spline cannot reach past its bounds, and in a hierarchical model one site scales others.
-    transformer = Sequential([RationalQuadraticSpline.identity(), Affine()])
-    return coupling_flow(key, features, layers=4, transformer=transformer)
+        if flow is None:
+            start, request = default_start(flow_key, rng, joint, prior, request)
+        else:
+            guide = make_flow(label, flow, flow_key, joint.size)
+            start = request.start(rng, guide, joint, prior=prior)
+        return PosteriorResult(**vars(fit_from(fit_key, rng, start, request, joint)))

@@ -120,7 +120,7 @@ class Chains:
         chart = rng.choice(len(proposal.weights), CHAINS, p=proposal.weights)
         latent = proposal.marginals.sample(rng, CHAINS)
         if partly:
-            modal = np.isin(np.arange(size), proposal.marginals.without_necks().which)
+            modal = np.isin(np.arange(size), proposal.marginals.without_tails().which)
             count = max(modal.sum(), 1)
             fresh = modal & (rng.random((CHAINS, size)) < count ** -rng.random((CHAINS, 1)))
             latent = np.where(fresh, latent, self.state.latent)

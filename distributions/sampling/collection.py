@@ -14,7 +14,7 @@ WORTH, R_HAT_LIMIT = 2 / 3, 1.01
 _EVIDENCE_ERROR = 0.005
 _EVALUATIONS_A_DRAW = 1000
 _FEWEST_EACH, _RETUNINGS = 8, 2
-_UNSEEN_NECK = 0.5 / CHAINS  # Mass so far down a neck that no chain need have reached it.
+_UNSEEN_TAIL = 0.5 / CHAINS  # Mass so far out in a tail that no chain need have reached it.
 
 
 class Collection(NamedTuple):
@@ -54,7 +54,7 @@ def collect(sampler: Sampler, draws: int) -> Collection:
     else:
         found = _run(sampler, draws, last=True)
     marginals = sampler.chains.proposal.marginals
-    unseen = _UNSEEN_NECK * (len(marginals.which) > marginals.modal)
+    unseen = _UNSEEN_TAIL * (len(marginals.which) > marginals.modal)
     return found._replace(log_evidence_error=math.hypot(found.log_evidence_error, unseen))
 
 

@@ -16,11 +16,11 @@ _FLOAT64 = "Enable float64, with jax.config.update('jax_enable_x64', True)"
 
 def complaints_about(draws: Collection, chains: Chains, search: ModeSearch) -> list[str]:
     """Each reason to doubt the draws or the evidence."""
-    target, found = chains.target, rounding_complaints(chains.target, draws.points, draws.values)
+    target, found = chains.target, []
     if not draws.mixed:
         worst = int(draws.ess.argmin())
         name = target.name_of(worst) if worst < draws.points.shape[1] else "the log-density"
-        cause = "The target may be improper, or need another parameterisation."
+        cause = "Try another parameterisation, and if a prior is improper, check the posterior."
         if draws.interrupted:
             cause = "The run was interrupted."
         elif not search.complete or len(search.modes) > 1:
@@ -52,8 +52,11 @@ def complaints_about(draws: Collection, chains: Chains, search: ModeSearch) -> l
     return found
 
 
-def rounding_complaints(target: Pullback, points: np.ndarray, values: np.ndarray) -> list[str]:
-    """Whether the dtype is too coarse for these draws, or for their log-densities."""
+def rounding_complaints(
+    target: Pullback, draws: Collection, some: np.ndarray, errors: np.ndarray
+) -> list[str]:
+    """Whether the dtype is too coarse for the draws, given its `errors` at `some` of them."""
+    points, values = draws.points, draws.values
     advice = _FLOAT64 if target.dtype != np.float64 else "Shift or rescale it"
     centre = np.median(points, axis=0).astype(target.dtype)
     coarse = np.spacing(np.abs(centre)) > 0.25 * points.std(axis=0, dtype=float)
@@ -66,6 +69,10 @@ def rounding_complaints(target: Pullback, points: np.ndarray, values: np.ndarray
             f"the log-density is about {np.median(values):.3g}, which {target.dtype} rounds by "
             f"{np.spacing(size):.2g} nats. {advice}."
         ]
+    # Errors that vary with a coordinate move its mean by this many standard deviations.
+    shifts = (errors - errors.mean()) @ (some / points.std(axis=0, dtype=float)) / len(some)
+    if errors.std() > 1 or np.abs(shifts).max() > 0.05 + 4 * errors.std() / len(some) ** 0.5:
+        return [f"{target.dtype} rounds the log-density by {errors.std():.2g} nats. {advice}."]
     return []
 
 

@@ -18,8 +18,9 @@ BATCH = 32
 _NEWTON_STEPS = 100
 _REFINE_STEPS = 300
 _LEAPS = 10
-# Each Newton step costs 2d gradients and a d by d eigendecomposition.
-_MAX_LAPLACE_SIZE = 1000
+# Each Newton step costs 2d gradients and a d by d eigendecomposition. A model that keeps no
+# correlations has been chosen to be cheap.
+_LAPLACE_SIZES = {1: 400, 2: 1000}
 _DIFFERENCE = 0.1
 
 
@@ -38,7 +39,7 @@ def best_gaussian(
     """
     rate = functools.partial(score, evaluate, noise=noise)
     laplace = list(summits)
-    if given.loc.size <= _MAX_LAPLACE_SIZE:
+    if given.loc.size <= _LAPLACE_SIZES[given.scale.ndim]:
         laplace += _laplace(evaluate, given, noise[:BATCH])
     laplace.sort(key=functools.partial(score, evaluate, noise=noise[: 4 * BATCH]))
     candidates = [given, *laplace[-1:]]
@@ -49,7 +50,7 @@ def best_gaussian(
 
 def laplace_at(evaluate: Evaluate, near: Frame) -> tuple[Frame, bool]:
     """The Laplace approximation at a mode close to `near.loc`, and whether there is such a mode."""
-    if near.loc.size > _MAX_LAPLACE_SIZE:
+    if near.loc.size > _LAPLACE_SIZES[near.scale.ndim]:
         return near, False
     start = near._replace(scale=np.diag(near.scale)) if near.scale.ndim == 1 else near
     steps = int(np.clip(1200 / near.loc.size, 4, 12))

@@ -44,25 +44,26 @@ class Marginals(NamedTuple):
             latents.shape[1], len(which), which, *_fit_mixtures(latents[:, which], COMPONENTS)
         )
 
-    def with_necks(self, latents: np.ndarray, hubs: np.ndarray, necks: np.ndarray) -> "Marginals":
-        """These, and mixtures for the hubs that have a neck, with a long tail down it.
+    def with_tails(self, latents: np.ndarray, sides: np.ndarray) -> "Marginals":
+        """These, and mixtures with long tails where `sides` has them, for each coordinate.
 
-        A chain that went further down a neck than the flow's draws do could never jump out.
+        It has -1 or 1 for one long tail, 2 for both, and 0 for none. A chain that went further out
+        than the flow's draws do could never jump back, and so would seldom get there.
         """
-        new = (necks != 0) & ~np.isin(hubs, self.which)
-        weights, loc, scale = _fit_mixtures(latents[:, hubs[new]], COMPONENTS // 2)
-        share = np.full((new.sum(), 1), min(0.06, 0.15 / max(new.sum(), 1)))
-        centre, spread = latents[:, hubs[new]].mean(axis=0), latents[:, hubs[new]].std(axis=0)
-        tail = centre[:, None] + (necks[new] * spread)[:, None] * [2.5, 4.5, 8.0]
+        new = np.setdiff1d(np.flatnonzero(sides), self.which)
+        x, both = latents[:, new], sides[new, None] == 2
+        weights, loc, scale = _fit_mixtures(x, COMPONENTS // 2)
+        share = np.full((len(new), 1), min(0.06, 0.15 / max(len(new), 1)))
+        centre, spread = x.mean(axis=0)[:, None], x.std(axis=0)[:, None]
         added = (
             np.hstack([(1 - share) * weights, share * [0.5, 0.3, 0.2]]),
-            np.hstack([loc, tail]),
-            np.hstack([scale, spread[:, None] * [0.8, 1.3, 2.5]]),
+            np.hstack([loc, centre + ~both * sides[new, None] * spread * [2.5, 4.5, 8.0]]),
+            np.hstack([scale, spread * np.where(both, [2.5, 5.0, 12.0], [0.8, 1.3, 2.5])]),
         )
-        which, mixtures = np.append(self.which, hubs[new]), zip(self[3:], added, strict=True)
-        return Marginals(self.size, self.modal, which, *map(np.vstack, mixtures))
+        mixtures = map(np.vstack, zip(self[3:], added, strict=True))
+        return Marginals(self.size, self.modal, np.append(self.which, new), *mixtures)
 
-    def without_necks(self) -> "Marginals":
+    def without_tails(self) -> "Marginals":
         """Only the mixtures of the coordinates that have several modes."""
         return Marginals(self.size, self.modal, *(part[: self.modal] for part in self[2:]))
 

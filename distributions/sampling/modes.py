@@ -36,12 +36,14 @@ class ModeSearch:
     Attributes:
         log_evidence: A guess at the whole mass, if there is one.
         complete: Whether the last restarts found nothing new.
+        starts: The broad draws that those were taken from.
     """
 
     def __init__(
         self, rng: np.random.Generator, target: Pullback, log_evidence: float = -math.inf
     ) -> None:
         self.rng, self.target, self.log_evidence, self.complete = rng, target, log_evidence, True
+        self.starts = np.zeros((0, math.prod(target.shape)))
         self._found: list[Mode] = []
 
     @property
@@ -61,8 +63,13 @@ class ModeSearch:
         points, values = climb(self.target, frame, whiten(frame, starts))
         before, wasted = len(self._found), 0
         fresh = np.isfinite(values) & self._is_new(points, self._found)
-        for index in np.argsort(-values):
+        queue = [(index, True) for index in np.argsort(-values)]
+        for index, first in queue:
             if fresh[index] and wasted < _MOST_WASTED:
+                # Most points on the slope of a known mode are climbs that stalled, so they wait.
+                if first and self._on_known_slope(frame._replace(loc=points[index])):
+                    queue.append((index, False))
+                    continue
                 spent, fresh[index] = self.target.evaluations, False
                 if mode := self._examine(frame._replace(loc=points[index])):
                     self._found.append(mode)
@@ -79,7 +86,7 @@ class ModeSearch:
         They start at rows of `starts`, far out from `frame`, and among the modes already found. The
         points `first` join the first round. A step of `given` is one that the target can bear.
         """
-        spent, useful, radius = self.target.evaluations, 0, None
+        spent, useful, radius, self.starts = self.target.evaluations, 0, None, starts
         unit = np.minimum(given.spread(), 1)
         for done in range(1, _MOST_ROUNDS + 1):
             noise = self.rng.standard_normal((restarts, frame.loc.size))
@@ -132,10 +139,23 @@ class ModeSearch:
         far = [np.linalg.norm(whiten(mode.frame, points), axis=1) > 1.5 for mode in modes]
         return np.all([np.ones(len(points), bool), *far], axis=0)
 
+    def _on_known_slope(self, near: Frame) -> bool:
+        distances = [np.linalg.norm(whiten(mode.frame, near.loc[None])) for mode in self._found]
+        return bool(distances) and not self._apart(near, self._found[np.argmin(distances)].frame)
+
     def _apart(self, a: Frame, b: Frame) -> bool:
         """Whether a valley lies on the straight way from one centre to the other."""
         values = self.target(a.loc + np.linspace(0, 1, 32)[:, None] * (b.loc - a.loc))[0]
         return not values.min() > min(values[0], values[-1]) - _VALLEY
+
+
+def inwards(starts: np.ndarray, count: int) -> np.ndarray:
+    """Points from the middle of `starts` outwards.
+
+    In many dimensions no draw is near the middle, and far out the heaviest tails win every climb.
+    """
+    middle = np.median(starts, axis=0)
+    return middle + np.linspace(0, 0.6, count)[:, None] * (starts[:count] - middle)
 
 
 def whiten(gaussian: Frame, points: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
@@ -14,7 +15,8 @@ from distributions.sampling.chains import CHAINS, ISLANDS, Chains
 from distributions.sampling.climb import safe_radius
 from distributions.sampling.collection import Collection, collect
 from distributions.sampling.complaints import complaints_about
-from distributions.sampling.modes import ModeSearch
+from distributions.sampling.modes import ModeSearch, inwards
+from distributions.sampling.power_tails import power_tails
 from distributions.sampling.proposal import Proposal
 from distributions.sampling.target import BadStartError, Pullback, check_bounded
 from distributions.sampling.tempering import temper
@@ -29,11 +31,15 @@ Report = Callable[[str], None]
 
 
 class Run(NamedTuple):
-    """The draws, the flow that moved them, and what is wrong with them."""
+    """The draws, the flow that moved them, and what is wrong with them.
+
+    If there is a `warp`, the target has been pulled back through it, and both are in its inputs.
+    """
 
     draws: Collection
     proposal: Proposal
     complaints: list[str]
+    warp: Bijector | None
 
 
 @contextlib.contextmanager
@@ -68,15 +74,17 @@ def run_chains(
     search: ModeSearch | None = None,
 ) -> Run:
     """Sample `target`, given draws from a broader distribution and perhaps a finished search."""
-    start, starts = broad_normal(target, starts)
-    check_bounded(target, starts)
-    chains = Chains(rng, target, start, devices or Devices())
-    temper(chains, _first_points(rng, chains), report)
-    sampler, tempered = Sampler(chains, report), chains.state.point
+    sampler, tempered, starts = _tempered(rng, target, starts, devices or Devices(), report)
     sampler.tune(draws, _ROUNDS_BEFORE_SEARCH if search is None else 1)
+    warp = None if search else power_tails(*sampler.latest_draws(), target.dtype)
+    if warp is not None:
+        target.pull_back(warp)
+        starts = np.asarray(jax.jit(warp.inverse)(starts.astype(target.dtype)), float)
+        sampler, tempered, starts = _tempered(rng, target, starts, sampler.chains.devices, report)
+        sampler.tune(draws, _ROUNDS_BEFORE_SEARCH)
     if search is None:
         report("searching for modes")
-        search = _search(sampler, tempered, start, starts)
+        search = _search(sampler, tempered, starts)
     search.log_evidence = sampler.windows[-1].log_evidence
     sampler.settle(search)
     if flow is not None:
@@ -84,8 +92,20 @@ def run_chains(
         sampler.adopt(flow)
     sampler.tune(draws)
     found = collect(sampler, draws)
-    complaints = complaints_about(found, chains, search)
-    return Run(found, chains.proposal, complaints)
+    return Run(
+        found, sampler.chains.proposal, complaints_about(found, sampler.chains, search), warp
+    )
+
+
+def _tempered(
+    rng: np.random.Generator, target: Pullback, starts: np.ndarray, devices: Devices, report: Report
+) -> tuple[Sampler, np.ndarray, np.ndarray]:
+    """Chains that have been brought to the target, where they are, and the usable `starts`."""
+    start, starts = broad_normal(target, starts)
+    check_bounded(target, starts)
+    chains = Chains(rng, target, start, devices)
+    temper(chains, _first_points(rng, chains), report)
+    return Sampler(chains, report), chains.state.point, starts
 
 
 def broad_normal(target: Pullback, starts: np.ndarray) -> tuple[Frame, np.ndarray]:
@@ -103,28 +123,34 @@ def broad_normal(target: Pullback, starts: np.ndarray) -> tuple[Frame, np.ndarra
 
 
 def _first_points(rng: np.random.Generator, chains: Chains) -> np.ndarray:
-    """Draws from the chains' start at which the target is finite. It is narrowed if few are."""
+    """Draws from the chains' start at which the target is finite. It is rescaled if few are."""
     target, (loc, scale), tries = chains.target, chains.start, []
-    for narrowing in (1, 1, 1, 1, *3.0 ** -np.arange(1, 16)):
-        points = loc + narrowing * scale * rng.standard_normal((2 * CHAINS, loc.size))
+    for stretch in (1, 1, 1, 1, *3.0 ** -np.arange(1, 16), *3.0 ** np.arange(1, 5)):
+        offsets = stretch * scale * rng.standard_normal((2 * CHAINS, loc.size))
+        if stretch > 1:  # The support may lie far out, but there a solver may never return.
+            if sum(len(x) for _, x in tries) >= CHAINS / 4:
+                continue
+            reach = safe_radius(target, offsets, Frame(loc, np.minimum(scale, 1)))
+            offsets = np.clip(offsets, *np.multiply.outer([-reach, reach], np.minimum(scale, 1)))
+        points = loc + offsets
         values, scores = target(points)
         usable = np.isfinite(values) & (np.abs(scores) < 1e18).all(axis=1)
-        tries.append((narrowing, points[usable]))
-        found = np.concatenate([x for factor, x in tries if factor == narrowing])
+        tries.append((stretch, points[usable]))
+        found = np.concatenate([x for factor, x in tries if factor == stretch])
         if len(found) >= CHAINS:
             break
     else:
-        narrowing = max(tries, key=lambda pair: len(pair[1]))[0]
-        found = np.concatenate([x for factor, x in tries if factor == narrowing])
+        stretch = max(tries, key=lambda pair: len(pair[1]))[0]
+        found = np.concatenate([x for factor, x in tries if factor == stretch])
     if len(found) < 2:
         raise BadStartError.at(target, loc, "at every draw from the start")
-    chains.start = Frame(loc, narrowing * scale)
+    chains.start = Frame(loc, stretch * scale)
     return np.resize(found, (CHAINS, loc.size))
 
 
-def _search(sampler: Sampler, tempered: np.ndarray, start: Frame, starts: np.ndarray) -> ModeSearch:
+def _search(sampler: Sampler, tempered: np.ndarray, starts: np.ndarray) -> ModeSearch:
     """Climb from the start, from far out, and from where chains have been."""
-    rng, window = sampler.rng, sampler.windows[-1]
+    rng, window, start = sampler.rng, sampler.windows[-1], sampler.chains.start
     search = ModeSearch(rng, sampler.chains.target, window.log_evidence)
     x, scores = (part.reshape(-1, start.loc.size) for part in (window.points, window.scores))
     # The gradients give the width of a mode, however far apart the modes are.
@@ -132,5 +158,6 @@ def _search(sampler: Sampler, tempered: np.ndarray, start: Frame, starts: np.nda
     frame, strays = Frame(x[window.values.argmax()], widths), np.array([x[0], *sampler.strays])
     visited = [tempered[:: CHAINS // ISLANDS], strays[rng.permutation(len(strays))[:ISLANDS]]]
     visited.append(sampler.chains.state.point[np.argsort(-sampler.chains.log_weights())[:4]])
+    visited.append(inwards(starts, 12))
     search.explore(frame, start, starts, _RESTARTS, np.vstack(visited))
     return search

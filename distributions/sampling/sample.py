@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
+from scipy import special
 
 from bijectors import Bijector, Reshape, Sequential, biject_to
 from bijectors.arrays import compute_dtype
@@ -19,7 +21,7 @@ from distributions.distribution import Distribution
 from distributions.families import StandardNormal
 from distributions.fitting.verdict import announce
 from distributions.sampling.chains import CHAINS
-from distributions.sampling.complaints import edge_complaints
+from distributions.sampling.complaints import edge_complaints, rounding_complaints
 from distributions.sampling.result import Draws
 from distributions.sampling.run import START_DRAWS, Report, run_chains, working
 from distributions.sampling.target import BadStartError, OnVectors, Pullback, Target, check_model
@@ -28,6 +30,7 @@ from distributions.training.devices import Devices
 from distributions.training.loop import seed_of
 
 FlowMaker = Callable[[Array, int], Transformed]
+_CHECKED = 2048  # Draws at which the target is computed again in float64.
 
 
 def mcmc_sample(
@@ -136,16 +139,23 @@ def sample_vectors(
         bijector = jax.tree.map(lambda x: np.asarray(x, target.dtype), bijector)
     rng = np.random.default_rng(seed_of(key))
     run = run_chains(rng, target, starts, draws, report, flow=bijector, devices=Devices(mesh))
+    some = run.draws.points[:: -(-draws // _CHECKED)]
+    errors = target.rounding_errors(some)
+    points, learned = run.draws.points, run.proposal.distribution(target.dtype)
+    if run.warp is not None:
+        points, learned = np.asarray(run.warp.forward(points)), Transformed(learned, run.warp)
     return Draws(
-        samples=run.draws.points,
-        log_evidence=run.draws.log_evidence,
-        log_evidence_error=run.draws.log_evidence_error,
+        samples=points,
+        log_evidence=run.draws.log_evidence + float(special.logsumexp(errors, b=1 / len(some))),
+        log_evidence_error=math.hypot(
+            run.draws.log_evidence_error, errors.std() / len(some) ** 0.5
+        ),
         ess=float(run.draws.ess.min()),
         r_hat=float(run.draws.r_hat.max()),
         divergences=run.draws.divergences,
         evaluations=target.evaluations,
-        flow=run.proposal.distribution(target.dtype),
-        warnings=tuple(run.complaints),
+        flow=learned,
+        warnings=(*rounding_complaints(target, run.draws, some, errors), *run.complaints),
     )
 
 

@@ -12,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors import Bijector
+from bijectors import Bijector, Reshape, Sequential
 from distributions.distribution import Distribution
 from distributions.numerics.compiling import quick_jit
 from distributions.sampling.gaussian import BATCH
+from distributions.sampling.precision import rounding_errors
 from distributions.structured import Structured
 from distributions.structured.layout import Constrain, Layout
 
@@ -71,6 +72,7 @@ class Target:
         """Check that `log_density` maps one `event`, given by shapes and dtypes, to a scalar."""
         # The lambda keeps JAX from answering with an earlier trace of the same function.
         self.log_density, self.event = jax.jit(lambda x: log_density(x)), event
+        self.given = log_density
         self.named = log_density if isinstance(log_density, Named) else None
         result = self.log_density.eval_shape(event)
         if getattr(result, "shape", None) != ():
@@ -123,6 +125,22 @@ class Pullback:
     def value_and_grad(self, points: Array) -> tuple[Array, Array]:
         """The same for traced rows."""
         return self.target.value_and_grad(self.outer, points)
+
+    def pull_back(self, warp: Bijector) -> None:
+        """From now on, take vectors that `warp` maps onto those that were taken so far."""
+        flat = (math.prod(self.shape),)
+        steps = [Reshape(self.shape, flat), warp, Reshape(flat, self.shape), self.outer]
+        self.outer = Sequential(steps)
+
+    def rounding_errors(self, points: np.ndarray) -> np.ndarray:
+        """How far the target in float64 lies above the one that is computed, at these rows."""
+        if self.dtype == np.float64:
+            return np.zeros(len(points))
+        rows = points.reshape(-1, *self.shape).astype(self.dtype)
+        events, log_det = jax.jit(
+            lambda x: self.outer.forward_and_log_det(x, event_ndims=len(self.shape))
+        )(rows)
+        return rounding_errors(self.target.given, events, self(points)[0] - np.asarray(log_det))
 
     def event_at(self, point: np.ndarray) -> np.ndarray:
         """The image of one flat vector."""

@@ -261,9 +261,9 @@ class Sampler:
     def _learn(self) -> None:
         """Fit a flow to the latest draws, and use it if it is better on chains left out."""
         chains, old = self.chains, self.chains.proposal
-        chart, y, scores = old.pull(self.rng, *self._latest_draws())
+        chart, y, scores = old.pull(self.rng, *self.latest_draws())
         lessons = Lessons(y, None if self.own_flow else scores, np.ones(len(y)))
-        choices, draft = [(old.bijector, old.marginals.without_necks())], None
+        choices, draft = [(old.bijector, old.marginals.without_tails())], None
         if self.own_flow:
             paces = dict.fromkeys(free_paths(old.bijector), _OWN_FLOW_PACE)
         else:
@@ -292,13 +292,13 @@ class Sampler:
         if flow is old.bijector:
             marginals = old.marginals
         elif self._round and draft:
-            marginals, self._draft = marginals.with_necks(latents, draft.hubs, draft.necks), draft
+            marginals, self._draft = marginals.with_tails(latents, draft.long_tails(flow)), draft
         self.duration = QUARTER_TURN * float(np.clip(np.nan_to_num(spreads.max()) / 1.1, 1, 4))
         counts = np.bincount(chart, minlength=len(old.weights)) / len(chart)
         weights = _floored((counts + old.weights) / 2)
         chains.place(Proposal(marginals, flow, old.charts, weights), chains.state.point)
 
-    def _latest_draws(self) -> tuple[np.ndarray, np.ndarray]:
+    def latest_draws(self) -> tuple[np.ndarray, np.ndarray]:
         """The points and gradients of the windows that have settled, one chain after another."""
         pool, size = [self.windows[-1]], self.chains.proposal.marginals.size
         for window in list(self.windows)[-2::-1]:
@@ -318,7 +318,7 @@ class Sampler:
         kept, old = self._draft, self.chains.proposal
         if not (kept and self._round >= 3 and self.windows[-1].drift < _SETTLED):
             return None
-        present = held_out_loss(old.bijector, old.marginals.without_necks(), lessons)
+        present = held_out_loss(old.bijector, old.marginals.without_tails(), lessons)
         linear = held_out_loss(fresh.bijector, Marginals.standard(old.marginals.size), lessons)
         if not (present + 0.7 < linear and set(fresh.hubs[fresh.necks != 0]) <= set(kept.hubs)):
             return None

@@ -15,8 +15,9 @@ from bijectors import Affine, Sequential
 from distributions.sampling.hubs import HubLayer
 
 _HUBS, _HIDDEN = 12, 48
-_RANK = 320  # Beyond it only the widest and the narrowest directions are mixed.
+RANK = 320  # Beyond it only the widest and the narrowest directions are mixed.
 _CANDIDATES = 256
+_HEAVY = 1.6
 _TINY = 1e-30
 
 
@@ -61,6 +62,16 @@ class Draft(NamedTuple):
     hubs: np.ndarray
     necks: np.ndarray
 
+    def long_tails(self, trained: Any) -> np.ndarray:
+        """The sides, as `Marginals.with_tails` takes them, where the trained flow may fall short.
+
+        Those are the necks, and both sides of a coordinate whose tails are about exponential or
+        heavier. No tailweight makes them fall off as a power.
+        """
+        sides = 2 * (np.asarray(trained.bijectors[0].tailweight) > _HEAVY)
+        sides[self.hubs] = np.where(self.necks, self.necks, sides[self.hubs])
+        return sides
+
 
 def normal_flow(
     rng: np.random.Generator,
@@ -84,7 +95,7 @@ def normal_flow(
     whitened = np.linalg.solve(cholesky, x[:, hubs].T).T
     slopes = np.linalg.solve(cholesky, covariance)
 
-    rank, width = min(len(others), _RANK), count + 1 + _HIDDEN
+    rank, width = min(len(others), RANK), count + 1 + _HIDDEN
     basis, stretches, outer = np.zeros((size, rank)), np.ones(rank), np.zeros((width, size))
     play = np.ones(size)
     if others.size:
@@ -189,8 +200,8 @@ def _balance(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _directions(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The eigenvectors of the `S` with `S cov(scores) S = cov(x)`, or `_RANK` of them."""
-    span = np.eye(x.shape[1]) if x.shape[1] <= _RANK else _leading_span(x, scores)
+    """The eigenvectors of the `S` with `S cov(scores) S = cov(x)`, or `RANK` of them."""
+    span = np.eye(x.shape[1]) if x.shape[1] <= RANK else _leading_span(x, scores)
     x, scores = x @ span, scores @ span
     wide, steep = (a.T @ a / len(a) + 1e-9 * np.eye(a.shape[1]) for a in (x, scores))
     values, vectors = np.linalg.eigh(steep)
@@ -201,10 +212,10 @@ def _directions(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _leading_span(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Half of `_RANK` principal directions of each, by subspace iteration."""
+    """Half of `RANK` principal directions of each, by subspace iteration."""
     parts = []
     for rows in (x, scores):
-        span = np.resize(rows, (_RANK // 2, rows.shape[1])).T
+        span = np.resize(rows, (RANK // 2, rows.shape[1])).T
         for _ in range(2):
             span = np.linalg.qr(rows.T @ (rows @ span))[0]
         parts.append(span)

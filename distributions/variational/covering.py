@@ -15,14 +15,12 @@ from jax import Array
 from scipy import special
 
 from bijectors import unconstrain
-from bijectors.core.module import holds_network
 from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
 from distributions.numerics.compiling import quick_jit
 from distributions.sampling.collection import Collection
-from distributions.sampling.modes import whiten
+from distributions.sampling.modes import ModeSearch, whiten
 from distributions.sampling.run import START_DRAWS, run_chains, working
-from distributions.sampling.target import Target
 from distributions.training.loop import Trained, train
 from distributions.training.optimizers import check_optimizer
 from distributions.variational.assessment import REAL_MASS, Assessment, assess
@@ -33,35 +31,31 @@ from distributions.variational.start import Start
 _DRAWS, _HELD_OUT, _BATCH = 8192, 1024, 256
 
 
-def can_cover(start: Start) -> bool:
-    """Whether the model is a flow, and real mass lies beyond the heaviest mode."""
-    masses = [mode.log_mass for mode in start.search.modes]
-    several = len(masses) > 1 and special.softmax(masses)[0] < 1 - REAL_MASS
-    return bool(several and holds_network(start.model))
+def has_several_modes(search: ModeSearch) -> bool:
+    """Whether real mass lies beyond the heaviest mode."""
+    masses = [mode.log_mass for mode in search.modes]
+    return bool(len(masses) > 1 and special.softmax(masses)[0] < 1 - REAL_MASS)
 
 
 def exact_draws(rng: np.random.Generator, start: Start, request: TrainingRequest) -> Collection:
-    """The sampler's draws, in the frame's outputs, tempered from a normal over all the modes."""
+    """The sampler's draws, in the frame's outputs, tempered from a normal over all the modes.
+
+    That also spans the search's own starts, for there may be more modes than it has listed.
+    """
     search, frames = start.search, [mode.frame for mode in start.search.modes]
     noise = 3 * rng.standard_normal((START_DRAWS, start.frame.loc.size))
     starts = np.array([frames[i % len(frames)].push(row) for i, row in enumerate(noise)])
+    starts = np.vstack([starts, search.starts])
     with working(request.label, request.progress) as show:
         report = functools.partial(show, search.target)
         return run_chains(rng, search.target, starts, _DRAWS, report, search=search).draws
 
 
 def train_on_draws(
-    draws: np.ndarray,
-    key: Array,
-    rng: np.random.Generator,
-    start: Start,
-    placement: Placement,
-    target: Target,
-    request: TrainingRequest,
-    frozen: list[str],
+    key: Array, rng: np.random.Generator, start: Start, request: TrainingRequest, draws: np.ndarray
 ) -> tuple[Assessment, Trained]:
     """The model placed on `draws` and trained on their likelihood, and the history."""
-    draws, frame = draws.astype(float), start.frame
+    draws, (model, frame, placement, target) = draws.astype(float), start[:4]
     if placement.loc:
         scale = draws.std(axis=0)
         if frame.scale.ndim == 2:
@@ -69,7 +63,7 @@ def train_on_draws(
             scale = scale[:, None] * np.linalg.cholesky(correlations)
         frame = placement.restrict(frame, Frame(draws.mean(axis=0), scale))
     z = whiten(frame, draws).astype(target.event.dtype).reshape(-1, *placement.shape)
-    raw, build = unconstrain(start.model, freeze=frozen)
+    raw, build = unconstrain(model, freeze=start.frozen)
     if request.optimizer is not None:
         check_optimizer(request.label, request.optimizer, raw)
     run = train(

@@ -6,6 +6,7 @@ while the ELBO still has far to climb. Unless it is all but exact, it is trained
 
 import dataclasses
 import math
+from collections.abc import Callable, Collection
 
 import jax
 import numpy as np
@@ -13,15 +14,16 @@ import optax
 from jax import Array
 
 from bijectors import unconstrain
+from bijectors.arrays import compute_dtype
 from bijectors.core.arguments import check_size
-from distributions.fitting.placement import Placement
+from distributions.distribution import Distribution
 from distributions.sampling.target import Target
 from distributions.schedule import Schedule
 from distributions.training.loop import Trained, adam, train
 from distributions.training.optimizers import check_optimizer
 from distributions.variational.assessment import Assessment, assess
 from distributions.variational.elbo import ElboContext, negative_elbo
-from distributions.variational.start import Start
+from distributions.variational.start import RESTARTS, Start, choose_start
 
 _STEPS, _SAMPLES, _ROUND = 10_000, 64, 100
 _SMALL_GAP = 0.02  # In nats. No more training could gain more than the gap.
@@ -37,11 +39,27 @@ class TrainingRequest:
     samples: int | None = None
     optimizer: optax.GradientTransformation | None = None
     progress: bool = True
+    restarts: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("steps", "samples"):
             if getattr(self, name) is not None:
                 check_size(self.label, name, getattr(self, name))
+        check_size(self.label, "restarts", self.restarts or 1)
+
+    def start(
+        self,
+        rng: np.random.Generator,
+        model: Distribution,
+        log_density: Callable[[Array], Array],
+        frozen: Collection[str] = (),
+        prior: np.ndarray | None = None,
+    ) -> Start:
+        """`choose_start`, with the restarts and the bar that were asked for."""
+        event = jax.ShapeDtypeStruct(model.event_shape, compute_dtype(model.dtype))
+        restarts = RESTARTS if self.restarts is None else self.restarts or 1
+        label = self.label if self.progress else None
+        return choose_start(rng, model, Target(log_density, event), frozen, restarts, prior, label)
 
     def settings(self, raw: dict[str, Array], *, first: bool) -> Schedule:
         # Adam moves every number about as far, so a network or a large matrix needs shorter steps.
@@ -60,19 +78,14 @@ class TrainingRequest:
 
 
 def train_in_cycles(
-    key: Array,
-    rng: np.random.Generator,
-    start: Start,
-    placement: Placement,
-    target: Target,
-    request: TrainingRequest,
-    frozen: list[str],
+    key: Array, rng: np.random.Generator, start: Start, request: TrainingRequest
 ) -> tuple[Assessment, Trained]:
     """The best fit, and the history of all the runs as one."""
-    model, frame, best = start.model, start.frame, None
+    model, frame, placement, target = start[:4]
+    best = None
     runs: list[Trained] = []
     while True:
-        raw, build = unconstrain(model, freeze=frozen)
+        raw, build = unconstrain(model, freeze=start.frozen)
         parts = (np.asarray(part, target.event.dtype) for part in (*frame, frame.log_det()))
         loc, scale, log_det = parts
         samples = int(request.samples or _SAMPLES)

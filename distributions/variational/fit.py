@@ -4,27 +4,30 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import jax
 import numpy as np
 import optax
 from jax import Array
 
-from bijectors.arrays import compute_dtype
-from bijectors.core.arguments import check_key, check_size
+from bijectors.core.arguments import check_key
+from bijectors.core.module import holds_network
 from bijectors.parameters import frozen_paths, parameters
 from distributions.distribution import Distribution
-from distributions.fitting.placement import find_placement
 from distributions.fitting.verdict import announce, unfinished
-from distributions.sampling.target import OnVectors, Target, check_model
+from distributions.sampling.target import OnVectors, check_model
 from distributions.structured.structured import Structured
 from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 from distributions.variational.assessment import mode_complaints, quality_complaints
-from distributions.variational.covering import can_cover, covers, exact_draws, train_on_draws
+from distributions.variational.covering import (
+    covers,
+    exact_draws,
+    has_several_modes,
+    train_on_draws,
+)
 from distributions.variational.cycles import TrainingRequest, train_in_cycles
 from distributions.variational.pareto import pareto_k
 from distributions.variational.result import VariationalResult
-from distributions.variational.start import RESTARTS, choose_start
+from distributions.variational.start import Start
 
 
 def fit_variational(
@@ -76,64 +79,41 @@ def fit_variational(
         >>> float(result.model.loc), float(result.model.scale)
         (300.00, 0.020)
     """
-    chosen = None if optimizer is None else as_optimizer("fit_variational", optimizer)
-    request = TrainingRequest("fit_variational", steps, samples, chosen, progress)
-    return fit_and_warn(key, model, log_density, request, freeze, restarts)
-
-
-def fit_and_warn(
-    key: Array,
-    model: Distribution | Structured,
-    log_density: Callable[[Any], Array],
-    request: TrainingRequest,
-    freeze: str | Iterable[str],
-    restarts: int | None,
-    prior: np.ndarray | None = None,
-) -> VariationalResult:
-    """The body of `fit_variational`. The search for modes also starts from the events `prior`."""
-    check_model(request.label, model)
-    check_key(request.label, key)
-    restarts = RESTARTS if restarts is None else restarts or 1
-    check_size(request.label, "restarts", restarts)
+    label = "fit_variational"
+    chosen = None if optimizer is None else as_optimizer(label, optimizer)
+    request = TrainingRequest(label, steps, samples, chosen, progress, restarts)
+    check_model(label, model)
+    check_key(label, key)
     frozen = frozen_paths(model, freeze)
     if not any(spec.trainable and path not in frozen for path, _, spec in parameters(model)):
         raise ValueError(
-            f"{request.label}: the model has no parameters to train. Pass a flow or a family such "
-            "as MultivariateNormal, and freeze less."
+            f"{label}: the model has no parameters to train. Pass a flow or a family such as "
+            "MultivariateNormal, and freeze less."
         )
+    rng = np.random.default_rng(seed_of(key))
     if isinstance(model, Structured):
         frozen = {path.removeprefix("distribution.") for path in frozen}
-        on_vectors = OnVectors(model.layout, log_density)
-        result = _fit(key, model.distribution, on_vectors, request, frozen, restarts)
-        fitted = model.replace(distribution=result.model)
-        result = dataclasses.replace(result, model=fitted, _log_density=log_density)
-    else:
-        result = _fit(key, model, log_density, request, frozen, restarts, prior)
-    announce(request.label, result.warnings)
-    return result
+        start = request.start(rng, model.distribution, OnVectors(model.layout, log_density), frozen)
+        result = fit_from(key, rng, start, request, log_density)
+        return dataclasses.replace(result, model=model.replace(distribution=result.model))
+    return fit_from(key, rng, request.start(rng, model, log_density, frozen), request, log_density)
 
 
-def _fit(
+def fit_from(
     key: Array,
-    model: Distribution,
-    log_density: Callable[[Array], Array],
+    rng: np.random.Generator,
+    start: Start,
     request: TrainingRequest,
-    frozen: set[str],
-    restarts: int,
-    prior: np.ndarray | None = None,
+    log_density: Callable[[Any], Array],
 ) -> VariationalResult:
-    event = jax.ShapeDtypeStruct(model.event_shape, compute_dtype(model.dtype))
-    target, placement = Target(log_density, event), find_placement(model, frozen)
-    rng = np.random.default_rng(seed_of(key))
-    label = request.label if request.progress else None
-    start = choose_start(rng, model, placement, target, restarts, prior, label)
-    problem, exact = (key, rng, start, placement, target, request, sorted(frozen)), None
-    if can_cover(start):
+    """Train and check the model, and issue the warnings."""
+    placement, target, exact = start.placement, start.target, None
+    if has_several_modes(start.search) and holds_network(start.model):
         exact = exact_draws(rng, start, request)
-        fit, run = train_on_draws(exact.points, *problem)
+        fit, run = train_on_draws(key, rng, start, request, exact.points)
     # A flow that cannot part the modes is of more use on one of them.
     if not (exact and (run.interrupted or covers(fit, start, exact.log_evidence))):
-        fit, run = train_in_cycles(*problem)
+        fit, run = train_in_cycles(key, rng, start, request)
 
     missed, whole = mode_complaints(rng, fit, start.search, placement, target)
     evidence = (exact.log_evidence, exact.log_evidence_error) if exact else (whole, 0.0)
@@ -149,7 +129,7 @@ def _fit(
         elbo=fit.elbo,
         pareto_k=pareto_k(fit.log_ratios),
         skipped_steps=run.skipped_steps,
-        warnings=tuple(complaints),
+        warnings=announce(request.label, complaints),
         _log_density=log_density,
         _evidence=evidence,
     )

@@ -13,6 +13,7 @@ from scipy import special
 from bijectors.core.arguments import check_key, check_size
 from distributions.distribution import Distribution, as_shape
 from distributions.fitting.verdict import Verdict, announce
+from distributions.sampling.precision import rounding_errors
 from distributions.sampling.target import Target, check_model
 from distributions.structured import Structured
 from distributions.training.loop import seed_of
@@ -47,6 +48,7 @@ class ImportanceResult(Verdict):
     ess: float
     pareto_k: float
     warnings: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    _rounding: float = dataclasses.field(default=0.0, repr=False)  # What float64 added.
 
     def resample(self, key: Array, n: int | Sequence[int]) -> Any:
         """`n` samples drawn by their weights, with replacement, to follow the target."""
@@ -117,7 +119,7 @@ def importance_sample(
         raise ValueError(
             f"importance_sample: log_density is {fault}. Give the model the target's support."
         )
-    weights = weigh(log_ratios)
+    weights, errors = weigh(log_ratios), rounding_errors(log_density, samples, log_p)
     doubt = special.logsumexp(rough[~undefined]) - special.logsumexp(log_ratios)
     weights = weights._replace(log_evidence_error=math.hypot(weights.log_evidence_error, doubt))
     if shape is not None:
@@ -125,6 +127,8 @@ def importance_sample(
         far_p, far_q = jax.device_get(weighed(model, key, len(rounds), probe.far)[1:])
         with np.errstate(invalid="ignore"):
             weights = probe.corrected(weights, far_p.astype(np.float64) - far_q)
+    rounding = float(special.logsumexp(weights.log_weights + errors))
+    weights = weights._replace(log_evidence=weights.log_evidence + rounding)
     complaints = weight_complaints(weights)
     if undefined.any():
         complaints.append(
@@ -134,5 +138,6 @@ def importance_sample(
         jax.device_put(samples),
         ess=weights.ess,
         warnings=announce("importance_sample", complaints),
+        _rounding=rounding,
         **weights._asdict(),
     )

@@ -51,7 +51,7 @@ class VariationalResult(Verdict):
             )
         found = importance_sample(key, self.model, self._log_density, draws)
         (known, error), own_error = self._evidence, found.log_evidence_error
-        shortfall = known - found.log_evidence
+        shortfall = known + found._rounding - found.log_evidence
         if not shortfall > max(3 * math.hypot(error, own_error), REAL_MASS):
             return found
         text = "the draws miss mass that the fit found, so the log evidence is too low. "

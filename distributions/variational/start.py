@@ -1,6 +1,7 @@
 """Choosing the frame in which a variational model is trained."""
 
 import functools
+from collections.abc import Collection
 from typing import NamedTuple
 
 import jax
@@ -9,9 +10,9 @@ import numpy as np
 from bijectors.constraints.base import is_real
 from distributions.distribution import Distribution
 from distributions.fitting.frame import Frame
-from distributions.fitting.placement import Placement
+from distributions.fitting.placement import Placement, find_placement
 from distributions.sampling.gaussian import Evaluate, best_gaussian, mean_field, refine, score
-from distributions.sampling.modes import ModeSearch
+from distributions.sampling.modes import ModeSearch, inwards
 from distributions.sampling.run import broad_normal, working
 from distributions.sampling.target import BadStartError, Pullback, Target
 from distributions.variational.draws import DRAWS, draw
@@ -23,19 +24,24 @@ _MOST_RIVALS = 3
 class Start(NamedTuple):
     """A model with its location and scale at the identity, and the frame to follow it.
 
-    `search` has the target's modes, in the frame's outputs.
+    Attributes:
+        search: The target's modes, in the frame's outputs.
+        frozen: The paths that are not trained.
     """
 
     model: Distribution
     frame: Frame
+    placement: Placement
+    target: Target
     search: ModeSearch
+    frozen: tuple[str, ...] = ()
 
 
 def choose_start(
     rng: np.random.Generator,
     model: Distribution,
-    placement: Placement,
     target: Target,
+    frozen: Collection[str] = (),
     restarts: int = RESTARTS,
     prior: np.ndarray | None = None,
     label: str | None = None,
@@ -44,10 +50,12 @@ def choose_start(
 
     The search also starts from the events `prior`. With a `label` it shows a bar.
     """
+    placement = find_placement(model, frozen)
     given, model = placement.read(model), placement.reset(model)
     inner, outer = placement.split(model)
     evaluate = Pullback(target, outer)
     search = ModeSearch(rng, evaluate)
+    start = Start(model, given, placement, target, search, tuple(sorted(frozen)))
     with working(label or "", label is not None) as show:
         noise = draw(inner, rng)[0]
         evaluate.watch = functools.partial(show, evaluate, "searching for modes")
@@ -60,7 +68,7 @@ def choose_start(
             scores = [score(evaluate, frame, noise) for frame in frames]
             best = frames[np.argmax(scores)]
             if np.isfinite(scores[0]) or _clear_of_edges(evaluate, best, noise):
-                return Start(model, best, search)
+                return start._replace(frame=best)
         elif restarts > 1 and is_real(inner.support):
             # A mixture, say, cannot be placed, but can still be told what it misses.
             around = Frame(noise.mean(axis=0), noise.std(axis=0))
@@ -76,7 +84,7 @@ def choose_start(
             ", and give the model the target's support, as in "
             "Transformed(model, biject_to(constraints.positive))",
         )
-    return Start(model, given, search)
+    return start
 
 
 def _best_mode(
@@ -99,6 +107,7 @@ def _best_mode(
     if restarts > 1:
         if prior is not None:
             starts[1::2] = rng.choice(prior, len(starts) // 2)
+            starts[2:32:4] = inwards(prior, 8)
         search.climb_from(given, np.resize(starts, (restarts - restarts // 2, given.loc.size)))
     best = best_gaussian(target, given, noise, rng, rivals())
     if restarts == 1 or not np.isfinite(rate(best)):

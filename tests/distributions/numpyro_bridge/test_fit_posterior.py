@@ -10,6 +10,7 @@ from numpyro.infer import MCMC, NUTS
 from scipy import stats
 
 from benchmarks import posteriordb_models
+from benchmarks.simulated_posteriors import hierarchy
 from bijectors import Affine
 from distributions import coupling_flow
 from distributions.numpyro import fit_posterior
@@ -105,3 +106,27 @@ def observed(y):
 def test_a_model_that_cannot_be_fitted_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         fit_posterior(KEY, *arguments, flow=SMALL, progress=False)
+
+
+@pytest.mark.slow
+def test_a_large_hierarchy_gets_a_flow_of_few_parameters_and_its_evidence():
+    log_density, size, evidence = hierarchy(np.random.default_rng(0), 60, 30.0, centred=True)
+
+    def large():
+        flat = dist.ImproperUniform(dist.constraints.real_vector, (), (size,))
+        numpyro.factor("all", log_density(numpyro.sample("x", flat)))
+
+    fitted = fit_posterior(KEY, large, progress=False)
+    assert evidence - 0.1 < fitted.elbo < evidence + 0.01
+    assert fitted.importance(KEY).log_evidence == pytest.approx(evidence, abs=0.02)
+    assert sum(x.size for x in jax.tree.leaves(fitted.model)) < 400 * size
+
+
+@pytest.mark.slow
+def test_the_evidence_of_a_funnel(x64):
+    def funnel():
+        scale = jax.numpy.exp(numpyro.sample("v", dist.Normal(0.0, 3.0)) / 2)
+        numpyro.sample("x", dist.Normal(0.0, scale).expand([9]))
+
+    found = fit_posterior(KEY, funnel, progress=False).importance(KEY)
+    assert abs(found.log_evidence) < min(0.02, 3 * found.log_evidence_error)

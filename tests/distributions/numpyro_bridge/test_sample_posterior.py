@@ -103,6 +103,38 @@ def test_centred_eight_schools_matches_quadrature():
     assert found.samples["tau"].mean() == pytest.approx(3.598, abs=0.32)
 
 
+@pytest.mark.slow
+def test_sparse_shares_and_large_counts_keep_their_digits():
+    counts, seen = np.random.default_rng(0).poisson(5000, 365), np.array([30, 5, 0, 1, 0])
+    stored = jnp.asarray(counts, jnp.int32)
+
+    def model():
+        shares = numpyro.sample("shares", dist.Dirichlet(np.full(5, 0.1)))
+        numpyro.sample("seen", dist.Multinomial(36, shares), obs=seen)
+        rate = numpyro.sample("rate", dist.Gamma(1.0, 1e-4))
+        numpyro.sample("counts", dist.Poisson(rate), obs=stored)
+
+    found = sample_posterior(KEY, model, progress=False)
+    rate = stats.gamma(1 + counts.sum(), scale=1 / (365 + 1e-4))
+    evidence = stats.poisson(5000).logpmf(counts).sum() + stats.expon(0, 1e4).logpdf(5000)
+    evidence += stats.dirichlet_multinomial(np.full(5, 0.1), 36).logpmf(seen) - rate.logpdf(5000)
+    assert found.log_evidence == pytest.approx(evidence, abs=0.02)
+    last = found.samples["shares"][:, -1]
+    for x, truth in [(last, stats.beta(0.1, 36.4)), (found.samples["rate"], rate)]:
+        assert stats.kstest(np.asarray(x, float), truth.cdf).statistic < 0.035
+
+
+@pytest.mark.slow
+def test_a_support_far_out_in_the_prior_is_found():
+    serials = np.random.default_rng(0).uniform(0, 700, 50)
+
+    def model(y):
+        numpyro.sample("y", dist.Uniform(0, numpyro.sample("top", dist.Pareto(1.0, 1.0))), obs=y)
+
+    found = sample_posterior(KEY, model, jnp.asarray(serials), progress=False)
+    assert found.log_evidence == pytest.approx(-np.log(51) - 51 * np.log(serials.max()), abs=0.02)
+
+
 def observed(y):
     numpyro.sample("y", dist.Normal(numpyro.sample("x", dist.Normal())), obs=y)
 

@@ -47,6 +47,16 @@ def test_a_funnel_is_sampled_down_its_neck():
 
 
 @pytest.mark.slow
+def test_tails_that_fall_as_a_power_are_drawn_to_their_ends():
+    degrees = np.array([0.5, 1.0, 1.0, 30.0])
+    found = sample(hard.broad(4, 300.0), lambda x: jax.scipy.stats.t.logpdf(x, degrees, 7).sum())
+    assert_evidence(found, 0.0, 0.02)
+    outside = 2 * stats.t(degrees).sf(np.abs(found.samples - 7)) < 0.01
+    np.testing.assert_allclose(outside.sum(axis=0), 40, atol=25)
+    assert np.median(found.flow.sample(KEY, 4000), axis=0) == pytest.approx(7, abs=0.3)
+
+
+@pytest.mark.slow
 def test_forty_normals_each_get_their_share():
     means = np.random.default_rng(0).uniform(-40, 40, (40, 2))
     target = hard.normals(means)

@@ -1,8 +1,10 @@
 """The sampler's layer, kernel, diagnostics and evidence, each against a closed form."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.scipy.stats import norm
 from scipy import signal, stats
 
 from bijectors import Affine, Sequential, unconstrain
@@ -12,6 +14,8 @@ from distributions.sampling.chains import CHAINS, Chains
 from distributions.sampling.diagnostics import diagnose
 from distributions.sampling.evidence import bridge
 from distributions.sampling.marginals import Marginals
+from distributions.sampling.modes import ModeSearch, inwards
+from distributions.sampling.power_tails import power_tails
 from distributions.sampling.proposal import Charts, Proposal
 from distributions.sampling.target import Pullback, Target
 from distributions.sampling.whitening import normal_flow
@@ -96,3 +100,27 @@ def test_every_move_keeps_the_target_under_a_wrong_flow_and_wrong_charts():
         chains.jump()
         kept.append(chains.state.point[:, 0])
     assert stats.kstest(np.ravel(kept[100::10]), cdf).pvalue > 0.01
+
+
+def test_stalled_climbs_in_a_heavy_tail_do_not_hide_a_lower_and_heavier_mode():
+    def log_density(x):
+        wide, narrow = norm.logpdf(x, -10, 2).sum(), jax.scipy.stats.t.logpdf(x, 3, 15, 0.1).sum()
+        return jnp.logaddexp(np.log(0.7) + wide, np.log(0.3) + narrow)
+
+    rng, event = np.random.default_rng(0), jax.ShapeDtypeStruct((10,), np.float32)
+    search = ModeSearch(rng, Pullback(Target(log_density, event), Sequential([])))
+    starts = rng.normal(0, 30, (1024, 10))
+    with np.errstate(all="ignore"):
+        frame = Frame(np.full(10, 15.0), np.full(10, 0.1))
+        search.climb_from(frame, np.vstack([starts[-52:], inwards(starts, 12)]))
+    np.testing.assert_allclose(search.modes[0].frame.loc, -10, atol=0.1)
+    assert search.modes[0].log_mass == pytest.approx(np.log(0.7), abs=0.05)
+
+
+def test_the_long_tails_of_a_funnel_are_not_taken_for_powers():
+    rng = np.random.default_rng(0)
+    variances, cauchy = np.exp(rng.normal(0, 3, 3000)), rng.standard_cauchy(3000)
+    funnel = rng.normal(0, np.sqrt(variances))
+    scores = np.column_stack([-funnel / variances, -2 * cauchy / (1 + cauchy**2)])
+    warp = power_tails(np.column_stack([funnel, cauchy]), scores, np.dtype("f"))
+    np.testing.assert_allclose(warp.forward(np.full(2, 3.0)), [3, np.sinh(3)], rtol=0.1)

@@ -113,3 +113,14 @@ def test_bad_input_is_named():
         importance_sample(KEY, Normal(), lambda x: jnp.nan * x)
     with pytest.raises(ValueError, match="at least 25"):
         importance_sample(KEY, Normal(), joint, 10)
+
+
+def test_the_evidence_is_free_of_the_rounding_of_large_terms():
+    counts = np.random.default_rng(0).poisson(2e5, 20)
+    mean, sd = counts.mean(), (counts.mean() / 20) ** 0.5
+    found = importance_sample(
+        KEY, Normal(mean, 1.2 * sd), lambda rate: jax.scipy.stats.poisson.logpmf(counts, rate).sum()
+    )
+    posterior = stats.gamma(1 + counts.sum(), scale=1 / 20)
+    truth = stats.poisson(mean).logpmf(counts).sum() - posterior.logpdf(mean)
+    assert found.log_evidence == pytest.approx(truth, abs=0.02)
