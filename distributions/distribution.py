@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +40,7 @@ from bijectors.core.conditions import (
 from bijectors.math.roots import solve
 from bijectors.math.undefined import nan_where
 from distributions.columns import as_array, require_pairing
+from distributions.numerics.eager import eager_outline, in_chunks
 from distributions.numerics.line import Line
 from distributions.numerics.statistics import statistic
 from distributions.trainable import Trainable
@@ -65,6 +66,8 @@ class Distribution(Trainable):
         >>> Shifted([1.0, 2.0]).sample(jax.random.key(0), 5).shape
         (5, 2)
     """
+
+    _draws_in_sequence: ClassVar[bool] = False  # Whether more draws begin with the fewer.
 
     @property
     def batch_shape(self) -> Shape:
@@ -101,7 +104,7 @@ class Distribution(Trainable):
         """Draw samples. Each member of the batch, and each condition, gets its own noise."""
         check_key("sample", key)
         model, given = self._read_condition(condition)
-        return _draw(model, key, given, as_shape(sample_shape), False)
+        return model._draws(key, given, as_shape(sample_shape), False)
 
     def sample_and_log_prob(
         self,
@@ -113,11 +116,17 @@ class Distribution(Trainable):
         """The draws of `sample` and their log-densities, without inverting any bijector."""
         check_key("sample_and_log_prob", key)
         model, given = self._read_condition(condition)
-        return _draw(model, key, given, as_shape(sample_shape), True)
+        return model._draws(key, given, as_shape(sample_shape), True)
 
     def log_prob(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """The log-density: `-inf`, with zero gradients, outside the support, and NaN at NaN."""
-        return _score(*self._arguments(value, condition))
+        model, value, given = self._arguments(value, condition)
+        if value.ndim and (outline := eager_outline(model, value, given)):
+            batch, event = split_shape(value.shape, len(outline.event))
+            conditions = outline.condition_batch(given)
+            if event == outline.event and outline.repeats(conditions, batch):
+                return in_chunks(_score, model, batch, value, conditions, given)
+        return _score(model, value, given)
 
     def prob(self, value: Numbers, *, condition: Numbers | None = None) -> Array:
         """The density."""
@@ -167,6 +176,10 @@ class Distribution(Trainable):
     def mode(self, *, condition: Numbers | None = None) -> Array:
         """The point where the density is highest, which may be a bound of the support."""
         return _summarise(*self._read_condition(condition), "mode")
+
+    def _draws(self, key: Array, condition: Array | None, shape: Shape, score: bool) -> Any:
+        """What `sample` returns, or with `score` what `sample_and_log_prob` does."""
+        return _draw(self, key, condition, shape, score)
 
     def _read_condition(self, condition: Any) -> tuple[Self, Array | None]:
         """The user's condition as an array, and the model that takes it."""

@@ -9,17 +9,22 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from bijectors.arrays import Shape, broadcast_batches, last_axes
+from bijectors.arrays import Shape, broadcast_batches, cast, compute_dtype, last_axes
 from bijectors.constraints import Constraint, real
 from bijectors.constraints.base import Interval
 from bijectors.core import Bijector, Call, Mapped, require
-from bijectors.core.conditions import condition_for, shared_condition_shape
+from bijectors.core.conditions import (
+    checked_condition,
+    condition_for,
+    shared_condition_shape,
+)
 from bijectors.core.module import holds_network, unchecked
 from bijectors.math.undefined import nan_where
 from distributions.composite.blocks import by_blocks
 from distributions.composite.independent import Independent
 from distributions.composite.stages import chain, started_through
 from distributions.distribution import Distribution, full_batch_shape
+from distributions.numerics.eager import eager_outline, in_chunks, padded_count
 from distributions.numerics.line import Line
 from distributions.stats.summary import DataSummary
 from distributions.trainable import Part
@@ -159,6 +164,29 @@ class Transformed(Distribution):
         mapped = self._push(x, condition)
         return mapped.value, log_prob - mapped.log_det
 
+    def _draws(self, key: Array, condition: Array | None, shape: Shape, score: bool) -> Any:
+        """Outside `jit`, the base's draws go through the networks in chunks."""
+        outline = eager_outline(self, key, condition) if shape or condition is not None else None
+        given, source = outline.condition_batch(condition) if outline else None, self.base
+        plain = (
+            outline
+            and outline.repeats(given, batch := shape + (given or ()))
+            and type(self)._sample is Transformed._sample
+            and (source.batch_shape, source.condition_shape) == ((), None)
+            and self.dtype == compute_dtype(self.dtype)
+        )
+        if not plain:
+            return super()._draws(key, condition, shape, score)
+        count, drawn = math.prod(batch), batch
+        if source._draws_in_sequence:
+            drawn = (padded_count(key, count, math.prod(source.event_shape)),)
+        noise = jax.tree.map(
+            lambda x: np.asarray(x).reshape(-1, *x.shape[len(drawn) :])[:count],
+            source._draws(key, None, drawn, score),
+        )
+        noise = jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), noise)
+        return in_chunks(_pushed, self, batch, noise, given, condition)
+
     def _typical(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:
         x = self._source._typical(shape, dtype, self._for_base(condition))
         for _, step in chain(self.bijector, ""):
@@ -245,3 +273,12 @@ class Transformed(Distribution):
 def _inner_point(region: Constraint, shape: Shape, event: Shape, dtype: DTypeLike) -> Array:
     zeros = jnp.zeros(shape + event, dtype)
     return zeros + jnp.asarray(region.safe_point(zeros), dtype)
+
+
+@jax.jit
+@jax.numpy_rank_promotion("allow")
+def _pushed(model: Transformed, noise: Any, condition: Array | None) -> Any:
+    """The model's draws from its base's, with their log-densities if those have them."""
+    x, log_prob = noise if isinstance(noise, tuple) else (noise, None)
+    mapped = cast(model, x.dtype)._push(x, checked_condition(model, condition, x.dtype))
+    return mapped.value if log_prob is None else (mapped.value, log_prob - mapped.log_det)

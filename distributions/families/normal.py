@@ -75,6 +75,8 @@ class StandardNormal(Distribution):
 
     event_shape: Shape = static(default=())
 
+    _draws_in_sequence = True
+
     def __init__(self, event_shape: int | Sequence[int] = ()) -> None:
         self.event_shape = cast(Shape, event_shape)  # Converted as it is checked.
 
