@@ -1,7 +1,8 @@
 """`mcmc_sample` and `sample_posterior` with their defaults: their errors, and their cost beside
 NumPyro's NUTS and BlackJAX's tempered sequential Monte Carlo.
 
-Seconds are CPU seconds of all threads. `--data` holds the forty means and the posteriordb files.
+Seconds are CPU seconds of all threads, so run it with no compilation cache.
+`--data` holds the forty means and the posteriordb files.
 """
 
 import argparse
@@ -111,16 +112,17 @@ def by_smc(target):
 
 
 def targets(folder, keys):
-    """Our worst figures over the keys, and the peers' for one key."""
+    """Our worst errors over the keys. The times and the peers' errors are of the first key."""
     ours, theirs = [], []
     for name, (target, error, text) in known_targets(folder).items():
-        times, runs = zip(*(from_nothing(by_flow, target, i) for i in range(keys)), strict=True)
+        seconds, first = from_nothing(by_flow, target, 0)
+        runs = [first, *(by_flow(target, seed) for seed in range(1, keys))]
         misses = np.array([abs(run.log_evidence - target.log_evidence) for run in runs])
         within = sum(misses < [3 * run.log_evidence_error for run in runs])
         worst = text.format(max(error(np.asarray(run.samples)) for run in runs))
         rate = f"{min(run.ess / run.evaluations for run in runs):.3f}"
         warned = sum(not run.converged for run in runs)
-        ours.append((name, span(times), f"{misses.max():.3f}", worst, within, rate, warned))
+        ours.append((name, f"{seconds:.0f}", f"{misses.max():.3f}", worst, within, rate, warned))
         for method, job in {"NUTS": by_nuts, "SMC": by_smc}.items():
             seconds, (draws, found) = from_nothing(job, target)
             miss = "" if np.isnan(found) else f"{abs(found - target.log_evidence):.3f}"
@@ -182,8 +184,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     args = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)  # They are counted.
-    if args.parts != ["references"]:
-        jax.config.update("jax_enable_compilation_cache", False)
     print_machine()
     for name in args.parts:
         parts[name](args.data, args.keys)
