@@ -38,8 +38,8 @@ def where(mask: np.ndarray, index: Any = None) -> str:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's line, however deep in the library the cause was found."""
-    level = 1
+    level, inside = 1, ("distributions", "contextlib")  # The latter for its decorators.
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "distributions":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in inside:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -18,6 +18,7 @@ from distributions.fitting.plan import make_plans
 from distributions.fitting.result import FitResult
 from distributions.fitting.run import choose_plan, run
 from distributions.fitting.verdict import announce
+from distributions.numerics.threads import one_blas_thread
 from distributions.schedule import Schedule, for_few_parameters, for_networks
 from distributions.task import Split
 from distributions.training.checkpoint import VERSION, Checkpoint
@@ -28,6 +29,7 @@ from distributions.training.optimizers import as_optimizer
 D = TypeVar("D")
 
 
+@one_blas_thread()
 def fit(
     key: Array,
     model: D,

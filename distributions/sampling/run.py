@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from bijectors import Bijector
 from distributions.fitting.frame import Frame
+from distributions.numerics.threads import one_blas_thread
 from distributions.sampling.chains import CHAINS, ISLANDS, Chains
 from distributions.sampling.climb import safe_radius
 from distributions.sampling.collection import Collection, collect
@@ -46,7 +46,6 @@ class Run(NamedTuple):
 def working(label: str, shown: bool) -> Iterator[Callable[[Pullback, str], None]]:
     """A bar that counts a target's evaluations, and the settings for the host's arithmetic.
 
-    BLAS threads gain nothing on matrices this small, and on a busy machine they spin for minutes.
     Overflow is expected far from the mass, and such points are rejected for it.
     """
     bar = tqdm(
@@ -58,7 +57,7 @@ def working(label: str, shown: bool) -> Iterator[Callable[[Pullback, str], None]
             bar.set_postfix_str(stage, refresh=stage != bar.postfix)
             bar.update(target.evaluations - bar.n)
 
-    with bar, threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+    with bar, one_blas_thread(), np.errstate(all="ignore"):
         yield show
 
 
@@ -124,7 +123,8 @@ def broad_normal(target: Pullback, starts: np.ndarray) -> tuple[Frame, np.ndarra
 
 def _first_points(rng: np.random.Generator, chains: Chains) -> np.ndarray:
     """Draws from the chains' start at which the target is finite. It is rescaled if few are."""
-    target, (loc, scale), tries = chains.target, chains.start, []
+    target, (loc, scale) = chains.target, chains.start
+    tries: list[tuple[float, np.ndarray]] = []
     for stretch in (1, 1, 1, 1, *3.0 ** -np.arange(1, 16), *3.0 ** np.arange(1, 5)):
         offsets = stretch * scale * rng.standard_normal((2 * CHAINS, loc.size))
         if stretch > 1:  # The support may lie far out, but there a solver may never return.

@@ -20,7 +20,7 @@ from distributions.families import Normal, StandardNormal
 from distributions.families.multivariate_normal import MultivariateNormal
 from distributions.fitting.placement import find_placement
 from distributions.flows import coupling_flow
-from distributions.sampling.run import working
+from distributions.numerics.threads import one_blas_thread
 from distributions.sampling.whitening import RANK, normal_flow
 from distributions.variational.covering import has_several_modes
 from distributions.variational.cycles import TrainingRequest
@@ -47,7 +47,7 @@ def default_start(
         frame = start.frame._replace(scale=scale if scale.ndim == 2 else np.diag(scale))
         return start._replace(model=flow, frame=frame, placement=find_placement(flow)), request
 
-    with working(request.label, False):
+    with one_blas_thread():
         points = start.frame.push(rng.standard_normal((_DRAFT_DRAWS, size)))
         scores = start.search.target(points)[1]
         usable = np.isfinite(scores).all(axis=1)
@@ -60,8 +60,10 @@ def default_start(
         optax.stateless(lambda steps, _: {path: paces[path] * x for path, x in steps.items()}),
     )
     placement = find_placement(flow)
-    placed = {"model": placement.reset(flow), "frame": placement.read(flow), "placement": placement}
-    return start._replace(**placed), dataclasses.replace(request, optimizer=optimizer)
+    start = start._replace(
+        model=placement.reset(flow), frame=placement.read(flow), placement=placement
+    )
+    return start, dataclasses.replace(request, optimizer=optimizer)
 
 
 def _coupling(key: Array, size: int) -> Transformed:

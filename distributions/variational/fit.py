@@ -13,6 +13,7 @@ from bijectors.core.module import holds_network
 from bijectors.parameters import frozen_paths, parameters
 from distributions.distribution import Distribution
 from distributions.fitting.verdict import announce, unfinished
+from distributions.numerics.threads import one_blas_thread
 from distributions.sampling.target import OnVectors, check_model
 from distributions.structured.structured import Structured
 from distributions.training.loop import seed_of
@@ -99,6 +100,7 @@ def fit_variational(
     return fit_from(key, rng, request.start(rng, model, log_density, frozen), request, log_density)
 
 
+@one_blas_thread()
 def fit_from(
     key: Array,
     rng: np.random.Generator,
