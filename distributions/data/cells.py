@@ -28,6 +28,8 @@ class Cells(NamedTuple):
     # all their digits, and labels that are neither text nor numbers.
     exact: np.ndarray | None = None
     levels: tuple[Any, ...] = ()  # Likewise, the levels of a categorical type.
+    # Whether dates were written as a clock shows them, with no zone. NumPy's are in UTC.
+    local: bool = False
 
     @property
     def numeric(self) -> bool:
@@ -54,7 +56,9 @@ def read_column(name: Name, column: Any) -> Cells:
     if isinstance(series, nw.Series):
         cells = _from_series(series)
         storage = replace(cells.storage, **_native_type(series))
-        return cells._replace(storage=storage, labels=nw.maybe_get_index(series))
+        return cells._replace(
+            storage=storage, labels=nw.maybe_get_index(series), local=not storage.zone
+        )
     values = np.atleast_1d(as_array(column))
     if values.ndim != 1:
         raise ValueError(f"Column {name!r} has shape {values.shape}; it must be one-dimensional.")
@@ -63,6 +67,7 @@ def read_column(name: Name, column: Any) -> Cells:
     if values.dtype.kind in "mM":
         return _from_times(values)
     cells = from_objects(values.tolist())
+    cells = cells._replace(local=not (cells.storage.zone or isinstance(column, np.ndarray)))
     is_text = values.dtype.kind == "U" and cells.holds == "text"
     return cells._replace(storage=Storage("str")) if is_text else cells
 

@@ -109,8 +109,9 @@ class Comparison:
     def _table_draws(self) -> Any:
         if not self.model.given and self.condition is None:
             return self.model.sample(self._key, DRAWS)
+        ranges: dict[Name, Any] = {}
         if self.condition is not None:
-            given = self.model._conditions(self.condition)[1]
+            _, given, ranges = self.model._conditions(self.condition)
         elif self._frame is not None:
             given = self._frame.read(self.model.given)
         else:
@@ -118,7 +119,7 @@ class Comparison:
         complete = np.flatnonzero(~np.any([c.missing for c in given.values()], axis=0))
         rows = np.random.default_rng(0).choice(complete, DRAWS)
         return self.model.sample(
-            self._key, given={n: raw_values(c)[rows] for n, c in given.items()}
+            self._key, DRAWS, given={n: raw_values(c.take(rows)) for n, c in given.items()} | ranges
         )
 
     def _name_columns(self) -> list[Name]:
@@ -157,8 +158,8 @@ class Comparison:
     def _has_one_condition(self) -> bool:
         if self.condition is None:
             return not self.model.given
-        cells = self.model._conditions(self.condition)[1]
-        return [len(column.values) for column in cells.values()] == [1] * len(self.model.given)
+        _, cells, ranges = self.model._conditions(self.condition)
+        return not ranges and [len(c.values) for c in cells.values()] == [1] * len(self.model.given)
 
     def _matrix(self, frame: UserTable) -> np.ndarray:
         columns = frame.read(self.names)
@@ -195,5 +196,7 @@ class Comparison:
 
 
 def raw_values(cells: Cells) -> np.ndarray:
-    """A column as an array that reads as it did: times stay times."""
+    """A column as an array that reads as it did: times stay times, and codes keep their digits."""
+    if cells.storage.kind in "iu" and cells.exact is not None and not cells.missing.any():
+        return cells.exact
     return cells.storage.array(cells.values) if cells.storage.kind in "mM" else cells.values

@@ -40,6 +40,7 @@ from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
 from distributions.sampling.hubs import HubLayer
 from distributions.saving.legacy.table_1.regression import Regression
+from distributions.saving.legacy.table_2.distribution import TableDistribution2
 from distributions.table.distribution import TableDistribution
 
 _INTERNAL: dict[str, type] = {
@@ -77,7 +78,8 @@ _INTERNAL: dict[str, type] = {
     "ReLUCell": cells.ReLUCell,
     "Regression": Regression,
     "SplineBasis": SplineBasis,
-    "TableDistribution": TableDistribution,
+    "TableDistribution": TableDistribution2,
+    "TableDistribution3": TableDistribution,
     "TanhCell": cells.TanhCell,
     "Term": Term,
     "UnitsOfReals": cylinder.UnitsOfReals,

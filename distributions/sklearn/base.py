@@ -14,8 +14,8 @@ from distributions.data.arrays import column_names
 from distributions.data.cells import Name, from_objects
 from distributions.data.frames import UserTable
 from distributions.table.density import TableDensity
-from distributions.table.ensemble import EnsembleOptions
 from distributions.table.fitting import fit_table
+from distributions.table.recipe import EnsembleOptions
 
 _MIN_ROWS = 3
 

@@ -67,7 +67,7 @@ class Grid(NamedTuple):
 def find_grid(x: np.ndarray, scale: float, precision: float) -> Grid:
     """The grid that a column lies on, if any. `precision` is the relative error of its dtype."""
     distinct, counts = np.unique(x, return_counts=True)
-    exact = _decimal_grid(distinct, scale, precision)
+    exact = decimal_grid(distinct, scale, precision)
     step = rounding_step(x, scale)
     if step <= 1.5 * exact.step:
         return exact
@@ -84,11 +84,11 @@ def find_grid(x: np.ndarray, scale: float, precision: float) -> Grid:
     if counts[on].sum() - counts.max() < 0.8 * (len(x) - counts.max()) or on.sum() < 3:
         return exact
     on = np.abs((distinct - mode) / step - index) < 1e-3
-    decimal = _decimal_grid(distinct[on], scale, precision)
+    decimal = decimal_grid(distinct[on], scale, precision)
     return decimal if math.isclose(decimal.step, step, rel_tol=1e-2) else Grid(step, mode)
 
 
-def _decimal_grid(distinct: np.ndarray, scale: float, precision: float) -> Grid:
+def decimal_grid(distinct: np.ndarray, scale: float, precision: float) -> Grid:
     """The coarsest grid of short decimals that holds every value."""
     if len(distinct) < 2:
         return Grid()

@@ -1,21 +1,22 @@
 """`calibration` for a table density, which predicts each column of numbers from the others."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from distributions.data.frames import UserTable
-from distributions.fitting.calibration import Calibration, ranks_among, ranks_of
+from distributions.fitting.calibration import Calibration, ranks_of
 from distributions.table import reading
+from distributions.table.cell import CellDistribution
 from distributions.table.columns import Number
 from distributions.table.density import TableDensity
 from distributions.table.model import TableModel
-from distributions.table.prediction import Prediction, generator
+from distributions.table.prediction import generator
 
-_ROWS_CHECKED, _COLUMNS_CHECKED, _DRAWS = 256, 16, 19
-_DETERMINED = 0.02  # The spread of a prediction, as a share of its column's.
+_CELLS_CHECKED = 4096
 
 
 @ranks_of.register
@@ -30,36 +31,31 @@ def _(density: TableDensity, key: jax.Array, data: Any, condition: Any, draws: i
     if len(lengths := {len(column.values) for column in cells.values()}) > 1:
         raise ValueError("calibration: data and condition must have the same number of rows.")
     names = [name for name in density.columns if name in cells]
-    values = reading.as_values(model, cells, *lengths)
-    found = _ranks(generator(key), model, values, names, draws, 0.0)
-    if not found.by_column():
+    found = _ranks(generator(key), model, reading.as_values(model, cells, lengths.pop()), names)
+    if np.isnan(found.ranks).all():
         raise ValueError("calibration: the data has no numbers that the model predicts.")
     return found
 
 
 def gross_misfit(rng: np.random.Generator, model: TableModel, held_out: np.ndarray) -> list[str]:
     """A warning if a model is far off on the values of rows that it was not trained on."""
-    names = [column.name for column in model.modelled if isinstance(column, Number)]
-    names = names[:: len(names) // _COLUMNS_CHECKED + 1]
-    found = _ranks(rng, model, held_out[:, :_ROWS_CHECKED], names, _DRAWS, _DETERMINED)
-    return found.gross_misfit()
+    rows = int(np.clip(_CELLS_CHECKED // len(model.modelled), 100, 512))
+    names = [column.name for column in model.modelled]
+    return _ranks(rng, model, held_out[:, :rows], names).gross_misfit()
 
 
 def _ranks(
-    rng: np.random.Generator,
-    model: TableModel,
-    values: np.ndarray,
-    names: Sequence[Any],
-    draws: int,
-    narrowest: float,
+    rng: np.random.Generator, model: TableModel, values: np.ndarray, names: Sequence[Any]
 ) -> Calibration:
-    """A cell that the others determine to within `narrowest` gets no rank: it is always central."""
-    numbers = {c.name: (i, c) for i, c in enumerate(model.columns) if isinstance(c, Number)}
+    """The cdf is exact, so it stands in for ranks among draws. It is spread over any jump."""
+    numbers = {c.name: i for i, c in enumerate(model.columns) if isinstance(c, Number)}
     names = [name for name in names if name in numbers]
     ranks = np.empty((values.shape[1], len(names)))
-    for k, (i, column) in enumerate(map(numbers.__getitem__, names)):
-        drawn = Prediction(column, model.predict(values, i))._draws(rng, draws).T
-        spread = np.median(np.subtract(*np.quantile(drawn, [0.85, 0.15], 0))) / 2
-        unranked = np.isnan(values[i]) | (spread < narrowest * column.scale)
-        ranks[:, k] = np.where(unranked, np.nan, ranks_among(drawn, values[i], rng))
+    for k, i in enumerate(map(numbers.__getitem__, names)):
+        cells = model.predict(values, i)
+        low, high = (
+            cells.by_blocks(partial(CellDistribution.cdf, strict=strict), values[i])
+            for strict in (True, False)
+        )
+        ranks[:, k] = low + rng.random(len(low)) * (high - low)
     return Calibration(ranks, tuple(names))

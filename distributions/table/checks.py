@@ -100,7 +100,7 @@ def contents(cells: Cells) -> str:
         return f"objects of type {type(cells.values[present][0]).__name__}"
     if cells.holds != "text":
         return cells.holds
-    words = np.array([not _parses(value) for value in cells.values]) & present
+    words = np.array([not parses(value) for value in cells.values]) & present
     if not words.any():
         return f"digits kept as text (such as {cells.values[present][0]!r})"
     # One stray "n/a" makes a CSV reader keep a whole column as text: point at it.
@@ -108,7 +108,8 @@ def contents(cells: Cells) -> str:
     return f"text (such as {cells.values[words][0]!r}{place})"
 
 
-def _parses(value: object) -> bool:
+def parses(value: object) -> bool:
+    """Whether a value reads as a number as it stands."""
     try:
         float(str(value))
     except ValueError:

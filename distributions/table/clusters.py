@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from distributions.stats.warps import ordinary
-from distributions.table.gaussians import SLOTS, Gaussians, regress
-from distributions.table.layout import ColumnLayout, Encoded
+from distributions.table.gaussians import SLOTS, Gaussians, deviations, expectation, log_density
+from distributions.table.schema import Schema, StandardRows
 
 # An exact relation is kept to about this share of a column's variance.
 _RIDGE = 1e-11
@@ -17,25 +17,25 @@ _ITERATIONS = 25
 
 
 def fit_gaussians(
-    rng: np.random.Generator, layout: ColumnLayout, training: Encoded, validation: Encoded
+    rng: np.random.Generator, schema: Schema, training: StandardRows, validation: StandardRows
 ) -> Gaussians:
     """One Gaussian in each space, with the unwarped one split if the validation rows gain by it."""
-    x, z = layout.features(training, np)
-    known = training.known[layout.feature_column]
+    x, z = schema.features(training, np)
+    known = training.shown[schema.feature_column]
     for values, seen in zip(x, known, strict=True):  # A far outlier counts as a gap.
         if seen.any():
             seen[seen] = ordinary(values[seen])
-    single, x = _fit_single(rng, np.stack([z, x]), known, layout.feature_atom >= 0)
-    if len(x) > _CLUSTER_FEATURES or not layout.smooth or validation.value.shape[1] < 8:
+    single, x = _fit_single(rng, np.stack([z, x]), known, schema.feature_atom >= 0)
+    if len(x) > _CLUSTER_FEATURES or not schema.smooth or validation.value.shape[1] < 8:
         return single
-    atoms = (training.atom[layout.feature_column] >= 0).mean(1) > 0.2
+    atoms = (training.atom[schema.feature_column] >= 0).mean(1) > 0.2
     # No cluster may shrink onto a repeated value. An exact relation leaves no room, and stays.
     floor = np.where(atoms, 0.1, 1e-8) / np.diag(np.linalg.inv(single.covariance[1]))
-    floor += np.where(layout.feature_atom >= 0, _INDICATOR_RIDGE, _RIDGE) * single.spread**2
-    best, best_scores = single, _scores(single, layout, validation)
+    floor += np.where(schema.feature_atom >= 0, _INDICATOR_RIDGE, _RIDGE) * single.spread**2
+    best, best_scores = single, _scores(single, schema, validation)
     for count in range(2, min(SLOTS, x.shape[1] // 15) + 1):
         rival = _split(single, x[:, :_CLUSTER_ROWS], count, floor)
-        scores = _scores(rival, layout, validation)
+        scores = _scores(rival, schema, validation)
         gains = np.clip(scores - best_scores, -10, 10)
         if gains.mean() > gains.std() / np.sqrt(len(gains)):
             best, best_scores = rival, scores
@@ -49,8 +49,8 @@ def _fit_single(
     features, rows = known.shape
     counts = np.maximum(known.sum(1, keepdims=True), 1)
     mean = (values * known).sum(2, keepdims=True) / counts
-    deviations = (values - mean) * known
-    variance = (deviations**2).sum(2) / counts[:, 0]
+    offsets = (values - mean) * known
+    variance = (offsets**2).sum(2) / counts[:, 0]
     variance = np.where(variance > 1e-24, variance, 1.0)
     ridge = np.array([[(1 + features / 4) / rows], [_RIDGE if rows > 1.5 * features else 0.5]])
     ridge = ((ridge + _INDICATOR_RIDGE * is_indicator) * variance)[..., None] * np.eye(features)
@@ -59,20 +59,20 @@ def _fit_single(
     turns = int(np.clip(4e9 / (len(gaps) * (features + 10) ** 3), 4, 20)) if len(gaps) else 0
     complete = known.all(0)
     # Enough complete rows are the better start: they hold any exact relation.
-    start = deviations[..., complete] if complete.sum() > 5 * features else deviations
+    start = offsets[..., complete] if complete.sum() > 5 * features else offsets
     centred = start - start.mean(2, keepdims=True)
     covariance = centred @ centred.mT / start.shape[2] + ridge
     shift = start.mean(2, keepdims=True)
     for _ in range(turns):
         # Matheron's rule: a free draw, moved by the regression on how it misses the known values.
         free = shift + np.linalg.cholesky(covariance) @ rng.normal(size=(2, features, len(gaps)))
-        drawn = free + regress(covariance, deviations[..., gaps] - free, known[:, gaps]).mean
-        deviations[..., gaps] = np.where(known[:, gaps], deviations[..., gaps], drawn)
-        shift = deviations.mean(2, keepdims=True)
-        covariance = (deviations - shift) @ (deviations - shift).mT / rows + ridge
+        drawn = free + expectation(covariance, offsets[..., gaps] - free, known[:, gaps])
+        offsets[..., gaps] = np.where(known[:, gaps], offsets[..., gaps], drawn)
+        shift = offsets.mean(2, keepdims=True)
+        covariance = (offsets - shift) @ (offsets - shift).mT / rows + ridge
     sizes = np.full(2, max(known.sum(1).mean(), 2.0))
     single = Gaussians((mean + shift)[..., 0], covariance, sizes, np.ones(2), np.sqrt(variance[1]))
-    return single, (mean + deviations)[1]
+    return single, (mean + offsets)[1]
 
 
 def _split(single: Gaussians, x: np.ndarray, count: int, floor: np.ndarray) -> Gaussians:
@@ -93,7 +93,7 @@ def _split(single: Gaussians, x: np.ndarray, count: int, floor: np.ndarray) -> G
             :, None, None
         ]
         covariance += np.diag(floor)
-        evidence = regress(covariance, centred, np.ones((features, 1), bool)).evidence
+        evidence = log_density(covariance, centred, np.ones((features, 1), bool))
         members = softmax(evidence + np.log(sizes)[:, None], axis=0)
     return Gaussians(
         np.concatenate([single.mean[:1], mean]),
@@ -104,13 +104,16 @@ def _split(single: Gaussians, x: np.ndarray, count: int, floor: np.ndarray) -> G
     )
 
 
-def _scores(gaussians: Gaussians, layout: ColumnLayout, rows: Encoded) -> np.ndarray:
+def _scores(gaussians: Gaussians, schema: Schema, rows: StandardRows) -> np.ndarray:
     """The mixture's log-density of the smooth columns, given the others."""
-    x, z = layout.features(rows, np)
-    known = rows.known[layout.feature_column]
-    others = known & (np.arange(len(known)) >= layout.smooth)[:, None]
+    x, z = schema.features(rows, np)
+    offsets = deviations(gaussians.mean, x, z, np)
+    known = rows.shown[schema.feature_column]
+    others = known & (np.arange(len(known)) >= schema.smooth)[:, None]
     whole, part = (
-        logsumexp(gaussians.given(x, z, seen).evidence[1:], 0, gaussians.shares[1:, None])
+        logsumexp(
+            log_density(gaussians.covariance, offsets, seen)[1:], 0, gaussians.shares[1:, None]
+        )
         for seen in (known, others)
     )
     return whole - part

@@ -1,5 +1,7 @@
 """A table model as a plain distribution, for `jit` and `grad`."""
 
+import functools
+import json
 import math
 from typing import Any
 
@@ -14,29 +16,26 @@ from bijectors.core import Indices, Param, param, static
 from bijectors.core.module import unchecked
 from distributions.distribution import Distribution
 from distributions.stats.warps import Warp
-from distributions.table import network
-from distributions.table.gaussians import SLOTS, from_innovations, inflation, ordered_factors
-from distributions.table.layout import ColumnLayout, Encoded
-from distributions.table.mixtures import COMPONENTS, WARPED, Mixtures, draw, log_probs, make_targets
+from distributions.table import network, state
+from distributions.table.design import Design, Room
+from distributions.table.gaussians import SLOTS, Conditionals, deviations, ordered_factors, regress
+from distributions.table.mixtures import draw
 from distributions.table.model import TableModel
-from distributions.table.spreading import Spreading, measure_spreading
-
-_INDEXES = ("feature_column", "feature_atom", "atom_column", "atom_feature")
+from distributions.table.network import Mixtures
+from distributions.table.schema import StandardRows
+from distributions.table.spreading import POINT_WIDTH, Spreading, locate, measure_spreading
 
 
 class TableDistribution(Distribution):
     """`p(x) = mean over chains of prod_i p(x[o_i] | x[o_1], ..., x[o_i-1], condition)`.
 
-    A chain is one network with one order `o`. This is what `TableDensity.distribution` returns.
+    A chain is one member with one order `o`. This is what `TableDensity.distribution` returns.
     """
 
     weights: Param = param()  # (members, weights)
-    constants: Param = param(trainable=False)  # The arrays that `shapes` names, end to end.
-    shapes: tuple = static()
-    indexes: tuple = static()  # The layout's integer arrays.
-    hidden: tuple = static()
-    bounds: tuple = static()  # The lower and the upper ends of the support.
-    positions: Indices = static()  # Where each of the layout's modelled columns is in an event.
+    gaussians: Param = param(trainable=False)  # (chains, the arrays of `_gaussian_shapes`)
+    design: str = static()  # As JSON.
+    inputs: Indices = static()  # (members, modelled, reads)
     orders: Indices = static()  # (chains, modelled)
 
     @property
@@ -45,62 +44,64 @@ class TableDistribution(Distribution):
 
     @property
     def event_shape(self) -> Shape:
-        return (len(self.positions),)
+        return self.orders.array.shape[1:]
 
     @property
     def condition_shape(self) -> Shape | None:
-        given = dict(self.shapes)["grid"][1] - len(self.positions)
-        return (given,) if given else None
+        given = self._read()[0].given
+        return (len(given),) if given else None
 
     @property
     def support(self) -> constraints.Constraint:
-        if np.isinf(self.bounds).all():
+        if np.isinf(bounds := self._ends).all():
             return super().support
-        return constraints.interval(*np.array(self.bounds), closed=True).over_events(1)
+        return constraints.interval(*bounds, closed=True).over_events(1)
+
+    @property
+    def _ends(self) -> np.ndarray:
+        _, cells, positions = self._read()
+        return np.array([cells[i].support for i in np.argsort(positions)]).T
+
+    def _read(self, dtype: Any = np.float64) -> tuple[Design, list[Spreading], np.ndarray]:
+        return _read_design(self.design, np.dtype(dtype))
 
     def _validate(self) -> None:
-        modelled = np.arange(len(self.positions))
         try:
-            if not (
-                all(isinstance(x, Indices) for x in (*self.indexes, self.positions, self.orders))
-                and (np.sort(self.positions.array) == modelled).all()
-                and (np.sort(self.orders.array) == modelled).all()
-                and self.constants.shape == (sum(math.prod(shape) for _, shape in self.shapes),)
-                and np.shape(self.bounds) == (2, len(modelled))
-                and np.less(*self.bounds).all()
-                and len(self.orders) % len(self.weights) == 0
-            ):
+            design, members = self._read()[0], len(self.weights)
+            orders = self.orders.array.reshape(members, -1, len(design.modelled))
+            size = sum(map(math.prod, _gaussian_shapes(design).values()))
+            if self.gaussians.shape != (len(self.orders), size) or self.orders.array.ndim != 2:
                 raise ValueError("the sizes differ")
-            sizes = (self.event_shape, self.condition_shape)
-            arguments = [size and jax.ShapeDtypeStruct(size, self.weights.dtype) for size in sizes]
-            jax.eval_shape(TableDistribution._log_prob, self, *arguments)
-        except (TypeError, ValueError, LookupError, ArithmeticError) as error:
+            for inputs, own in zip(self.inputs.array, orders, strict=True):
+                state.require_inputs(design, inputs)
+                state.require_member(
+                    np.zeros(self.weights.shape[1:]), design.shapes, own, len(inputs)
+                )
+        except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
             raise ValueError(
                 f"TableDistribution: the fields do not fit together: {error}"
             ) from None
 
     def _log_prob(self, value: Array, condition: Any) -> Array:
-        shape, modelled = value.shape[:-1], len(self.positions)
-        value = value.reshape(-1, modelled).T[self.positions.array]
-        layout, cells, chains = self._pieces()
-        rows, width = cells.locate(layout, jnp.concatenate([value, self._given(condition, shape)]))
-        targets = make_targets(layout, rows.value[:modelled], rows.atom[:modelled], width, jnp)
+        shape, (design, cells, positions) = value.shape[:-1], self._read(value.dtype)
+        value = value.reshape(-1, len(positions)).T[positions]
+        table = jnp.concatenate([value, self._given(condition, shape).astype(value.dtype)])
+        rows, widths = locate(cells, table)
+        schema = design.schema
+        widths = widths[: schema.modelled], np.maximum(schema.step[: schema.smooth], POINT_WIDTH)
 
         def score(chain: dict[str, Array]) -> Array:
-            @jax.checkpoint
-            def cell(step: Array) -> Array:
-                mixtures = self._predict(layout, chain, rows, step)
-                return log_probs(layout, mixtures, targets, jnp)[chain["order"][step]]
-
-            return jax.lax.map(cell, jnp.arange(modelled)).sum(0)
+            mixtures, room = self._predict(design, chain, rows)
+            targets = design.targets(rows, room, widths, jnp, exclusive=False)
+            return network.score(schema, mixtures, targets, jnp).sum(0)
 
         with jax.default_matmul_precision("highest"):
-            scores = jax.lax.map(score, chains)
+            scores = jax.lax.map(score, self._chains(design))
         return (jax.nn.logsumexp(scores, 0) - math.log(len(scores))).reshape(shape)
 
     def _sample(self, key: Array, shape: Shape, dtype: Any, condition: Any) -> Array:
-        layout, cells, chains = self._pieces()
-        count, modelled, total = len(self.orders), len(self.positions), math.prod(shape)
+        design, cells, positions = self._read(dtype)
+        count, modelled, total = len(self.orders), len(positions), math.prod(shape)
         share = max(-(-total // count), 1)
         # Every chain draws equally many rows, and the rows are dealt to them at random.
         deal_key, noise_key = jax.random.split(key)
@@ -108,35 +109,44 @@ class TableDistribution(Distribution):
         given = self._given(condition, shape).astype(dtype)
         table = jnp.zeros((modelled + len(given), count * share), dtype)
         table = table.at[modelled:, places].set(given).reshape(-1, count, share).swapaxes(0, 1)
-        noise = jax.random.uniform(noise_key, (count, modelled, 3, share), dtype)
+        noise = jax.random.uniform(noise_key, (count, modelled, 6, share), dtype)
+
+        def column(i: int, mixtures: Mixtures, room: Room, uniform: Array) -> Array:
+            cell = design.cell(mixtures, room, i, design.whole, jnp)
+            warp = Warp(*design.schema.warp[:, i, 0]) if i < design.schema.smooth else Warp()
+            calendar = design.calendars[i] if i in design.dated else None
+            atom, smooth = draw(cell, warp, calendar, uniform, jnp)
+            return cells[i].spread(atom, smooth, ~jnp.isnan(cell.pin), uniform[5]).astype(dtype)
 
         def run(arguments: Any) -> Array:
             chain, table, noise = arguments
 
-            def cell(step: Array, table: Array) -> Array:
-                mixtures = self._predict(layout, chain, cells.locate(layout, table)[0], step)
-                i = chain["order"][step]
-                atom, smooth = _draw_column(layout, mixtures, i, noise[step])
-                return table.at[i].set(cells.spread(i, atom, smooth, noise[step, 2]))
+            def step(k: Array, table: Array) -> Array:
+                predicted, i = (
+                    self._predict(design, chain, locate(cells, table)[0]),
+                    chain["order"][k],
+                )
+                branches = [functools.partial(column, j) for j in range(modelled)]
+                return table.at[i].set(jax.lax.switch(i, branches, *predicted, noise[k]))
 
-            return jax.lax.fori_loop(0, modelled, cell, table)[:modelled]
+            return jax.lax.fori_loop(0, modelled, step, table)[:modelled]
 
         with jax.default_matmul_precision("highest"):
-            draws = jax.lax.map(run, (chains, table, noise))
-        draws = draws.swapaxes(0, 1).reshape(modelled, -1)[np.argsort(self.positions.array)]
-        draws = jnp.clip(draws[:, places].T, *np.array(self.bounds, dtype)[:, None])
+            draws = jax.lax.map(run, (self._chains(design), table, noise))
+        draws = draws.swapaxes(0, 1).reshape(modelled, -1)[np.argsort(positions)]
+        draws = jnp.clip(draws[:, places].T, *self._ends.astype(dtype)[:, None])
         return draws.reshape(*shape, modelled)
 
-    def _pieces(self) -> tuple[ColumnLayout, Spreading, dict[str, Array]]:
-        arrays = network.unflatten(jax.lax.stop_gradient(self.constants), dict(self.shapes), jnp)
-        arrays |= {
-            name: jnp.asarray(x.array) for name, x in zip(_INDEXES, self.indexes, strict=True)
+    def _chains(self, design: Design) -> dict[str, Any]:
+        orders = self.orders.array
+        member = np.arange(len(orders), dtype=np.int32) // (len(orders) // len(self.weights))
+        return {
+            "gaussians": jax.lax.stop_gradient(self.gaussians),
+            "member": member,
+            "inputs": self.inputs.array[member].astype(np.int32),
+            "order": orders.astype(np.int32),
+            "ranks": design.ranks(orders).T.astype(np.int32),
         }
-        chains = {k.removeprefix("chain_"): x for k, x in arrays.items() if k.startswith("chain_")}
-        chains["order"] = jnp.asarray(self.orders.array)
-        chains["member"] = jnp.arange(len(self.orders)) // (len(self.orders) // len(self.weights))
-        layout = ColumnLayout(*(arrays[name] for name in ColumnLayout._fields))
-        return layout, Spreading(*(arrays[name] for name in Spreading._fields)), chains
 
     def _given(self, condition: Array | None, shape: Shape) -> Array:
         if condition is None:
@@ -144,71 +154,70 @@ class TableDistribution(Distribution):
         width = condition.shape[-1]
         return jnp.broadcast_to(condition, (*shape, width)).reshape(-1, width).T
 
-    def _predict(self, layout: ColumnLayout, chain: Any, rows: Encoded, step: Array) -> Mixtures:
-        """Every column's distribution, given those before `step` in the chain's order."""
-        rows = rows._replace(known=chain["ranks"][:, None] < step)
-        known = rows.known[layout.feature_column].astype(rows.value.dtype)
-        x, z = layout.features(rows, jnp)
-        centre = chain["mean"][..., None]
-        deviations = (jnp.stack([z, *[x] * (len(centre) - 1)]) - centre) * known
-        beliefs = from_innovations(
-            chain["factor"], chain["whiten"] @ deviations * known, known, jnp
+    def _predict(self, design: Design, chain: Any, rows: StandardRows) -> tuple[Mixtures, Room]:
+        """Every column's distribution, given those before it in the chain's order."""
+        schema, part, dtype = design.schema, design.whole, rows.value.dtype
+        own = network.unflatten(chain["gaussians"].astype(dtype), _gaussian_shapes(design), jnp)
+        (x, z), ranks = schema.features(rows, jnp), chain["ranks"][schema.feature_column]
+        # The factors are for rows that show every cell, so a rare label counts as the mean.
+        offsets = deviations(own["mean"], x, z, jnp) * rows.shown[schema.feature_column]
+        sees = (ranks[None, None] < ranks[None, part.features, None]).astype(dtype)
+        innovations, factor = (own["whiten"] @ offsets)[:, None], own["factor"][:, None]
+        found = regress(factor, innovations, sees, part.features, design.counted, own["rows"], jnp)
+        shift, variance, evidence = (array[:, 0] for array in found)
+        beliefs = Conditionals(shift + own["mean"][:, part.features, None], variance, evidence)
+        wiring, inputs = design.wiring(chain["inputs"], jnp), design.read_inputs(rows, z, jnp)
+        slots = 1 + np.arange(SLOTS), own["shares"], own["spread"]
+        context, room = design.context(
+            rows, chain["ranks"][:, None], inputs, wiring, beliefs, slots, part, jnp
         )
-        variance = beliefs.variance * inflation(chain["rows"], known, jnp)
-        beliefs = beliefs._replace(mean=beliefs.mean + centre, variance=variance)
-        slots = 1 + np.arange(SLOTS), chain["shares"], chain["spread"]
-        context = network.make_context(layout, rows, z, beliefs, slots, jnp)
-        shapes = network.weight_shapes(layout, len(rows.value), self.hidden)
-        weights = network.unflatten(self.weights[chain["member"]], shapes, jnp)
-        return network.predict(weights, layout, context, jnp, bounded=True)
+        weights = network.unflatten(self.weights[chain["member"]], design.shapes, jnp)
+        return network.predict(weights, schema, wiring, context, part, design.dated, jnp), room
 
 
-def _draw_column(
-    layout: ColumnLayout, mixtures: Mixtures, i: Array, noise: Array
-) -> tuple[Array, Array]:
-    atoms = mixtures.atoms * layout.membership[i][:, None]
-    if not layout.smooth:
-        cumulative = atoms.cumsum(0)
-        return (cumulative < (1 - noise[0]) * cumulative[-1]).sum(0), jnp.zeros_like(noise[0])
-    j = jnp.minimum(i, layout.smooth - 1)
-    weight, loc, scale = (part[:, j] for part in mixtures[1:])
-    mixture = Mixtures(atoms, weight * (i == j), loc, scale)
-    is_warped = np.arange(COMPONENTS)[:, None] < WARPED
-    return draw(mixture, is_warped, Warp(*layout.warp[:, j]), layout.limits[:, j], noise, jnp)
+@functools.lru_cache(maxsize=16)
+def _read_design(text: str, dtype: np.dtype) -> tuple[Design, list[Spreading], np.ndarray]:
+    """The design, its cells, and where each of its modelled columns is in an event."""
+
+    def frozen(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {name: frozen(value) for name, value in node.items()}
+        return tuple(map(frozen, node)) if isinstance(node, list) else node
+
+    design = state.read_design(frozen(json.loads(text)), dtype)
+    names = [column.name for column in design.modelled]
+    positions = np.array([names.index(column.name) for column in design.columns[: len(names)]])
+    return design, measure_spreading(design), positions
+
+
+def _gaussian_shapes(design: Design) -> dict[str, tuple[int, ...]]:
+    count, features = 1 + SLOTS, len(design.schema.feature_column)
+    return {
+        "mean": (count, features),
+        "factor": (count, features, features),
+        "whiten": (count, features, features),
+        "rows": (count,),
+        "shares": (SLOTS,),
+        "spread": (features,),
+    }
 
 
 def as_distribution(model: TableModel) -> TableDistribution:
-    """The model with its constants in JAX's default float, and its Gaussians factorised."""
-    layout, modelled = model.layout, len(model.modelled)
-    positions = np.array([model.modelled.index(column) for column in model.columns[:modelled]])
-    chains = []
-    for _, gaussians, orders in model.members:
+    """The model in JAX's default float, with its Gaussians factorised in float64 beforehand."""
+    design, chains = model.design, []
+    for _, gaussians, _, orders in model.members:
         which, shares, spread = gaussians.slots
         which = np.r_[0, which]
-        ranks = np.pad(orders.argsort(1), ((0, 0), (0, len(model.given))), constant_values=-1)
-        factors = ordered_factors(gaussians.covariance, ranks[:, layout.feature_column])
-        shared = {"mean": gaussians.mean[which], "rows": gaussians.rows[which]}
-        chains += [
-            {"ranks": rank, "factor": factor[which], "whiten": np.linalg.inv(factor)[which]}
-            | shared
-            | {"shares": shares, "spread": spread}
-            for rank, factor in zip(ranks, factors.swapaxes(0, 1), strict=True)
-        ]
-    cells, support = measure_spreading(model)
-    arrays = {name: x for name, x in layout._asdict().items() if name not in _INDEXES}
-    arrays |= cells._asdict()
-    arrays |= {f"chain_{name}": np.stack([c[name] for c in chains]) for name in chains[0]}
-    constants = np.concatenate([array.ravel() for array in arrays.values()]).clip(-1e30, 1e30)
+        ranks = design.ranks(orders)[design.schema.feature_column].T
+        for factor in ordered_factors(gaussians.covariance, ranks).swapaxes(0, 1):
+            arrays = gaussians.mean, factor, np.linalg.inv(factor), gaussians.rows
+            chains.append(np.concatenate([*(x[which].ravel() for x in arrays), shares, spread]))
     dtype = jax.dtypes.canonicalize_dtype(float)
     fields = {
         "weights": jax.device_put(np.stack([m.weights for m in model.members]).astype(dtype)),
-        "constants": jax.device_put(constants.astype(dtype)),
-        "shapes": tuple((name, array.shape) for name, array in arrays.items()),
-        "indexes": tuple(Indices(getattr(layout, name)) for name in _INDEXES),
-        "hidden": model.hidden,
-        "bounds": tuple(map(tuple, support[:, np.argsort(positions)].tolist())),
-        "positions": Indices(positions),
+        "gaussians": jax.device_put(np.clip(chains, -1e30, 1e30).astype(dtype)),
+        "design": json.dumps(state.write_design(design), separators=(",", ":")),
+        "inputs": Indices(np.stack([member.inputs for member in model.members])),
         "orders": Indices(np.concatenate([member.orders for member in model.members])),
     }
-    # Checking would trace the density, which a caller who only asks the table would wait for.
     return unchecked(TableDistribution, fields)

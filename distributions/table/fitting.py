@@ -11,23 +11,31 @@ import numpy as np
 from bijectors import constraints
 from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
-from distributions.data.cells import Cells, Name
+from distributions.data.cells import Cells, Name, pandas_index
 from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing, plain, plural, warn
 from distributions.fitting.result import FitResult
 from distributions.fitting.verdict import announce, unfinished
+from distributions.stats.grids import Grid
 from distributions.table import checks
 from distributions.table.calibration import gross_misfit
-from distributions.table.columns import Column
+from distributions.table.columns import Column, Number
 from distributions.table.density import TableDensity
+from distributions.table.design import Design
+from distributions.table.discovery import find_rules
 from distributions.table.distribution import as_distribution
-from distributions.table.ensemble import EnsembleOptions, fit_ensemble
+from distributions.table.ensemble import Fitted, fit_ensemble
 from distributions.table.labels import require_labels
-from distributions.table.layout import arranged, choose_indicators
-from distributions.table.model import TableModel
 from distributions.table.prediction import generator
-from distributions.table.recognition import recognise_category, recognise_number
-from distributions.training.loop import Trained
+from distributions.table.recipe import EnsembleOptions, choose_recipe
+from distributions.table.recognition import (
+    is_wild,
+    merges_in_float64,
+    misses_grid,
+    recognise_category,
+    recognise_number,
+)
+from distributions.table.schema import arranged
 
 
 def fit_density(
@@ -39,16 +47,17 @@ def fit_density(
     missing: Literal["raise", "drop", "keep"] = "raise",
     dequantize: bool = True,
     progress: bool = True,
-    members: int = 4,
+    members: int | None = None,
     hidden: Sequence[int] | None = None,
-    steps: int = 10_000,
+    steps: int = 30_000,
     categorical: Name | Sequence[Name] | None = (),
 ) -> TableDensity:
     """Fit the joint density of a table's columns, with no tuning.
 
     `p(row) = p(x[o1]) p(x[o2] | x[o1]) ...` for any order `o` of the columns: networks learn each
     column's distribution given any of the others (Uria, Murray and Larochelle, 2014). Columns may
-    hold numbers, counts, booleans, labels, dates or durations; `repr` says how each was read.
+    hold numbers, counts, booleans, labels, dates or durations; `repr` says how each was read,
+    and which rules between them were found.
 
     Args:
         key: A JAX random key.
@@ -60,11 +69,12 @@ def fit_density(
             with a missing or infinite value, and warns how many.
         dequantize: Recognise grids, levels and point masses, score each value by its cell, and
             sample only such values. `False` treats all numbers as continuous.
-        progress: Show a progress bar for each network.
-        members: The number of networks. Time grows with it.
-        hidden: The widths of each network. By default two layers of 64, or of 128 from 1,000 rows.
-        steps: The most training steps for each network. Early stopping usually takes far fewer.
+        progress: Show a progress bar for each member.
+        members: The size of the ensemble. By default 4, falling to 1 as the rows grow.
+        hidden: The widths of each column's network. By default two layers of 32, rising to 64.
+        steps: The most training steps for each member. Early stopping usually takes far fewer.
         categorical: Columns whose numbers, or whose text that reads as numbers, are labels.
+            Like `given`, it takes names or one boolean for each column.
 
     Example:
         ```python
@@ -106,9 +116,7 @@ def fit_table(
 ) -> TableDensity:
     """`fit_density`. With `any_size` it takes very few rows, as scikit-learn expects."""
     frame, bounds = UserTable(table), _bounds(supports)
-    given, categorical = (
-        as_names(() if names is None else names) for names in (given, categorical)
-    )
+    given, categorical = _named(given, frame.names), _named(categorical, frame.names)
     names = _names_to_model(frame.names, given, list(bounds), categorical)
     raw = frame.read(frame.names)
     checks.require_some_values(raw)
@@ -127,7 +135,8 @@ def fit_table(
         if name in bounds:
             checks.require_numbers({name: column}, "supports is for columns of numbers.")
             checks.require_support(name, column, kept, *bounds[name])
-        if name in categorical or column.holds in ("text", "categories", "booleans"):
+        is_coded = name in categorical or merges_in_float64(column)
+        if is_coded or column.holds in ("text", "categories", "booleans"):
             if column.holds in ("dates", "durations"):
                 raise ValueError(f"Column {name!r} holds {column.holds}; as labels, pass text.")
             labels = column._replace(missing=column.missing | ~kept)
@@ -140,16 +149,54 @@ def fit_table(
         columns[name] = number
 
     modelled, conditions = (tuple(columns[name] for name in part) for part in (names, given))
-    ordered = arranged(modelled, conditions)
-    indicated = choose_indicators(ordered, rows)
-    gaps = missing == "keep" and bool(given)
-    model = TableModel(modelled, conditions, indicated, options.widths(rows), gaps)
-    values = np.array([column.read(cells[column.name]) for column in ordered])
-    model, runs, held_out = fit_ensemble(rng := generator(key), model, values, options)
-    doubts = [text for run in runs for text in unfinished(run, options.steps)][-1:]
+    design, values = _design(modelled, conditions, cells)
+    ordered, rng = design.columns, generator(key)
+    gaps = np.array([cells[column.name].missing for column in ordered])
+    recipe = choose_recipe(~gaps[: len(modelled)], options)
+    reads = min(recipe.reads, len(design.inputs[0]) - 1)
+    design = replace(design, hidden=recipe.hidden, reads=reads)
+    fitted = fit_ensemble(rng, design, values, gaps[: len(modelled)], recipe, options.progress)
+    first = replace(fitted.model, members=fitted.model.members[:1])
+    doubts = [text for run in fitted.runs for text in unfinished(run, options.steps)][-1:]
     if dequantize and not doubts:  # Ties that count as continuous would have no uniform ranks.
-        doubts = gross_misfit(rng, replace(model, members=model.members[-1:]), values[:, held_out])
-    return TableDensity(_result(model, runs, doubts), model, tuple(raw), frame.kind)
+        doubts = gross_misfit(rng, first, values[:, fitted.held_out])
+    wild = np.isnan(values) & ~gaps & np.array([[column.smooth] for column in ordered])
+    result = _result(fitted, announce("fit_density", doubts), np.flatnonzero(kept)[wild.any(0)])
+    return TableDensity(result, fitted.model, tuple(raw), frame.kind)
+
+
+def _design(
+    modelled: tuple[Column, ...], given: tuple[Column, ...], cells: dict[Name, Cells]
+) -> tuple[Design, np.ndarray]:
+    """The columns with their rules, and the values to train on, in which wild ones are gaps."""
+    ordered = arranged(modelled, given)
+    values = np.array([column.read(cells[column.name]) for column in ordered])
+    for column, x in zip(ordered, values, strict=True):
+        if isinstance(column, Number):
+            x[is_wild(column, x)] = np.nan
+    rules = find_rules(ordered, len(modelled), values)
+    # A value that a rule fixes has to be drawn as it is, although most others lie on a grid.
+    fixed = {rule.columns[-1] for rule in rules if getattr(rule, "exact", True)}
+    loose = {
+        c.name: replace(c, grid=Grid())
+        for i, (c, x) in enumerate(zip(ordered, values, strict=True))
+        if i in fixed and isinstance(c, Number) and misses_grid(c.grid, x, c.precision)
+    }
+    modelled = tuple(loose.get(column.name, column) for column in modelled)
+    return Design(modelled, given, rules, values.shape[1], (0,), 0), values
+
+
+def _named(choice: Any, names: list[Any]) -> list[Name]:
+    """The columns that an argument names, or marks with one boolean for each."""
+    chosen = as_names(() if choice is None else choice)
+    if not all(isinstance(x, bool) for x in chosen) or any(isinstance(x, bool) for x in names):
+        return chosen
+    marked = names if (index := pandas_index(choice)) is None else as_names(index)
+    if chosen and len(chosen) != len(marked):
+        raise ValueError(
+            f"A list of booleans needs one for each of the {len(names)} columns, but got {choice}."
+        )
+    return [name for name, is_chosen in zip(marked, chosen, strict=False) if is_chosen]
 
 
 def _names_to_model(
@@ -205,16 +252,18 @@ def _rows_to_keep(columns: dict[Name, Cells], missing: str) -> np.ndarray:
     return ~dropped
 
 
-def _result(model: TableModel, runs: list[Trained], doubts: list[str]) -> FitResult:
-    """One record for the ensemble, with the networks' curves end to end."""
+def _result(fitted: Fitted, warnings: tuple[str, ...], outliers: np.ndarray) -> FitResult:
+    """One record for the ensemble, with the members' curves end to end."""
+    runs = fitted.runs
     starts = np.cumsum([0] + [len(run.losses) for run in runs[:-1]])
     return FitResult(
-        as_distribution(model),
+        as_distribution(fitted.model),
         np.concatenate([run.losses for run in runs]),
         np.concatenate([run.validation_losses for run in runs]),
-        announce("fit_density", doubts),
+        warnings,
         validation_steps=np.concatenate(
             [run.validation_steps + start for run, start in zip(runs, starts, strict=True)]
         ),
         skipped_steps=sum(run.skipped_steps for run in runs),
+        outliers=outliers,
     )

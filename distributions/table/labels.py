@@ -7,7 +7,7 @@ import numpy as np
 
 from distributions.data.cells import Cells, Name
 from distributions.data.wording import listing, warn
-from distributions.table.checks import MAX_CATEGORIES
+from distributions.table.checks import MAX_CATEGORIES, parses
 
 # Digits with any separators, and the signs, currencies, brackets and quotes that files add.
 _AROUND = r"[\s$€£¥₹%‰()'\"=<>~*+\-−–\u200b\u200e\ufeff]*"
@@ -27,7 +27,7 @@ _LONGEST = 64
 
 def require_labels(name: Name, cells: Cells, *, declared: bool, given: bool) -> None:
     """Raise unless the column can be taken as labels. `declared` ones may look like anything."""
-    counts = Counter(cells.values[~cells.missing].tolist())
+    counts = Counter(cells.take(np.flatnonzero(~cells.missing)).as_labels())
     rows = counts.total()
     if cells.holds == "text" and not declared and (fault := _disguise(name, cells, counts)):
         if not given:
@@ -65,7 +65,19 @@ def _disguise(name: Name, cells: Cells, counts: Counter) -> str | None:
         # Counted by distinct values too, as a mark for gaps may fill most rows.
         if 2 * sum(like.values()) <= sum(n for _, n in common) and 2 * len(like) <= len(common):
             continue
-        fault = f"Column {name!r} holds {what} kept as text (such as {next(iter(like))!r})"
+        # A few cells that do not parse make a reader keep the whole column as text: quote those.
+        odd = {
+            x
+            for x in counts
+            if what == "numbers" and not parses(x) and pattern.fullmatch(str(x)[:_LONGEST])
+        }
+        marked = np.array([x in odd for x in cells.values]) & ~cells.missing
+        example = (
+            f"{cells.values[marked][0]!r}, in {cells.where(marked)}"
+            if odd
+            else repr(next(iter(like)))
+        )
+        fault = f"Column {name!r} holds {what} kept as text (such as {example})"
         others = np.array([not pattern.fullmatch(str(x)[:_LONGEST]) for x in cells.values])
         if (others := others & ~cells.missing).any():
             fault += (

@@ -6,8 +6,10 @@ import jax
 import numpy as np
 
 from distributions.stats.warps import Warp
+from distributions.table import calendars
+from distributions.table.calendars import Calendar, Period
 from distributions.table.gaussians import SLOTS
-from distributions.table.layout import FAR, FLOOR, FLOOR_SCALE, ColumnLayout
+from distributions.table.schema import FAR, FLOOR, FLOOR_SCALE
 
 WARPED = 4
 """How many components are over the warped value. The slots of the Gaussians follow them."""
@@ -16,17 +18,45 @@ COMPONENTS = WARPED + SLOTS
 _NEGLIGIBLE = 1e-30
 
 
-class Mixtures(NamedTuple):
-    """The distributions of some columns, for each row (last axis).
+class Logistics(NamedTuple):
+    """Components on the first axis, and rows on the last.
 
-    Within its column's limits, the smooth density is the sum of `weight` times each logistic
-    density. The part of a component that is beyond the limits does not count.
+    Within its limits, a smooth density is the sum of `weight` times each logistic density. The
+    part of a component that is beyond the limits does not count.
     """
 
-    atoms: Any  # (atoms, rows): probabilities.
-    weight: Any  # (components, smooth columns, rows)
+    weight: Any
     loc: Any
     scale: Any
+
+    def density(self, start: Any, stretch: Any, step: Any, xp: Any) -> Any:
+        """The mass from `start` to `start + stretch * step`, over `step`; or its limit at 0.
+
+        `start` and `stretch` have the two spaces on their first axis. This form keeps its digits in
+        a narrow cell and in the tails.
+        """
+        rate = 1 / self.scale
+        start = (by_component(start, len(rate), xp) - self.loc) * rate
+        stretch = by_component(stretch, len(rate), xp) * rate
+        width = xp.maximum(stretch * step, 1e-9)
+        ends = sigmoid(start + width, xp) * sigmoid(-start, xp)
+        return (self.weight * ends * stretch * (xp.expm1(-width) / -width)).sum(0)
+
+    def masses(self, edges: Any, xp: Any) -> Any:
+        """The mass between neighbouring `edges`, which are `(2, count + 1, rows)`."""
+        spread = Logistics(*(array[:, None] for array in self))
+        return spread.density(edges[:, :-1], edges[:, 1:] - edges[:, :-1], 1.0, xp)
+
+
+class Cell(NamedTuple):
+    """One column's distribution for each row (last axis), in standard units."""
+
+    atoms: Any  # (atoms, rows): probabilities.
+    smooth: Logistics  # (components, rows), with no weight in a column that is not smooth.
+    limits: Any  # (2, rows): the range of the smooth part.
+    pin: Any  # (rows,): the one value that the rules leave, or NaN.
+    slack: Any  # The rounding error of that.
+    logits: Any  # (calendar's weights, rows), or None.
 
 
 class Targets(NamedTuple):
@@ -37,6 +67,8 @@ class Targets(NamedTuple):
     log_floor: Any
     start: Any  # (2, smooth columns, rows): where the cell starts, warped and plain.
     stretch: Any  # Its width there over the grid's step, or the limit of that without a grid.
+    periods: dict[int, tuple[Period, ...]]  # For each smooth column that has a calendar.
+    settled: Any = None  # Where the rules give the density, that density. Elsewhere it is -1.
 
 
 def sigmoid(x: Any, xp: Any) -> Any:
@@ -51,110 +83,125 @@ def padded(array: Any, length: int, xp: Any) -> Any:
     return xp.concatenate([array, xp.zeros((length - len(array), *array.shape[1:]), array.dtype)])
 
 
-def by_component(warped: Any, plain: Any, xp: Any) -> Any:
-    """One array for each component, from one for each of the two spaces."""
-    is_warped = (np.arange(COMPONENTS) < WARPED).reshape(-1, *[1] * xp.ndim(plain))
-    return xp.where(is_warped, warped, plain)
+def both_spaces(warp: Warp, x: Any, xp: Any) -> Any:
+    """Standard values, warped and plain, along a new first axis."""
+    return xp.stack([warp.forward(x, xp), x])
 
 
-def component_limits(layout: ColumnLayout, smooth: Any, xp: Any) -> tuple[Any, Any]:
-    """The range of the `smooth` columns in each component's own space."""
-    warp = Warp(*layout.warp[:, : layout.smooth][:, smooth])
-    low, high = (by_component(warp.forward(end, xp), end, xp) for end in layout.limits[:, smooth])
-    return low, high
+def by_component(spaces: Any, count: int, xp: Any) -> Any:
+    """One array for each of `count` components, from one for each of the two spaces."""
+    is_warped = (np.arange(count) % COMPONENTS < WARPED).reshape(-1, *[1] * (spaces.ndim - 1))
+    return xp.where(is_warped, spaces[0], spaces[1])
 
 
 def make_targets(
-    layout: ColumnLayout, value: Any, atom: Any, atom_width: Any, xp: Any, *, exclusive: Any = False
+    value: Any,
+    atom: Any,
+    atom_width: Any,
+    constants: tuple[Warp, Any, Any, dict[int, Calendar]],
+    limits: Any,
+    xp: Any,
+    *,
+    exclusive: Any,
 ) -> Targets:
-    """Targets for the modelled columns of rows.
+    """Targets for some modelled columns, of which the first `len(limits[0])` are smooth.
 
     Args:
-        layout: The table's constants.
         value: In standard units.
         atom: The atom that each value is, or -1.
         atom_width: The width over which each atom's probability is spread.
+        constants: The smooth columns' warps, steps and calendars, and every column's log-floor.
+        limits: The range of each smooth part.
         xp: NumPy or `jax.numpy`.
         exclusive: Where an atom is scored by its probability alone, with no density added.
     """
-    count = layout.smooth
+    (warp, step, log_floor, dated), count = constants, len(limits[0])
     alone = exclusive & (atom >= 0)
-    warp, step = Warp(*layout.warp[:, :count]), layout.step[:count]
     x = xp.clip(value[:count], -FAR / 2, FAR / 2)
-    below = xp.minimum(x - layout.limits[0], step / 2)
-    width = below + xp.minimum(layout.limits[1] - x, step / 2)
+    below = xp.minimum(x - limits[0], step / 2)
+    width = below + xp.minimum(limits[1] - x, step / 2)
     inside = (width >= 0) & ~alone[:count]
     divisor = xp.where(step > 0, step, 1.0)
     share = xp.where(inside, xp.where(step > 0, width / divisor, 1.0), 0.0)
-    start, slope = x - below, warp.slope(x, xp)
-    warped = warp.forward(start, xp)
-    wide = xp.maximum(warp.forward(start + share * step, xp) - warped, 0.0) / divisor
+    start, slope = both_spaces(warp, x - below, xp), warp.slope(x, xp)
+    wide = xp.maximum(warp.forward(start[1] + share * step, xp) - start[0], 0.0) / divisor
     # That difference would cancel in a narrow cell.
     stretch = xp.stack([xp.where(step * slope < 3e-3 * warp.gain, share * slope, wide), share])
-    log_floor = layout.log_floor - 3 * xp.log(xp.hypot(value / FLOOR_SCALE, 2**0.5))
-    log_floor = xp.where(alone, -FAR, log_floor)
-    return Targets(atom, 1 / atom_width, log_floor, xp.stack([warped, start]), stretch)
-
-
-def cell_density(start: Any, stretch: Any, step: Any, xp: Any) -> Any:
-    """`(sigmoid(start + stretch * step) - sigmoid(start)) / step`, or its limit at `step = 0`.
-
-    This form keeps its digits in a narrow cell and in the tails.
-    """
-    width = xp.maximum(stretch * step, 1e-9)
-    return sigmoid(start + width, xp) * sigmoid(-start, xp) * stretch * (-xp.expm1(-width) / width)
+    log_floor = log_floor - 1.5 * xp.log(xp.clip(value / FLOOR_SCALE, -FAR, FAR) ** 2 + 2)
+    periods = {}
+    for i, calendar in dated.items():
+        own = Warp(*(field[i] for field in warp))
+        around = (calendar.period(j, x[i], limits[:, i], xp) for j in range(calendar.depth))
+        periods[i] = tuple(p._replace(edges=both_spaces(own, p.edges, xp)) for p in around)
+    # An atom gets none of the floor, but stays above the -FAR of a column that has no floor.
+    log_floor = xp.where(alone, xp.minimum(log_floor, -FAR / 4), log_floor)
+    return Targets(atom, 1 / atom_width, log_floor, start, stretch, periods)
 
 
 def log_probs(
-    layout: ColumnLayout,
-    mixtures: Mixtures,
-    targets: Targets,
-    xp: Any,
-    part: Any = (slice(None),) * 3,
+    atom_mass: Any, smooth: Logistics, logits: Any, targets: Targets, step: Any, xp: Any
 ) -> Any:
-    """The log-density of each target of `part`, in standard units: `(columns, rows)`."""
-    columns, smooth, atoms = part
-    rate = 1 / mixtures.scale
-    start = (
-        by_component(targets.start[0, smooth], targets.start[1, smooth], xp) - mixtures.loc
-    ) * rate
-    stretch = by_component(targets.stretch[0, smooth], targets.stretch[1, smooth], xp) * rate
-    mass = cell_density(start, stretch, layout.step[: layout.smooth][smooth], xp)
-    density = (mixtures.weight * mass).sum(0)
-    membership = layout.membership[columns, atoms]
-    outputs = len(layout.atom_feature)
-    chosen = targets.atom[xp.minimum(layout.atom_column[:outputs][atoms], layout.modelled - 1)]
-    hit = chosen == xp.arange(outputs)[atoms, None]
-    density = padded(density, len(membership), xp)
-    density += membership @ xp.where(hit, mixtures.atoms, 0.0) * targets.atom_density[columns]
-    density *= xp.where(layout.log_floor[columns] > -FAR / 2, 1 - FLOOR, 1.0)
+    """The log-density of each target in standard units: `(columns, rows)`.
+
+    Args:
+        atom_mass: The probability of the atom that each target is, if any.
+        smooth: The components of the smooth columns.
+        logits: The weights of each calendar, in the order of the targets' periods.
+        targets: What to score.
+        step: The grids of the smooth columns.
+        xp: NumPy or `jax.numpy`.
+    """
+    density = smooth.density(targets.start, targets.stretch, step, xp)
+    for own_logits, (i, periods) in zip(logits, sorted(targets.periods.items()), strict=True):
+        own, factor = Logistics(*(array[:, i] for array in smooth)), 1.0
+        for period in periods:
+            factor *= calendars.tilt(period, own.masses(period.edges, xp), own_logits, xp)
+        density = density * xp.where(np.arange(len(density))[:, None] == i, factor, 1)
+    density = padded(density, len(atom_mass), xp) + atom_mass * targets.atom_density
+    if targets.settled is not None:
+        density = xp.where(targets.settled < 0, density, targets.settled)
     some = density > _NEGLIGIBLE
     log_density = xp.where(some, xp.log(xp.where(some, density, 1.0)), -FAR)
-    return xp.logaddexp(log_density, targets.log_floor[columns])
+    return xp.logaddexp(
+        log_density + float(np.log1p(-FLOOR)) * (targets.log_floor > -FAR / 2), targets.log_floor
+    )
 
 
-def draw(
-    mixture: Mixtures, is_warped: Any, warp: Warp, limits: Any, uniform: Any, xp: Any
-) -> tuple[Any, Any]:
-    """One draw a row of one column, from two uniform numbers a row.
+def draw(cell: Cell, warp: Warp, calendar: Calendar | None, uniform: Any, xp: Any) -> Any:
+    """One draw a row, from five uniform numbers a row.
 
-    The mixture's components have the shape `(components, rows)`. Returns the position of the atom
-    that was drawn, or -1, and a value of the smooth part in standard units.
+    Returns the position of the atom that was drawn, or -1, and a value of the smooth part.
     """
-    low, high = (
-        sigmoid((xp.where(is_warped, warp.forward(end, xp), end) - mixture.loc) / mixture.scale, xp)
-        for end in limits
-    )
-    cumulative = xp.cumsum(xp.concatenate([mixture.atoms, mixture.weight * (high - low)]), axis=0)
+    choice, value = _draw(cell.atoms, cell.smooth, cell.limits, warp, uniform, xp)
+    if calendar is not None:
+
+        def masses(edges: Any) -> Any:
+            return cell.smooth.masses(both_spaces(warp, edges, xp), xp)
+
+        start = calendar.nearest(value, xp)
+        ends = calendar.descend(masses, cell.logits, start, uniform[2], cell.limits, xp)[0]
+        value = _draw(cell.atoms[:0], cell.smooth, ends, warp, uniform[3:], xp)[1]
+        value = xp.clip(value, ends[0] + calendar.step / 4, ends[1] - calendar.step / 4)
+    free = xp.isnan(cell.pin)
+    return xp.where(free & (choice < len(cell.atoms)), choice, -1), xp.where(free, value, cell.pin)
+
+
+def _draw(atoms: Any, smooth: Logistics, limits: Any, warp: Warp, uniform: Any, xp: Any) -> Any:
+    """The position of an atom or, after those, of a component; and a value of that component."""
+    count = len(smooth.loc)
+    spaces = by_component(both_spaces(warp, limits, xp), count, xp).swapaxes(0, 1)
+    low, high = (spaces - smooth.loc) / smooth.scale
+    sign = xp.where(low > 0, -1, 1)  # The upper tail has its digits in the mirror image.
+    low, high = sigmoid(sign * low, xp), sigmoid(sign * high, xp)
+    cumulative = xp.cumsum(xp.concatenate([atoms, smooth.weight * xp.abs(high - low)]), axis=0)
     # Counted from the top, so that a uniform number of 0 picks no entry of weight 0.
-    choice = (cumulative < (1 - uniform[0]) * cumulative[-1]).sum(0) - len(mixture.atoms)
-    component = xp.maximum(choice, 0)[None]
-    low, high, loc, scale, warped = (
-        xp.take_along_axis(xp.broadcast_to(array, low.shape), component, axis=0)[0]
-        for array in (low, high, mixture.loc, mixture.scale, is_warped)
+    choice = (cumulative < (1 - uniform[0]) * cumulative[-1]).sum(0)
+    component = xp.maximum(choice - len(atoms), 0)
+    low, high, sign, loc, scale = (
+        calendars.pick(array, component, xp) for array in (low, high, sign, *smooth[1:])
     )
-    tiny = xp.finfo(loc.dtype).eps
-    p = xp.clip(low + uniform[1] * (high - low), tiny, 1 - tiny)
-    value = loc + scale * (xp.log(p) - xp.log1p(-p))
-    value = xp.clip(xp.where(warped, warp.inverse(value, xp), value), *limits)
-    return xp.where(choice < 0, choice + len(mixture.atoms), -1), value
+    precision = xp.finfo(loc.dtype)
+    p = xp.clip(low + uniform[1] * (high - low), precision.tiny, 1 - precision.eps)
+    value = loc + sign * scale * (xp.log(p) - xp.log1p(-p))
+    value = xp.where(component % COMPONENTS < WARPED, warp.inverse(value, xp), value)
+    return choice, xp.clip(value, *limits)

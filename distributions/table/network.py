@@ -1,7 +1,9 @@
-"""The network that reads a row's known cells and gives a mixture for each other column.
+"""The networks that read a row's other cells and give a mixture for each column.
 
-It is an any-order autoregressive model (Uria, Murray and Larochelle, 2014). Every function takes
-`xp`, which is NumPy or `jax.numpy`: JAX trains, and NumPy answers with nothing to compile.
+Together they are an any-order autoregressive model (Uria, Murray and Larochelle, 2014), with a
+small perceptron for each column, so that one pass gives every conditional of an order. Every
+function takes `xp`, which is NumPy or `jax.numpy`: JAX trains, and NumPy answers with nothing to
+compile.
 """
 
 import itertools
@@ -9,152 +11,172 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from distributions.table.gaussians import SLOTS, Conditionals
-from distributions.table.layout import FLOOR, ColumnLayout, Encoded
+import numpy as np
+
+from distributions.table import calendars
 from distributions.table.mixtures import (
     COMPONENTS,
     WARPED,
-    Mixtures,
-    component_limits,
+    Logistics,
+    Targets,
+    by_component,
+    log_probs,
     padded,
     sigmoid,
 )
+from distributions.table.schema import BLOCK, Part, Schema
 
 Weights = dict[str, Any]
 
-_LARGEST_INPUT = 6.0
+LARGEST_INPUT = 6.0
+"""An input stops at this many standard deviations, so that a correction stops growing there."""
+
+CODE = 8
+"""How many numbers stand for each input."""
+
+OUTPUTS = ("logit", "shift", "stretch")
+"""What a network corrects in each component."""
+
+# A number enters as a constant, as itself, and as ramps between knots (Gorishniy, Rubachev and
+# Babenko, 2022). Each of those is a line that is clipped.
+_KNOTS = np.linspace(-2.8, 2.8, CODE - 1)
+_SLOPES = np.array([0, 0.7, *(1 / np.diff(_KNOTS))], np.float32)[:, None]
+_INTERCEPTS = np.array([0.5, 0, *(-_KNOTS[:-1] / np.diff(_KNOTS) - 0.5)], np.float32)[:, None]
+_HEIGHTS = np.array([0.5, LARGEST_INPUT, *[0.5] * (CODE - 2)], np.float32)[:, None]
 # Keeps a level's evidence finite where the other columns determine it.
 _LEVEL_VARIANCE = 0.05
 
 
-class Part(NamedTuple):
-    """The modelled columns that are asked about, those of them that are smooth, and their atoms."""
+class Wiring(NamedTuple):
+    """Which inputs each column's network reads."""
 
-    columns: slice = slice(None)
-    smooth: slice = slice(None)
-    atoms: slice = slice(None)
-
-
-EVERYTHING = Part()
+    inputs: Any  # (modelled, count)
+    offsets: Any  # (modelled, count): where each one's atoms start in the column's embedding.
 
 
 class Context(NamedTuple):
-    """What the network is told of each row."""
+    """What the networks of some columns are told of each row."""
 
-    inputs: Any  # (inputs, rows)
-    atom: Any  # (columns, rows): the atoms of the known cells.
-    mean: Any  # (features, rows), of the warped Gaussian.
-    variance: Any
-    slot_mean: Any  # (slots, smooth, rows), of the unwarped ones.
-    slot_log_scale: Any
-    slot_logit: Any
+    value: Any  # (inputs, rows): warped, so roughly standard normal.
+    atom: Any
+    sees: Any  # (columns, count, rows): which of its inputs a column is given.
+    hint: Any  # (columns, 2, rows): the mean and the log-scale that the warped Gaussian gives it.
+    feature_mean: Any  # (features, rows), of the warped Gaussian.
+    feature_variance: Any
+    mean: Any  # (components, smooth, rows): what the Gaussian that each one follows says.
+    scale: Any
+    logit: Any
+    limits: Any  # (2 spaces, 2, smooth, rows), or None if no smooth part has any.
+    allowed: Any  # (blocks, BLOCK, rows): the atoms that the rules leave, or None without rules.
+
+
+class Mixtures(NamedTuple):
+    """The distributions of some columns, for each row (last axis)."""
+
+    atoms: Any  # (blocks, BLOCK, rows): probabilities.
+    smooth: Logistics  # (components, smooth, rows)
+    logits: Any  # (calendars, weights, rows)
 
 
 def weight_shapes(
-    layout: ColumnLayout, columns: int, hidden: Sequence[int]
+    schema: Schema, inputs: int, atoms: int, dated: int, hidden: Sequence[int]
 ) -> dict[str, tuple[int, ...]]:
-    """The name and the shape of each of a network's arrays."""
-    widths = [2 * len(layout.feature_column) + columns, *hidden]
-    outputs = len(layout.atom_feature)
-    shapes: dict[str, tuple[int, ...]] = {"embedding": (hidden[0], len(layout.atom_column))}
-    for i, (inner, outer) in enumerate(itertools.pairwise(widths)):
-        shapes |= {f"weight_{i}": (outer, inner), f"bias_{i}": (outer, 1)}
+    """The name and the shape of each array, if a column reads `inputs` with up to `atoms`.
+
+    The first axis is over what the name starts with: columns, smooth ones, blocks or calendars.
+    """
+    columns, smooth, blocks = schema.modelled, schema.smooth, len(schema.block_column)
+    shapes: dict[str, tuple[int, ...]] = {"column_embedding": (columns, atoms, CODE)}
+    for i, (inner, outer) in enumerate(itertools.pairwise([CODE * inputs, *hidden])):
+        shapes[f"column_weight_{i}"] = (columns, outer, inner)
+        shapes[f"column_bias_{i}"] = (columns, outer, 1)
+    for name in OUTPUTS:
+        shapes[f"smooth_{name}"] = (smooth, COMPONENTS, hidden[-1])
+        shapes[f"smooth_{name}_bias"] = (smooth, COMPONENTS, 1)
     return shapes | {
-        "atom_weight": (outputs, hidden[-1]),
-        "atom_bias": (outputs, 1),
-        "atom_trust": (layout.modelled, 1),
-        "smooth_weight": (3, COMPONENTS, layout.smooth, hidden[-1]),
-        "smooth_bias": (3, COMPONENTS, layout.smooth, 1),
-        "smooth_trust": (WARPED, layout.smooth, 1),
-        "smooth_rest": (2, layout.smooth, 1),
+        "column_hint": (columns, hidden[0], 2),
+        "column_trust": (columns, 1, 1),
+        "smooth_trust": (smooth, COMPONENTS, 1),
+        "block_weight": (blocks, BLOCK, hidden[-1]),
+        "block_bias": (blocks, BLOCK, 1),
+        "calendar_weight": (dated, calendars.BASIS.shape[1], hidden[-1]),
+        "calendar_bias": (dated, calendars.WEIGHTS, 1),
     }
 
 
 def unflatten(vector: Any, shapes: Mapping[str, tuple[int, ...]], xp: Any) -> Weights:
-    """The arrays of a network that is kept as one vector."""
+    """The arrays of networks that are kept as one vector."""
     ends = list(itertools.accumulate(map(math.prod, shapes.values())))
     parts = zip(shapes.items(), xp.split(vector, ends[:-1]), strict=True)
     return {name: part.reshape(shape) for (name, shape), part in parts}
 
 
-def make_context(
-    layout: ColumnLayout,
-    rows: Encoded,
-    z: Any,
-    beliefs: Conditionals,
-    slots: tuple[Any, Any, Any],
+def predict(
+    weights: Weights,
+    schema: Schema,
+    wiring: Wiring,
+    context: Context,
+    part: Part,
+    dated: Sequence[int],
     xp: Any,
-    part: Part = EVERYTHING,
-) -> Context:
-    """The context of rows with the warped features `z`.
-
-    `slots` holds each slot's Gaussian, each slot's weight, and each feature's spread.
-    """
-    which, shares, spread = slots
-    known = xp.broadcast_to(rows.known, rows.value.shape)
-    # Unknown features enter as their conditional means, so the mask need not be learnt as well.
-    inputs = [beliefs.mean[0], z * rows.known[layout.feature_column], known - 0.5]
-    mean, variance = (array[:, : layout.smooth][:, part.smooth] for array in beliefs[:2])
-    log_scale = 0.5 * xp.log(variance[which])
-    joint = beliefs.evidence[which] + xp.log(shares)[:, None]
-    joint = xp.maximum(joint - joint.max(0), -25.0)
-    posterior = joint - xp.log(xp.exp(joint).sum(0))
-    # The Gaussians of either space take over where they are far sharper, as in an exact relation.
-    relative = log_scale.max(0) - xp.log(spread[: layout.smooth][part.smooth, None])
-    lead = 0.5 * xp.log(variance[0]) - relative
-    sharper = xp.clip(3 * (lead - xp.clip(lead, -0.5, 0.5)), -12.0, 12.0)
-    return Context(
-        xp.clip(xp.concatenate(inputs), -_LARGEST_INPUT, _LARGEST_INPUT),
-        xp.where(known, rows.atom, -1),
-        beliefs.mean[0],
-        beliefs.variance[0],
-        mean[which],
-        log_scale,
-        posterior[:, None] + sharper,
+    dropout: Any = None,
+) -> Mixtures:
+    """The distribution of each column of `part`. `dated` are the columns that have calendars."""
+    hidden = _hidden(weights, wiring, context, part, xp, dropout)
+    logits, loc, scale = _components(weights, context, hidden, part, xp)
+    mass = weight = xp.exp(xp.clip(logits, -30.0, 30.0))
+    if context.limits is not None:
+        low, high = by_component(context.limits, COMPONENTS, xp).swapaxes(0, 1)
+        loc = xp.clip(loc, low - 4 * scale, high + 4 * scale)  # Each keeps some mass in range.
+        low, high = (xp.clip(end - loc, -40 * scale, 40 * scale) / scale for end in (low, high))
+        mass = weight * (sigmoid(high, xp) - sigmoid(low, xp))
+    owner = schema.block_column[part.blocks] - part.columns.start
+    atoms = _atom_logits(weights, schema, context, hidden[owner], part, xp)
+    atoms = xp.exp(xp.clip(atoms, -30.0, 30.0)) * schema.atom_learned[part.blocks]
+    if context.allowed is not None:
+        atoms = xp.where(context.allowed, atoms, 0)
+    membership, fixed = schema.membership[part.columns, part.blocks], schema.atom_fixed[part.blocks]
+    total = membership @ atoms.sum(1) + padded(mass.sum(0), len(hidden), xp)
+    share = (1 - membership @ fixed.sum(1)) / xp.maximum(total, 1e-18)
+    own = [j for j, i in enumerate(dated) if part.columns.start <= i < part.columns.stop]
+    calendar = slice(own[0], own[-1] + 1) if own else slice(0)
+    states = hidden[np.array(dated[calendar], int) - part.columns.start]
+    patterns = calendars.BASIS @ (weights["calendar_weight"][calendar] @ states)
+    return Mixtures(
+        atoms * share[owner][:, None] + fixed,
+        Logistics(weight * share[: mass.shape[1]], loc, scale),
+        xp.clip(patterns + weights["calendar_bias"][calendar], -14.0, 7.0),
     )
 
 
-def predict(
-    weights: Weights,
-    layout: ColumnLayout,
-    context: Context,
-    xp: Any,
-    *,
-    bounded: bool,
-    part: Part = EVERYTHING,
-    dropout: Any = None,
-) -> Mixtures:
-    """The distribution of each column of `part`. `bounded` says if any smooth part has limits."""
-    hidden = _hidden(weights, layout, context, xp, dropout)
-    logits, loc, log_scale = _components(weights, layout, context, hidden, xp, part)
-    scale, smooth = xp.exp(log_scale), xp.exp(xp.clip(logits, -30.0, 30.0))
-    mass = smooth
-    if bounded:
-        low, high = component_limits(layout, part.smooth, xp)
-        loc = xp.clip(loc, low - 4 * scale, high + 4 * scale)  # Each keeps some mass in range.
-        ends = (xp.clip(end - loc, -40 * scale, 40 * scale) / scale for end in (high, low))
-        mass = smooth * xp.subtract(*(sigmoid(end, xp) for end in ends))
-    atoms = xp.exp(xp.clip(_atom_logits(weights, layout, context, hidden, xp, part), -30.0, 30.0))
-    membership, count = layout.membership[part.columns, part.atoms], smooth.shape[1]
-    total = membership @ atoms + padded(mass.sum(0), len(membership), xp)
-    levels = membership.sum(1, keepdims=True)
-    share = xp.where(levels > 0, 1 - FLOOR, 1.0) / total
-    atoms = atoms * (membership.T @ share) + membership.T @ (FLOOR / xp.maximum(levels, 1))
-    return Mixtures(atoms, smooth * share[:count], loc, scale)
+def score(schema: Schema, mixtures: Mixtures, targets: Targets, xp: Any) -> Any:
+    """The log-density of every modelled cell, in standard units."""
+    hit = targets.atom[schema.block_column][:, None] == schema.atom_position
+    atom_mass = schema.membership @ xp.where(hit, mixtures.atoms, 0).sum(1)
+    return log_probs(atom_mass, *mixtures[1:], targets, schema.step[: schema.smooth], xp)
 
 
-def _hidden(weights: Weights, layout: ColumnLayout, context: Context, xp: Any, dropout: Any) -> Any:
-    dtype = weights["weight_0"].dtype
-    present = context.atom[layout.atom_column] == xp.arange(len(layout.atom_column))[:, None]
-    state = context.inputs.astype(dtype)
-    for i in range(sum(name.startswith("weight_") for name in weights)):
-        new = weights[f"weight_{i}"] @ state
-        new += weights[f"bias_{i}"]
+def _hidden(
+    weights: Weights, wiring: Wiring, context: Context, part: Part, xp: Any, dropout: Any
+) -> Any:
+    inputs, embedding = wiring.inputs[part.columns], weights["column_embedding"][part.columns]
+    codes = xp.clip(context.value[inputs][:, :, None] * _SLOPES + _INTERCEPTS, -_HEIGHTS, _HEIGHTS)
+    if embedding.size:
+        atom, (columns, size, _) = context.atom[inputs], embedding.shape
+        starts = wiring.offsets[part.columns] + size * np.arange(columns, dtype=np.int32)[:, None]
+        places = xp.where(atom < 0, size * columns, starts[..., None] + atom)
+        table = padded(embedding.reshape(-1, CODE), size * columns + 1, xp)
+        codes = codes + table.take(places, axis=0, mode="clip").swapaxes(2, 3)
+    codes = codes * context.sees[:, :, None].astype(codes.dtype)
+    state = codes.reshape(len(inputs), CODE * inputs.shape[1], codes.shape[-1])
+    for i in range(sum(name.startswith("column_weight") for name in weights)):
+        new = weights[f"column_weight_{i}"][part.columns] @ state
+        new += weights[f"column_bias_{i}"][part.columns]
         if i == 0:
-            new += weights["embedding"] @ present.astype(dtype)
+            new += weights["column_hint"][part.columns] @ context.hint
         new = xp.maximum(new, 0)
         if dropout is not None:
-            new *= dropout[i, : len(new)]
+            new *= dropout[i, : new.shape[1]]
         if i and new.shape == state.shape:
             new += state
         state = new
@@ -162,43 +184,35 @@ def _hidden(weights: Weights, layout: ColumnLayout, context: Context, xp: Any, d
 
 
 def _components(
-    weights: Weights, layout: ColumnLayout, context: Context, hidden: Any, xp: Any, part: Part
+    weights: Weights, context: Context, hidden: Any, part: Part, xp: Any
 ) -> tuple[Any, Any, Any]:
-    """Logits, locations and log-scales, as corrections to those of the Gaussians."""
-    matrix = weights["smooth_weight"][:, :, part.smooth]
-    out = matrix.reshape(math.prod(matrix.shape[:3]), len(hidden)) @ hidden
-    out = out.reshape(*matrix.shape[:3], hidden.shape[1])
-    logits, shift, stretch = out + weights["smooth_bias"][:, :, part.smooth]
-    trust = weights["smooth_trust"][:, part.smooth]
-    rest_mean, rest_log_scale = weights["smooth_rest"][:, part.smooth]
-    mean, variance = (a[: layout.smooth][part.smooth] for a in (context.mean, context.variance))
-    mean = rest_mean + trust * (mean - rest_mean)
-    log_scale = rest_log_scale + trust * (0.5 * xp.log(variance) - rest_log_scale)
-    shape = (SLOTS, *logits.shape[1:])
-    mean = xp.concatenate([mean, context.slot_mean])
-    log_scale = xp.concatenate(
-        [
-            xp.broadcast_to(log_scale, (WARPED, *shape[1:])),
-            xp.broadcast_to(context.slot_log_scale, shape),
-        ]
-    )
-    logits = xp.concatenate([logits[:WARPED], logits[WARPED:] + context.slot_logit])
-    return logits, mean + xp.exp(log_scale) * shift, log_scale + xp.clip(stretch, -8.0, 3.0)
+    """Logits, locations and scales, as corrections to those of the Gaussians."""
+    count, arrays = part.smooth.stop - part.smooth.start, []
+    # A product for each, since XLA does not vectorise the gradient of one that is sliced.
+    for name in OUTPUTS:
+        out = weights[f"smooth_{name}"][part.smooth] @ hidden[:count]
+        arrays.append((out + weights[f"smooth_{name}_bias"][part.smooth]).swapaxes(0, 1))
+    logits, shift, stretch = arrays
+    # A component can lean back from the regression, towards the column's own mean.
+    lean = weights["smooth_trust"][part.smooth].swapaxes(0, 1) * context.hint[:count, 0]
+    mean = context.mean + lean * (np.arange(COMPONENTS) < WARPED)[:, None, None]
+    logits, unit = logits + context.logit, context.scale
+    return logits, mean + unit * shift, unit * xp.exp(xp.clip(stretch, -8.0, 3.0))
 
 
 def _atom_logits(
-    weights: Weights, layout: ColumnLayout, context: Context, hidden: Any, xp: Any, part: Part
+    weights: Weights, schema: Schema, context: Context, hidden: Any, part: Part, xp: Any
 ) -> Any:
     """The network's logits, plus the Gaussian's evidence, as in linear discriminant analysis."""
-    feature = layout.atom_feature[part.atoms]
-    variance = context.variance + _LEVEL_VARIANCE
-    mean, precision = xp.clip(context.mean, -1e3, 1e3)[feature], (1 / variance)[feature]
+    feature = schema.atom_feature[part.blocks] - part.features.start
+    variance = context.feature_variance + _LEVEL_VARIANCE
+    mean, precision = context.feature_mean[feature], (1 / variance)[feature]
     log_ratio = xp.log(variance / (1 + _LEVEL_VARIANCE))[feature]
-    on, off, on_weight, off_weight = layout.atom_evidence[:, part.atoms]
+    on, off, on_weight, off_weight = schema.atom_evidence[:, part.blocks]
     evidence = sum(
         weight * (at**2 / (1 + _LEVEL_VARIANCE) - (at - mean) ** 2 * precision - log_ratio)
         for at, weight in [(on, on_weight), (off, off_weight)]
     )
-    trust = layout.membership[:, part.atoms].T @ weights["atom_trust"]
-    logits = weights["atom_weight"][part.atoms] @ hidden + weights["atom_bias"][part.atoms]
+    trust = weights["column_trust"][schema.block_column[part.blocks]]
+    logits = weights["block_weight"][part.blocks] @ hidden + weights["block_bias"][part.blocks]
     return logits + trust * xp.clip(evidence / 2, -15.0, 15.0)

@@ -5,67 +5,79 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from distributions.table.columns import Number
-from distributions.table.layout import ColumnLayout, Encoded
-from distributions.table.model import TableModel
+from distributions.table.columns import Column, Number
+from distributions.table.design import Design
+from distributions.table.schema import StandardRows
 
 # The width of a point mass among continuous values, in standard units.
-_POINT_WIDTH = 1e-3
+POINT_WIDTH = 1e-3
+# Float32 cannot tell the cells of a finer grid apart.
+_FINEST_STEP = 1e-5
 
 
 class Spreading(NamedTuple):
-    """Constants in standard units."""
+    """One column's cells, in standard units."""
 
-    atom_cell: Any  # (2, atoms, 1): each atom's value and its cell's width; 0 for padding.
-    grid: Any  # (3, columns, 1): the step, a value on the grid, and 1 if it is coarse.
+    atoms: np.ndarray  # (atoms, 1)
+    widths: np.ndarray
+    rare: np.ndarray
+    step: float
+    origin: float
+    snapped: bool  # Whether a value counts as the one at the middle of its cell on the grid.
+    support: tuple[float, float]  # It holds the cells whole.
 
-    def locate(self, layout: ColumnLayout, table: Any) -> tuple[Encoded, Any]:
-        """The rows of `(columns, rows)`, and the widths of the modelled columns' atoms."""
-        centre, width = self.atom_cell
-        distance = table[layout.atom_column] - centre
-        inside = (distance >= -width / 2) & (distance < width / 2)
-        numbers = jnp.where(inside, jnp.arange(len(centre), dtype=jnp.int32)[:, None], -1)
-        atom = jnp.full(table.shape, -1, jnp.int32).at[layout.atom_column].max(numbers)
-        step, origin, coarse = self.grid
-        value = jnp.where((atom >= 0) & (step == 0), centre[atom, 0], table)
-        value = jnp.where(coarse > 0, _nearest(table, step, origin), value)
-        widths = jnp.where(atom >= 0, width[atom, 0], 1.0)[: layout.modelled]
-        return Encoded(value, atom, None), widths
+    def locate(self, x: Any) -> tuple[Any, Any, Any, Any]:
+        """The value that each of `x` stands for, its atom, the atom's width, and if it is shown."""
+        atoms, widths = (array.astype(x.dtype) for array in self[:2])
+        inside = (x - atoms >= -widths / 2) & (x - atoms < widths / 2)
+        positions = np.arange(len(atoms), dtype=np.int32)[:, None]
+        atom = jnp.where(inside, positions, -1).max(0, initial=-1)
+        centre, width = (jnp.append(array, 1)[atom] for array in (atoms, widths))
+        value = self._snap(x) if self.step else jnp.where(atom >= 0, centre, x)
+        return value, atom, width, ~(inside & self.rare).any(0)
 
-    def spread(self, column: Any, atom: Any, smooth: Any, uniform: Any) -> Any:
+    def spread(self, atom: Any, smooth: Any, pinned: Any, uniform: Any) -> Any:
         """A drawn atom, or else the smooth value, at a uniform place in its cell."""
-        step, origin, coarse = self.grid[:, column]
-        smooth = jnp.where(coarse > 0, _nearest(smooth, step, origin), smooth)
-        centre, width = self.atom_cell[:, atom, 0]
+        centre, width = (jnp.append(array.astype(smooth.dtype), 1)[atom] for array in self[:2])
         offset = 0.998 * (uniform - 0.5)  # Rounding must not carry it into the next cell.
-        return jnp.where(atom < 0, smooth + step * offset, centre + width * offset)
+        own = jnp.where(pinned, max(self.step, POINT_WIDTH), self.step)
+        return jnp.where(atom < 0, self._snap(smooth) + own * offset, centre + width * offset)
+
+    def _snap(self, x: Any) -> Any:
+        if not self.snapped:
+            return x
+        return self.origin + self.step * jnp.round((x - self.origin) / self.step)
 
 
-def _nearest(x: Any, step: Any, origin: Any) -> Any:
-    return origin + step * jnp.round((x - origin) / jnp.where(step > 0, step, 1.0))
+def locate(cells: list[Spreading], table: Any) -> tuple[StandardRows, Any]:
+    """The rows of `(columns, rows)`, and the widths of their atoms."""
+    found = (own.locate(x) for own, x in zip(cells, table, strict=True))
+    value, atom, width, shown = map(jnp.stack, zip(*found, strict=True))
+    return StandardRows(value, atom, jnp.ones_like(shown), shown), width
 
 
-def measure_spreading(model: TableModel) -> tuple[Spreading, np.ndarray]:
-    """The cells, and the `(2, modelled)` ends of the support, which holds the cells whole."""
-    cells = np.zeros((2, len(model.layout.atom_column), 1))
-    grid, support = np.zeros((3, len(model.columns), 1)), np.zeros((2, len(model.columns)))
-    for i, column in enumerate(model.columns):
-        atoms = (np.array(column.atoms) - column.center) / column.scale
-        width, ends = np.ones_like(atoms), np.array([np.inf, -np.inf])
-        if isinstance(column, Number):
-            step = column.grid.step / column.scale
-            origin = column.grid.nearest(np.array(column.center)) - column.center
-            grid[:, i, 0] = step, origin / column.scale, column.coarse
-            gaps = np.diff(atoms, prepend=-np.inf, append=np.inf)
-            wanted = np.maximum(_POINT_WIDTH, 1e-4 * np.abs(atoms)) if column.smooth else width
-            width = step * width if step else np.minimum(wanted, np.minimum(gaps[1:], gaps[:-1]))
-            ends = (np.array([column.low, column.high]) - column.center) / column.scale
-            ends = np.array(
-                [
-                    min(ends[0], column.limits[0] - step / 2),
-                    max(ends[1], column.limits[1] + step / 2),
-                ]
-            )
-        cells[:, model.first_atoms[i] : model.first_atoms[i + 1], 0] = atoms, width
-        support[:, i] = min([ends[0], *(atoms - width / 2)]), max([ends[1], *(atoms + width / 2)])
-    return Spreading(cells, grid), support[:, : len(model.modelled)]
+def measure_spreading(design: Design) -> list[Spreading]:
+    """The cells of each of the design's columns."""
+    exact = {i for rule in design.rules for i in rule.columns} | set(design.calendars)
+    return [_measure(column, i in exact) for i, column in enumerate(design.columns)]
+
+
+def _measure(column: Column, exact: bool) -> Spreading:
+    atoms = column.standardize(np.array(column.atoms))
+    widths, ends, step, origin = np.ones_like(atoms), (np.inf, -np.inf), 0.0, 0.0
+    if isinstance(column, Number):
+        step = column.grid.step / column.scale
+        origin = float(column.standardize(column.grid.nearest(np.array(column.center))))
+        gaps = np.diff(atoms, prepend=-np.inf, append=np.inf)
+        wanted = np.maximum(POINT_WIDTH, 1e-4 * np.abs(atoms)) if column.smooth else widths
+        widths = step * widths if step else np.minimum(wanted, np.minimum(gaps[1:], gaps[:-1]))
+        low, high = column.standardize(np.array([column.low, column.high]))
+        margin = max(step, POINT_WIDTH * exact) / 2
+        ends = min(low, column.limits[0] - margin), max(high, column.limits[1] + margin)
+    support = (
+        float(min([ends[0], *(atoms - widths / 2)])),
+        float(max([ends[1], *(atoms + widths / 2)])),
+    )
+    rare = np.isin(np.arange(len(atoms)), column.rare)
+    snapped = column.coarse or (exact and step > _FINEST_STEP)
+    return Spreading(atoms[:, None], widths[:, None], rare[:, None], step, origin, snapped, support)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,19 @@ from distributions.fitting.result import FitResult
 from distributions.stats.grids import Grid
 from distributions.stats.warps import Warp
 from distributions.table.columns import Category, Column, Number
+from distributions.table.design import Design
 from distributions.table.entries import rebuild, require_entries
+from distributions.table.gaps import GapRegression
 from distributions.table.gaussians import SLOTS, Gaussians
 from distributions.table.model import Member, TableModel
+from distributions.table.rules import LinearRule, LookupRule, Rule
 
 _CURVES = ("losses", "validation_losses", "validation_steps")
-_RECORD = {"kind": str, "order": tuple, "converged": bool, "skipped_steps": int}
-MODEL: dict[str, type] = {"given_gaps": bool}
-MODEL |= dict.fromkeys(["columns", "given", "indicated", "hidden", "members"], tuple)
-_MEMBER = dict.fromkeys(["weights", "orders", *Gaussians._fields], np.ndarray)
+_RECORD = {"kind": str, "order": tuple, "warnings": tuple, "skipped_steps": int, "outliers": tuple}
+_DESIGN: dict[str, type] = dict.fromkeys(["columns", "given", "rules", "hidden"], tuple)
+_DESIGN |= {"rows": int, "reads": int}
+MODEL = _DESIGN | {"members": tuple, "gaps": tuple}
+_MEMBER = dict.fromkeys(["weights", "inputs", "orders", *Gaussians._fields], np.ndarray)
 _MOST_ORDERS = 64
 
 
@@ -31,8 +35,9 @@ def write_record(result: FitResult, order: tuple[Name, ...], kind: str) -> dict[
     return {
         "kind": kind,
         "order": order,
-        "converged": bool(result.converged),
+        "warnings": result.warnings,
         "skipped_steps": int(result.skipped_steps),
+        "outliers": tuple(result.outliers.tolist()),
         **{name: np.asarray(getattr(result, name), np.float64) for name in _CURVES},
     }
 
@@ -44,6 +49,7 @@ def read(
     require_entries(state, _RECORD | entries | dict.fromkeys(_CURVES, object), "the table density")
     try:
         model, distribution = read_model(state)
+        outliers = np.array(state["outliers"], int).reshape(-1)
     except (TypeError, np.linalg.LinAlgError) as error:
         raise ValueError(f"TableDensity: the model is inconsistent: {error}") from None
     names = [column.name for part in (model.modelled, model.given) for column in part]
@@ -52,6 +58,8 @@ def read(
         raise ValueError(f"TableDensity: the column order {order} does not match {names}.")
     if kind not in KINDS:
         raise ValueError(f"TableDensity: the kind of table must be one of {KINDS}, got {kind!r}.")
+    if not all(isinstance(text, str) for text in state["warnings"]):
+        raise ValueError("TableDensity: the warnings must be text.")
     losses, validation, steps = curves = [np.asarray(state[name]) for name in _CURVES]
     if any(c.ndim != 1 or c.dtype.kind != "f" for c in curves) or len(validation) != len(steps):
         raise ValueError("TableDensity: the loss curves must be vectors of matching lengths.")
@@ -61,45 +69,66 @@ def read(
         distribution,
         losses,
         validation,
-        () if state["converged"] else ("the fit had not converged when it was saved.",),
+        state["warnings"],
         validation_steps=steps.astype(int),
         skipped_steps=state["skipped_steps"],
+        outliers=outliers,
     )
     return result, model, order, kind
 
 
 def write_model(model: TableModel) -> dict[str, Any]:
-    def plain(column: Column) -> dict[str, Any]:
-        return {k: tuple(v) if isinstance(v, tuple) else v for k, v in asdict(column).items()}
-
-    return {
-        "columns": tuple(map(plain, model.modelled)),
-        "given": tuple(map(plain, model.given)),
-        "indicated": model.indicated,
-        "hidden": model.hidden,
-        "given_gaps": model.given_gaps,
-        "members": tuple(
-            {"weights": m.weights, "orders": m.orders, **m.gaussians._asdict()}
-            for m in model.members
-        ),
+    members = (m._asdict() | m.gaussians._asdict() for m in model.members)
+    return write_design(model.design) | {
+        "members": tuple({name: entry[name] for name in _MEMBER} for entry in members),
+        "gaps": tuple(map(asdict, model.gaps)),
     }
 
 
 def read_model(state: dict[str, Any]) -> TableModel:
-    modelled, given = (tuple(map(_read_column, state[part])) for part in ("columns", "given"))
-    hidden, indicated = state["hidden"], state["indicated"]
-    if not (modelled and hidden and state["members"]) or not all(
-        type(number) is int and number >= 0 for number in (*hidden, *indicated)
-    ):
-        raise ValueError("TableDensity: the model needs columns, members and whole widths.")
-    model = TableModel(modelled, given, indicated, hidden, state["given_gaps"])
-    members = tuple(_read_member(model, entry) for entry in state["members"])
-    if len({member.orders.shape for member in members}) > 1:
-        raise ValueError("TableDensity: the members must have equally many orders.")
-    return replace(model, members=members)
+    design = read_design({name: state[name] for name in _DESIGN})
+    members = tuple(_read_member(design, entry) for entry in state["members"])
+    if len({member.orders.shape for member in members}) != 1:
+        raise ValueError("TableDensity: the model needs members, with equally many orders.")
+    gaps = tuple(rebuild(GapRegression, entry) for entry in state["gaps"])
+    if not all(_are_positions([g.column, *(t[1] for t in g.terms)], design) for g in gaps):
+        raise ValueError("TableDensity: the model of the gaps does not fit the columns.")
+    return TableModel(design, members, gaps)
 
 
-def _read_column(entry: Any) -> Column:
+def write_design(design: Design) -> dict[str, Any]:
+    return {
+        "columns": tuple(map(write_column, design.modelled)),
+        "given": tuple(map(write_column, design.given)),
+        "rules": tuple(map(asdict, design.rules)),
+        "rows": design.rows,
+        "hidden": design.hidden,
+        "reads": design.reads,
+    }
+
+
+def read_design(state: dict[str, Any], dtype: Any = np.float64) -> Design:
+    require_entries(state, _DESIGN, "the model")
+    modelled, given = (tuple(map(read_column, state[part])) for part in ("columns", "given"))
+    hidden, rows, reads = state["hidden"], state["rows"], state["reads"]
+    if not (modelled and hidden and all(type(n) is int and n >= 0 for n in (*hidden, rows, reads))):
+        raise ValueError("TableDensity: the model needs columns and whole widths.")
+    rules = tuple(map(_read_rule, state["rules"]))
+    design = Design(modelled, given, rules, rows, hidden, reads, dtype)
+    for rule in rules:
+        if not _are_positions(rule.columns, design) or (
+            isinstance(rule, LookupRule)
+            and len(rule.values) != len(design.columns[rule.columns[0]].atoms)
+        ):
+            raise ValueError("TableDensity: a rule does not fit the columns.")
+    return design
+
+
+def write_column(column: Column) -> dict[str, Any]:
+    return {k: tuple(v) if isinstance(v, tuple) else v for k, v in asdict(column).items()}
+
+
+def read_column(entry: Any) -> Column:
     if not isinstance(entry, dict):
         raise ValueError("TableDensity: a column must be a dict of its entries.")
     entry = entry | {"storage": rebuild(Storage, entry.get("storage"))}
@@ -110,22 +139,55 @@ def _read_column(entry: Any) -> Column:
     )
 
 
-def _read_member(model: TableModel, entry: Any) -> Member:
-    require_entries(entry, _MEMBER, "a member")
+def read_gaussians(entry: dict[str, np.ndarray], features: int) -> Gaussians:
     gaussians = Gaussians(*(entry[name].astype(np.float64) for name in Gaussians._fields))
-    weights, orders = entry["weights"], entry["orders"]
-    count, features = gaussians.rows.size, len(model.layout.feature_column)
+    count = gaussians.rows.size
     shapes = [(count, features), (count, features, features), (count,), (count,), (features,)]
     if not (
         2 <= count <= 1 + SLOTS
         and [array.shape for array in gaussians] == shapes
-        and all(np.isfinite(array).all() for array in (weights, *gaussians))
+        and all(np.isfinite(array).all() for array in gaussians)
         and all((array > 0).all() for array in gaussians[2:])
-        and weights.shape == (sum(map(math.prod, model.shapes.values())),)
+    ):
+        raise ValueError("TableDensity: a member's Gaussians do not fit the columns.")
+    return gaussians
+
+
+def require_member(weights: Any, shapes: dict, orders: np.ndarray, modelled: int) -> None:
+    """Raise unless a member has finite weights of these shapes, and orders of so many columns."""
+    if not (
+        np.isfinite(weights).all()
+        and weights.shape == (sum(map(math.prod, shapes.values())),)
         and orders.dtype.kind == "i"
-        and orders.shape[1:] == (len(model.modelled),)
+        and orders.shape[1:] == (modelled,)
         and 0 < len(orders) <= _MOST_ORDERS
-        and (np.sort(orders) == np.arange(len(model.modelled))).all()
+        and (np.sort(orders) == np.arange(modelled)).all()
     ):
         raise ValueError("TableDensity: a member's arrays do not fit the columns.")
-    return Member(weights, gaussians, orders)
+
+
+def require_inputs(design: Design, inputs: np.ndarray) -> None:
+    """Raise unless each network reads as many different inputs as the design says."""
+    if not (
+        inputs.dtype.kind == "i"
+        and inputs.shape == (len(design.modelled), design.reads)
+        and ((inputs >= 0) & (inputs < len(design.inputs[0]))).all()
+        and (np.diff(inputs) > 0).all()
+    ):
+        raise ValueError("TableDensity: a member's inputs do not fit the columns.")
+
+
+def _read_rule(entry: Any) -> Rule:
+    return rebuild(LookupRule if "values" in entry else LinearRule, entry)
+
+
+def _are_positions(positions: Any, design: Design) -> bool:
+    return all(type(i) is int and 0 <= i < len(design.columns) for i in positions)
+
+
+def _read_member(design: Design, entry: Any) -> Member:
+    require_entries(entry, _MEMBER, "a member")
+    require_inputs(design, entry["inputs"])
+    require_member(entry["weights"], design.shapes, entry["orders"], len(design.modelled))
+    gaussians = read_gaussians(entry, len(design.schema.feature_column))
+    return Member(entry["weights"].astype(np.float32), gaussians, entry["inputs"], entry["orders"])

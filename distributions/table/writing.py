@@ -6,6 +6,7 @@ import numpy as np
 
 from distributions.data.cells import Cells, as_label
 from distributions.table.columns import Column, Number
+from distributions.table.zones import to_wall
 
 
 def write_column(kind: str, column: Column, x: np.ndarray, gaps: np.ndarray | None = None) -> Any:
@@ -21,7 +22,12 @@ def fill_column(kind: str, column: Column, x: np.ndarray, source: Cells) -> Any:
     if untyped or (isinstance(column, Number) and source.holds == "text"):
         return write_column(kind, column, x)
     storage = source.storage.fractional() if _has_fractions(column, x) else source.storage
-    array, known = storage.objects(storage.array(column.write(x))), ~source.missing
+    known, values = ~source.missing, column.write(np.nan_to_num(x))
+    if source.local and column.storage.zone:
+        values = to_wall(values, column.storage.zone)
+    if not isinstance(column, Number):  # It may have labels that the fit never saw.
+        values[known] = np.array(source.as_labels(), object)[known]
+    array = storage.objects(storage.array(values))
     if source.exact is not None and source.exact.dtype == array.dtype:
         if not source.numeric and array.dtype == object:
             own = {as_label(label): label for label in (*source.exact[known], *source.levels)}

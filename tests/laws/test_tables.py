@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import distributions as d
+from tests.distributions.saving.editing import numbers_in
 from tests.laws.subjects import KEY, rng_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")]
@@ -81,11 +82,10 @@ def test_no_strays():
     assert np.abs(x - TABLE.x.mean()).max() < 10 * TABLE.x.std()
 
 
-@pytest.mark.xfail(strict=True, reason="A file holds each column's least and greatest value.")
 def test_no_rows(tmp_path):
     d.save(tmp_path / "table", plain())
-    text = (tmp_path / "table").read_bytes()
-    assert not any(repr(x).encode() in text for x in TABLE.x.tolist())
+    values, counts = np.unique(TABLE[["x", "share"]], return_counts=True)
+    assert not np.isin(values[counts == 1], numbers_in(tmp_path / "table")).any()
 
 
 def test_the_verdict():

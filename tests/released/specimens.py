@@ -142,7 +142,7 @@ def fitted():
         ),
         "fitted-counts": counts,
         "TableDensity-mixed": mixed,
-        "TableDistribution": lambda: (
+        "TableDistribution3": lambda: (
             d.fit_density(key, x, hidden=(3,), progress=False).distribution,
             x[:4],
             None,

@@ -12,14 +12,14 @@ from tests.released.tables import FOLDER, KEY, answers
 FILES = sorted(FOLDER.glob("*/*.safetensors"))
 pytestmark = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 # In version 2, a later point mass could take an earlier one's quantile.
-CORRECTED = {"masses": {"contacts: quantiles": {14: 14.0}}}
+CORRECTED = {"version_2/masses": {"contacts: quantiles": {14: 14.0}}}
 
 
 @pytest.mark.slow
 def test_gives_the_recorded_answers(path):
     found = answers(load(path), pd.read_parquet(path.with_suffix(".parquet")))
     record = json.loads(path.with_suffix(".json").read_text())
-    for name, entries in CORRECTED.get(path.stem, {}).items():
+    for name, entries in CORRECTED.get(f"{path.parent.name}/{path.stem}", {}).items():
         record[name] = [entries.get(i, x) for i, x in enumerate(record[name])]
     assert found.keys() == record.keys()
     for name, expected in record.items():

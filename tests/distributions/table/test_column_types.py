@@ -112,3 +112,17 @@ def test_imputing_leaves_intervals_date_categories_and_decimals_as_they_are(of_u
         assert all(
             new is not None and old in (None, new) for old, new in zip(before, after, strict=True)
         )
+
+
+def test_large_codes_stay_apart_and_booleans_mark_columns():
+    rng = np.random.default_rng(0)
+    codes = 10**18 + np.arange(5)
+    table = pd.DataFrame({0: rng.choice(codes, 100), 1: rng.poisson(9, 100), 2: np.arange(100) % 4})
+    options = {"members": 1, "steps": 25, "progress": False}
+    density = fit_density(KEY, table, categorical=[False, False, True], **options)
+    assert [line.split()[2] for line in repr(density).splitlines()[1:]] == [
+        "labels:",
+        "from",
+        "labels:",
+    ]
+    assert set(density.sample(KEY, 500)[0]) == set(codes)

@@ -65,6 +65,13 @@ def test_samples_stay_in_range_and_reproduce_the_mass_on_a_bound(conditional):
     assert np.isfinite(conditional.log_prob(draws)).all()
 
 
+def test_a_table_may_give_a_modelled_column_too(conditional):
+    given = {name: farm(5)[name] for name in ("kind", "wet", "area", "crop")}
+    draws = conditional.sample(KEY, given=pl.DataFrame(given))
+    np.testing.assert_array_equal(draws["crop"], given["crop"])
+    assert draws.equals(conditional.sample(KEY, given=given))
+
+
 def test_bounds_are_accepted_and_what_is_beyond_them_is_impossible(conditional):
     table = farm(5) | {"rain": [0, 0, 0, -1e-9, 0], "share": [0.5, 0, 1, 0.5, 1 + 1e-9]}
     scores = conditional.log_prob(table)
@@ -114,6 +121,9 @@ def test_saving_keeps_every_bit(conditional, tmp_path):
         lambda state: state["members"][0].update(covariance=-state["members"][0]["covariance"]),
         lambda state: state["columns"][0].update(warp=None),
         lambda state: state["columns"][0]["storage"].update(zone="../../etc"),
+        lambda state: state["members"][0].update(inputs=state["members"][0]["inputs"] + 50),
+        lambda state: state.update(rules=({"columns": (3, 99), "values": (0.0, 1.0)},)),
+        lambda state: state.update(gaps=({"column": 99, "terms": (), "weights": (0.0,)},)),
         lambda state: state.update(losses="none"),
         lambda state: state.update(validation_steps=np.zeros(1)),
         lambda state: state["columns"][0].update(scale=0.0),

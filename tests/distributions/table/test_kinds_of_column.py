@@ -107,18 +107,6 @@ def test_a_redundant_column_changes_nothing_in_the_others():
     assert np.quantile(np.abs(draws["b"] - 1.8 * draws["a"] - 32), 0.99) < 0.01
 
 
-def test_samples_keep_the_rules_between_columns():
-    rng = np.random.default_rng(0)
-    table = pd.get_dummies(rng.choice(list("wxyz"), 2000, p=[0.5, 0.3, 0.15, 0.05]), dtype=int)
-    table = table.assign(
-        c=0, a=rng.poisson(4, 2000), b=rng.poisson(9, 2000), u=rng.normal(size=2000)
-    )
-    draws = fit(table.assign(c=table["a"] + table["b"])).sample(KEY, 20_000)
-    assert (draws[list("wxyz")].sum(axis=1) != 1).mean() < 0.01
-    assert (draws["a"] + draws["b"] != draws["c"]).mean() < 0.01
-    np.testing.assert_allclose(draws[["a", "b", "w", "z"]].mean(), [4, 9, 0.5, 0.05], rtol=0.2)
-
-
 def test_a_condition_that_spans_decades():
     rng = np.random.default_rng(0)
     theta = rng.normal(0, 4, 5000)

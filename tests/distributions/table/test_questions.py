@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import special, stats
 
+from bijectors import constraints
 from distributions import fit_density, plot
 
 KEY = jax.random.key(0)
@@ -146,6 +147,10 @@ def test_imputed_values_follow_the_law(density):
         (lambda d: d.impute(KEY, {"beak": [1.0]}), "has none of the columns"),
         (lambda d: d.impute(KEY, birds(3), method="median"), "method must be"),
         (lambda d: d.sample(KEY, given={"Kind": "large"}), "given names 'Kind'"),
+        (lambda d: d.sample(KEY, given={"kind": slice(0, 1)}), "cannot be given a range"),
+        (lambda d: d.sample(KEY, given={"eggs": slice(1.2, 1.8)}), "no probability in the range"),
+        (lambda d: d.sample(KEY, given={"eggs": constraints.simplex}), "must be one interval"),
+        (lambda d: d.p_values(birds(3), unknown="ignore"), "unknown must be"),
         (lambda d: d.sample(KEY, given=birds(3)), "pass a table to impute"),
     ],
 )
@@ -155,8 +160,88 @@ def test_a_bad_question_is_explained(density, ask, message):
 
 
 def test_a_misspelt_column_is_not_silently_unknown(density):
-    with pytest.warns(UserWarning, match="'Wing ' is ignored, and 'wing' taken as unknown"):
-        density.predict({"Wing ": [1.0], "eggs": [2]}, "mass")
+    for name in ("Wing ", "wingg"):
+        with pytest.raises(ValueError, match=f"a column '{name}'.*lacks 'wing'"):
+            density.predict({name: [1.0], "eggs": [2]}, "mass")
+    with pytest.warns(UserWarning, match="'span', which is ignored.*'wing'.*unknown"):
+        density.predict({"span": [1.0], "eggs": [2]}, "mass")
+
+
+def test_a_table_conditions_as_a_dict_does(density):
+    given = {"kind": ["large", "small"], "mass": [12.0, 9.0]}
+    for table in (pd.DataFrame(given), pl.DataFrame(given)):
+        assert density.sample(KEY, given=table).equals(density.sample(KEY, given=given))
+
+
+@pytest.mark.parametrize(
+    ("given", "query"),
+    [
+        ({"mass": constraints.greater_than(14)}, "mass > 14"),
+        ({"wing": slice(None, 1), "eggs": slice(0, 2)}, "wing <= 1 and eggs <= 2"),
+        ({"kind": "small", "eggs": constraints.interval(1, 5)}, "kind == 'small' and 1 < eggs < 5"),
+    ],
+)
+def test_samples_in_ranges_are_like_the_rows_in_them(density, given, query):
+    draws, truth = density.sample(KEY, 4000, given=given), birds(100_000).query(query)
+    assert len(draws.query(query)) == 4000
+    for name in ("wing", "mass", "eggs"):
+        assert stats.ks_2samp(draws[name], truth[name]).statistic < 0.08
+    assert (draws["kind"] == "large").mean() == pytest.approx(
+        (truth["kind"] == "large").mean(), abs=0.05
+    )
+
+
+def test_gaps_are_drawn_where_they_were(density):
+    draws = density.sample(KEY, 10_000, gaps=True)
+    np.testing.assert_allclose(draws[["kind", "wing", "eggs"]].isna().mean(), 0.25, atol=0.03)
+    assert draws.query("wing > 2.8")["mass"].isna().mean() > 0.95
+    assert draws.query("wing < 2.2")["mass"].isna().mean() == pytest.approx(0.25, abs=0.04)
+    assert density.sample(KEY, 100, given={"eggs": 2}, gaps=True)["eggs"].notna().all()
+
+
+def test_a_p_value_is_the_mass_of_what_is_no_likelier(density):
+    table = birds(400, seed=1).query("wing < 2.5").assign(note="x")
+    p = density.p_values(table)
+    assert (p.index.equals(table.index), list(p)) == (True, list(table))
+    assert p["note"].isna().all()
+    x = np.linspace(-8, 10, 3601)
+    prob = np.exp(density.predict({"eggs": np.full(len(x), 2)}, "wing").log_prob(x))
+    truth = [0.005 * prob[prob <= own].sum() for own in prob[1000:2600:50]]
+    found = density.p_values({"eggs": 2, "wing": x[1000:2600:50]})["wing"]
+    np.testing.assert_allclose(found, truth, rtol=0.1, atol=2e-4)
+    chances = stats.poisson.pmf(np.arange(30), 4)
+    truth = [chances[chances <= chances[k]].sum() for k in (0, 1, 8, 10)]
+    found = density.p_values({"kind": "small", "eggs": [0, 1, 8, 10]})["eggs"]
+    np.testing.assert_allclose(found, truth, atol=0.05)
+
+
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_p_values_are_calibrated_and_put_errors_first(density, share):
+    table = with_gaps(birds(1500, seed=1), share)
+    p = density.p_values(table)
+    assert p.isna().equals(table.isna())
+    numbers = p[["wing", "mass"]]
+    assert 0.03 < ((numbers < 0.05).sum() / numbers.count()).mean() < 0.07
+    planted = table.dropna().index[:10]
+    table.loc[planted, "mass"] += 8
+    assert set(density.p_values(table)["mass"].nsmallest(10).index) == set(planted)
+
+
+def test_an_unseen_label_can_be_read_as_a_rare_one(density):
+    table = birds(5, seed=1).assign(kind="huge")
+    blind = table.drop(columns="kind")
+    np.testing.assert_allclose(
+        density.log_prob(table, unknown="rare"),
+        density.log_prob(blind, missing="marginalize") - np.log(2250),  # Rows with a label.
+        atol=0.05,
+    )
+    means = (density.predict(rows, "wing", unknown="rare").mean() for rows in (table, blind))
+    np.testing.assert_array_equal(*means)
+    table.loc[0, "kind"] = None
+    filled = density.impute(KEY, table.assign(mass=np.nan), unknown="rare")
+    assert filled.notna().all(axis=None)
+    assert (filled["kind"] == "huge").tolist() == [False, True, True, True, True]
+    assert (density.p_values(table, unknown="rare")["kind"][1:] < 0.01).all()
 
 
 @pytest.fixture
@@ -189,10 +274,11 @@ def test_bands_follow_the_predicted_quantiles(density, ax):
 
 
 @pytest.mark.slow
-def test_a_mean_leaves_the_fitted_range_only_if_it_is_sure():
+def test_a_mean_beyond_the_fitted_range_is_that_of_predict():
     a, noise = np.random.default_rng(0).normal(size=(2, 400))
     table = pd.DataFrame({"a": a, "exact": 1.8 * a + 32, "loose": a + np.exp(a / 2) * noise})
-    density = fit_density(KEY, table, progress=False)
+    density = fit_density(KEY, table, members=1, progress=False)
     filled = density.impute(KEY, pd.DataFrame({"a": [40.0]}), method="mean")
     assert filled["exact"][0] == pytest.approx(104, rel=0.05)
-    assert filled["loose"][0] <= table["loose"].max()
+    assert filled["loose"][0] == density.predict({"a": [40.0]}, "loose").mean()[0]
+    assert 0 < filled["loose"][0] < 60  # The law's own mean is 40.

@@ -3,6 +3,8 @@
 Compilation dominates the cost, so most tables here have 1,000 rows and two modelled columns.
 """
 
+import re
+
 import jax
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pytest
 from scipy import stats
 
 from distributions import fit_density
+from distributions.table import ensemble
 
 KEY = jax.random.key(0)
 
@@ -152,6 +155,19 @@ def test_whole_numbers_grow_no_spikes_and_are_sampled_whole():
     assert draws.dtype == np.float64
     assert (draws == draws.round()).all()
     assert np.mean(draws == 6) == pytest.approx(stats.binom.pmf(6, 12, 0.5), abs=0.03)
+
+
+def test_the_training_step_asks_for_full_precision(monkeypatch):
+    def lower(key, loss, weights, constants, schedule, *, batches, **_):
+        batch = jax.tree.map(lambda x: x[0], batches(0, 1))
+        step = jax.jit(jax.grad(lambda *arguments: loss(*arguments, key)))
+        raise InterruptedError(step.lower(weights, constants, batch).as_text())
+
+    monkeypatch.setattr(ensemble, "train", lower)
+    with pytest.raises(InterruptedError) as lowered:
+        fit(banana(100)[0])
+    products = re.findall(r"stablehlo\.dot_general.*", str(lowered.value))
+    assert {"precision = [HIGHEST, HIGHEST]" in line for line in products} == {True}
 
 
 def test_too_few_steps_warn():

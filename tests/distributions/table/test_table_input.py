@@ -58,6 +58,10 @@ def put(values, **at):
                 ("1 200", "1'300", "?"),
             ]
         ),
+        *(
+            (put(map(str, Y), r7=odd), {}, rf"numbers kept as text \(such as '{odd}', in row 7")
+            for odd in ("\N{MINUS SIGN}3.5", "1,200.5")
+        ),
         ([f"{i % 30} kg" for i in range(300)], {}, "'mass' holds numbers kept as text"),
         (put(["?"] * 300, r0="1", r1="2"), {}, "'mass' holds numbers kept as text"),
         (["2024-01-02", "03/04/2024", "5 May 2024"] * 100, {}, "'mass' holds dates or times kept"),
@@ -104,6 +108,7 @@ def test_a_bad_column_is_named(make, mass, options, message):
         ({"x": X}, {"supports": {"z": constraints.positive}}, "supports names 'z'"),
         ({"x": X}, {"supports": {"x": "positive"}}, "must be a range"),
         ({"x": X}, {"categorical": "z"}, "categorical names 'z'"),
+        ({"x": X}, {"categorical": [True, False]}, "one for each of the 1 columns"),
         ({"x": X}, {"missing": "fill"}, "missing must be"),
         ({"x": X}, {"members": 0}, "members must be a positive integer"),
     ],
@@ -214,6 +219,12 @@ def draws(column, x):
         (np.clip((2 * X + 8).round() / 2, 2, 5), "steps of 0.5, from 2, up to 5"),
         (RNG.poisson(1, 300), "counts, from 0"),
         (RNG.choice([0, 3.258, 4.615], 300), "3 levels: 0, 3.258, 4.615"),
+        (np.tile([9, *[12, 14, 16] * 9, 17, 20], 10), "6 levels: 9, 12, 14, 16 and more"),
+        (np.tile([17.5, *[22, 27, 32, 37] * 3], 30), "5 levels: 17.5, 22, 27, 32 and more"),
+        (np.tile([0, 9.99, 19.99], 100), "3 levels: 0, 9.99, 19.99"),
+        (np.tile([0, 4.99, 9.99, 14.99, 19.99], 60), "5 levels: 0, 4.99, 9.99, 14.99 and more"),
+        (np.tile(np.float32([0, 99.99, 199.99]), 100), "3 levels: 0, 99.98999786, 199.9900055"),
+        (np.exp(X[:30]).round(4), "steps of 0.0001, from 0.0001"),
         (np.full(300, 2.5), "1 level: 2.5"),
         (np.datetime64("2020-06-01") + (50 * X).astype("m8[D]"), "dates in steps of 1 d"),
     ],
@@ -243,6 +254,22 @@ def test_float32_values_lie_on_a_bound_that_float32_cannot_hold():
     single = np.clip(X, 0.1, 0.3).astype(np.float32)  # Both round up.
     require_support("x", UserTable({"x": single}).read(["x"])["x"], np.ones(300, bool), 0.1, 0.3)
     assert recognised(single, (0.1, 0.3)).atoms == (0.1, 0.3)
+
+
+def test_a_grid_restores_the_digits_that_float32_lost():
+    cents = (1000 * np.exp(X)).round(2)
+    cells = UserTable({"x": np.float32(cents)}).read(["x"])["x"]
+    np.testing.assert_array_equal(recognised(cents).read(cells), cents)
+
+
+@pytest.mark.parametrize("step", ["D", "37min"])
+def test_a_date_without_a_zone_is_local_unless_it_is_numpys(step):
+    column = recognised(pd.Series(pd.date_range("2023", periods=300, freq=step, tz="Asia/Tokyo")))
+    local = pd.Timestamp("2023-02-01")
+    forms = [[local.tz_localize("Asia/Tokyo")], ["2023-02-01"], ["2023-01-31T16:00+01:00"], [local]]
+    forms += [pd.Series([local]), np.array(["2023-01-31T15:00"], "M8[s]")]
+    found = [column.write(column.read(UserTable({"x": x}).read(["x"])["x"]))[0] for x in forms]
+    assert found == [local.tz_localize("Asia/Tokyo").timestamp()] * len(forms)
 
 
 def test_intervals_of_pandas_cut_are_categories():

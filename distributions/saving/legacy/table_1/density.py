@@ -24,11 +24,15 @@ class TableDensity1(TableDensity):
     def _standardize(self, cells: dict[Name, Cells]) -> tuple[np.ndarray, np.ndarray | None]:
         return self._model.standardize(cells)
 
-    def _score(self, cells: dict[Name, Cells], complete: np.ndarray) -> np.ndarray:
+    def _score(self, cells: dict[Name, Cells], complete: np.ndarray, unknown: str) -> np.ndarray:
+        if unknown != "raise":
+            self._any_order("for unseen labels")
         return self._model.log_prob(cells, len(complete))[complete]
 
-    def _draw(self, key: jax.Array, cells: dict[Name, Cells], rows: np.ndarray) -> dict[Name, Any]:
-        if len(cells) > len(self.given):
+    def _draw(
+        self, key: jax.Array, cells: dict[Name, Cells], ranges: Any, rows: np.ndarray, gaps: bool
+    ) -> dict[Name, Any]:
+        if len(cells) > len(self.given) or ranges:
             self._any_order("conditioning on a modelled column")
         return self._model.sample(key, {k: c.take(rows) for k, c in cells.items()}, len(rows))
 
