@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from distributions.data.arrays import column_names
 from distributions.data.cells import Name, from_objects
-from distributions.data.frames import UserTable
+from distributions.data.frames import UserTable, as_narwhals
+from distributions.data.wording import listing
 from distributions.table.density import TableDensity
 from distributions.table.fitting import fit_table
 from distributions.table.recipe import EnsembleOptions
@@ -23,15 +24,17 @@ _MIN_ROWS = 3
 class TableEstimator(BaseEstimator):
     """An estimator that fits a `TableDensity` and keeps it as `density_`."""
 
+    _is_named: bool
+
     def __init__(
         self,
         *,
         categorical: Name | Sequence[Name] = (),
         supports: Mapping[Name, Any] | None = None,
         dequantize: bool = True,
-        members: int = 4,
+        members: int | None = None,
         hidden: Sequence[int] | None = None,
-        steps: int = 10_000,
+        steps: int = 30_000,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.categorical = categorical
@@ -58,10 +61,23 @@ class TableEstimator(BaseEstimator):
         X = X.collect() if column_names(X) is not None and hasattr(X, "collect") else X
         if column_names(X) is None:
             X = self._array(X, _MIN_ROWS if reset else 1)
+        elif not reset and self._is_named:
+            X = self._in_fitted_order(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
-            self._names = UserTable(X).names
+            self._names, self._is_named = UserTable(X).names, column_names(X) is not None
         return X
+
+    def _in_fitted_order(self, X: Any) -> Any:
+        """scikit-learn checks the names of some tables only, and goes on by position."""
+        names, table = UserTable(X).names, as_narwhals(X)
+        if set(names) != set(self._names):
+            raise ValueError(
+                f"{type(self).__name__} was fitted to the columns {listing(self._names)}, but X "
+                f"has {listing(names)}. Check {listing(set(names) ^ set(self._names))}."
+            )
+        order = [names.index(name) for name in self._names]
+        return X if names == self._names else table[:, order].to_native()  # type: ignore[index]
 
     def _array(self, X: Any, min_rows: int) -> np.ndarray:
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
@@ -75,7 +91,7 @@ class TableEstimator(BaseEstimator):
         return X
 
     def _columns(self, table: Any) -> dict[Name, Any]:
-        """The columns under the names of the fit. scikit-learn has checked their order."""
+        """The columns under the names of the fit, from a table in that order."""
         return dict(zip(self._names, UserTable(table).columns, strict=True))
 
     def _key(self, random_state: Any = None) -> jax.Array:

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
@@ -33,7 +34,7 @@ class FlowDensity(DensityMixin, TableEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each row's known cells."""
         columns = self._columns(self._table(X, reset=False))
-        return self.density_.log_prob(columns, missing="marginalize")
+        return self.density_.log_prob(columns, missing="marginalize", unknown="rare")
 
     def score(self, X: Any, y: Any = None) -> float:
         """The total log-density of the rows, as for `KernelDensity`."""
@@ -83,7 +84,7 @@ class FlowRegressor(RegressorMixin, TableEstimator):
     def predict_distribution(self, X: Any) -> Prediction:
         """The whole distribution of `y` for each row."""
         columns = self._columns(self._table(X, reset=False))
-        return self.density_.predict(columns, self.density_.columns[0])
+        return self.density_.predict(columns, self.density_.columns[0], unknown="rare")
 
 
 class FlowImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
@@ -103,9 +104,9 @@ class FlowImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         categorical: Any = (),
         supports: Any = None,
         dequantize: bool = True,
-        members: int = 4,
+        members: int | None = None,
         hidden: Any = None,
-        steps: int = 10_000,
+        steps: int = 30_000,
         random_state: Any = None,
     ) -> None:
         super().__init__(
@@ -124,13 +125,16 @@ class FlowImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         if self.method not in ("mean", "sample"):
             raise ValueError(f'method must be "sample" or "mean", got {self.method!r}.')
         self.density_ = self._fit(self._table(X, reset=True))
+        # It moves on with each call, or rows that come one at a time would all get the same noise.
+        self._noise = np.random.RandomState(check_random_state(self.random_state).randint(2**31))
         return self
 
     def transform(self, X: Any) -> Any:
         """`X` without gaps: a DataFrame for a DataFrame, and otherwise an array."""
         table = self._table(X, reset=False)
-        frame = UserTable(table)
+        frame, key = UserTable(table), self._key(self._noise)
+        options: dict[str, Any] = {"method": self.method, "unknown": "rare"}
         if frame.kind == "array" or frame.names == self._names:
-            return self.density_.impute(self._key(), table, method=self.method)
-        filled = self.density_.impute(self._key(), self._columns(table), method=self.method)
+            return self.density_.impute(key, table, **options)
+        filled = self.density_.impute(key, self._columns(table), **options)
         return build("array", {name: np.asarray(column) for name, column in filled.items()})

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression
@@ -47,6 +49,31 @@ def test_the_imputer_feeds_a_pipeline():
     assert cross_val_score(pipeline, X, y, cv=2, error_score="raise").min() > 0.96
     filled = FlowImputer(**SMALL).set_output(transform="pandas").fit_transform(X)
     pd.testing.assert_frame_equal(filled.mask(X.isna()), X)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_columns_are_matched_by_name(make):
+    X, y, _ = houses()
+    X = X.reset_index(drop=True)
+    regressor, reordered = FlowRegressor(**SMALL).fit(make(X), y), make(X.iloc[:, [1, 0, 2]])
+    np.testing.assert_array_equal(regressor.predict(reordered), regressor.predict(make(X)))
+    with pytest.raises(ValueError, match=r"Check .*'size'"):
+        regressor.predict(make(X.rename(columns={"area": "size"})))
+
+
+def test_a_label_that_a_fold_never_saw_is_scored():
+    X, y, _ = houses()
+    X.iloc[[3, 400], 2] = ["c", "d"]
+    assert cross_val_score(FlowRegressor(**SMALL), X, y, cv=2, error_score="raise").min() > 0.9
+
+
+def test_rows_that_are_imputed_one_at_a_time_get_their_own_noise():
+    X = houses(300)[0].drop(columns="town")
+    row = X[:1].assign(area=np.nan)
+    imputers = [FlowImputer(method="sample", **SMALL).fit(X) for _ in range(2)]
+    first, again = ([each.transform(row).iloc[0, 0] for _ in range(40)] for each in imputers)
+    assert first == again
+    assert np.std(first) == pytest.approx(0.2, rel=0.35)
 
 
 def test_a_grid_search_prefers_the_density_that_was_trained():
