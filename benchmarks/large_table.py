@@ -1,4 +1,4 @@
-"""Time and peak memory of `fit_density` as a table grows, each size in a new process.
+"""Processor time and peak memory of `fit_density` as a table grows, each size in a new process.
 
 `log_prob` and `sample` are timed on a million cells: 100,000 rows of 10 columns.
 """
@@ -36,13 +36,13 @@ def peak_megabytes():
 def measure(size):
     rows, columns = map(int, size.split("x"))
     table, (test, truth) = simulate(rows, columns, 0)[0], simulate(10**6 // columns, columns, 1)
-    marks = [time.perf_counter()]
+    marks = [time.process_time()]
     density = fit_density(jax.random.key(0), table, progress=False)
-    marks.append(time.perf_counter())
+    marks.append(time.process_time())
     scores = density.log_prob(test)
-    marks.append(time.perf_counter())
+    marks.append(time.process_time())
     density.sample(jax.random.key(1), len(truth))
-    marks.append(time.perf_counter())
+    marks.append(time.process_time())
     gap = np.mean(truth - scores)
     times = [f"{seconds:.1f}" for seconds in np.diff(marks)]
     row = [f"{rows:,} × {columns}", *times, f"{peak_megabytes():.0f}", f"{gap:.3f}"]
@@ -52,7 +52,9 @@ def measure(size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", default=["100000x10", "1000000x10", "10000x100"])
+    parser.add_argument(
+        "--sizes", nargs="+", default=["10000x10", "100000x10", "1000000x10", "10000x100"]
+    )
     sizes = parser.parse_args().sizes
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         rows = pool.map(measure, sizes, chunksize=1)

@@ -60,9 +60,9 @@ def run(table, contender, seed):
     """The RMSE and the seconds for one mask."""
     hidden = np.random.default_rng(seed).random(table.shape) < 0.2
     gaps, numbers = table.mask(hidden), table.select_dtypes("number")
-    start = time.perf_counter()
+    start = time.process_time()
     filled = CONTENDERS[contender](gaps, seed)[numbers.columns]
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     errors = ((filled - numbers) / numbers.std()).to_numpy()[gaps[numbers.columns].isna()]
     return np.sqrt(np.mean(errors**2)), seconds
 
@@ -71,16 +71,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--masks", type=int, default=3)
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     args = parser.parse_args()
     print_machine()
     rows = []
     for name in ["penguins", "wine"]:
         table = load(name, args.data)
-        for contender in CONTENDERS:
+        for contender in args.contenders:
             errors, seconds = np.transpose([run(table, contender, i) for i in range(args.masks)])
             spread = f"{errors.min():.3f} to {errors.max():.3f}"
             rows.append([name, contender, f"{errors.mean():.3f}", spread, f"{seconds.mean():.1f}"])
-    print_table(["table", "method", "RMSE", "over the masks", "seconds"], rows)
+    print_table(["table", "method", "RMSE", "over the masks", "processor s"], rows)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 The score is the 3-fold ROC AUC of scikit-learn's default `HistGradientBoostingClassifier` at
 telling held-out rows from as many samples; 0.5 is ideal. "Nearer" is the one-sided Mann-Whitney
 p-value that samples lie nearer to their closest training row than held-out rows do.
-`--data` holds adult.csv.gz (Becker and Kohavi 1996); `randhie` comes with statsmodels.
+`--data` holds adult.csv.gz (Becker and Kohavi 1996); `randhie` and `fair` come with statsmodels.
 """
 
 import argparse
@@ -49,6 +49,7 @@ def ours(train, rows, seed):
     return fit_density(fit_key, train, progress=False).sample(sample_key, rows)
 
 
+ROWS = {"adult": 24_000, "randhie": 8000, "fair": 4000}
 CONTENDERS = {"real": real, "independent": independent, "mixture": mixture, "fit_density": ours}
 
 
@@ -72,32 +73,41 @@ def nearer(train, test, samples, rows=2000):
 
 
 def load(name, folder, seed):
-    from statsmodels.datasets import randhie
+    from statsmodels import datasets
 
-    adult = name == "adult"
-    table = pd.read_csv(folder / "adult.csv.gz") if adult else randhie.load_pandas().data
-    table, size = table.sample(frac=1, random_state=seed), 24_000 if adult else 8000
+    if name == "adult":
+        table = pd.read_csv(folder / "adult.csv.gz")
+    else:
+        table = getattr(datasets, name).load_pandas().data
+    table, size = table.sample(frac=1, random_state=seed), ROWS[name]
     return table[:size], table[size : size + min(size, len(table) - size)]
+
+
+def run(name, folder, contender, seed):
+    train, test = load(name, folder, seed)
+    start = time.process_time()
+    samples = CONTENDERS[contender](train, len(test), seed)
+    seconds = time.process_time() - start
+    return auc(test, samples), nearer(train, test, samples), seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--seed", type=int, default=0)
-    for name, choices in [("tables", ["adult", "randhie"]), ("contenders", list(CONTENDERS))]:
+    parser.add_argument("--shuffles", type=int, default=3)
+    for name, choices in [("tables", list(ROWS)), ("contenders", list(CONTENDERS))]:
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     args = parser.parse_args()
     print_machine()
     rows = []
     for name in args.tables:
-        train, test = load(name, args.data, args.seed)
         for contender in args.contenders:
-            start = time.perf_counter()
-            samples = CONTENDERS[contender](train, len(test), args.seed)
-            seconds = time.perf_counter() - start
-            scores = f"{auc(test, samples):.3f}", f"{nearer(train, test, samples):.2f}"
-            rows.append([name, contender, *scores, f"{seconds:.0f}"])
-    print_table(["table", "samples", "AUC", "nearer, p", "seconds"], rows)
+            runs = [run(name, args.data, contender, seed) for seed in range(args.shuffles)]
+            aucs, nearest, seconds = np.transpose(runs)
+            each = ", ".join(f"{score:.3f}" for score in aucs)
+            scores = f"{aucs.mean():.3f}", each, f"{nearest.min():.2f}", f"{seconds.mean():.0f}"
+            rows.append([name, contender, *scores])
+    print_table(["table", "samples", "AUC", "each", "nearer, least p", "processor s"], rows)
 
 
 if __name__ == "__main__":
