@@ -76,9 +76,13 @@ class Task:
         return not self.by_step
 
     @property
-    def if_missing(self) -> str:
-        """What the error for a missing value tells the user to do."""
-        return "Drop such rows or fill them in."
+    def takes_gaps(self) -> bool:
+        """Whether NaN in the data or the condition is a gap, and no error."""
+        return False
+
+    def read(self, model: Any, data: Any, condition: Any, weights: Any) -> tuple[Any, ...]:
+        """The same four, with the last three laid out as rows and the model told of how."""
+        return model, data, condition, weights
 
     def row_shapes(self, model: Any, shape: Shape) -> tuple[Shape, Shape | EllipsisType | None]:
         """The shapes of one row of the data and of the condition, for data of this shape."""
@@ -109,6 +113,13 @@ class Task:
         """One loss for each weight. The model and the rows are in standard units."""
         log_probs = model.log_prob(rows.data, condition=condition_for_batch(model, rows))
         return -log_probs.sum(range(1, log_probs.ndim))  # The members of a batch are summed.
+
+    def precomputed(self, model: Any, rows: Rows) -> np.ndarray | None:
+        """If `by_step`, numbers for each step that its whole past sets and no training changes.
+
+        They are split as the data is, and so reach `loss` and `check`. Those must also do without.
+        """
+        return None
 
     def cells(self, sample: Rows, precision: float) -> np.ndarray | None:
         """The cells of discrete values, as `cells_of` gives them, if `by_density`."""

@@ -1,16 +1,11 @@
-"""The linear autoregression that runs beside a recurrent network."""
+"""What `Recurrent` asks of the linear model that runs beside its network."""
 
-from typing import NamedTuple
+import abc
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from bijectors import constraints
-from bijectors.core import Module, Param, param, require
-from bijectors.kernels.products import row
-from bijectors.recurrent.normal_scores import NormalScores
+from bijectors.core import Module
 
 
 class Passed(NamedTuple):
@@ -19,129 +14,39 @@ class Passed(NamedTuple):
     value: Array
     log_det: Array
     for_network: Array
-    past: Array  # The steps that the next one needs, from the last back, end to end.
 
 
 class LinearPath(Module):
-    """`y[t] = weights @ [1, condition[t], y[t - 1], ..., y[t - lags]] + scale @ innovation[t]`.
+    """A causal map between a series and its innovations. Steps and covariates have time first.
 
-    Step `t` uses row `min(t, lags)` of `weights` and of `scale`, so each of the first steps has a
-    regression of its own on the past that it has. Fitting sets those two by least squares, and
-    then trains `correction`, which acts on changes alone and so keeps a unit root.
-
-    Attributes:
-        weights: Shape `(lags + 1, features, 1 + covariates + lags * features)`.
-        scale: Lower triangles, of shape `(lags + 1, features, features)`.
-        correction: For each feature, more weight on each of its last `lags - 1` changes.
-        pace: The weight that one unit of each feature's `correction` stands for.
-        wanders: 1 for a feature that leaves its past range, and otherwise 0. The network reads
-            such a feature's innovations in place of its values.
-        grid: The width over which fitting spreads a feature that repeats its values, or 0.
-        stiffness: How many times stronger than usual fitting makes the network's prior.
-        scores: The map to the `y` of the formula, which bends a feature that has a point mass.
+    A new model has a `KalmanFilter`, and one from an older file may have another kind.
     """
 
-    weights: Param = param(trainable=False)
-    scale: Param = param(constraints.lower_cholesky, trainable=False)
-    correction: Param = param()
-    pace: Param = param(trainable=False)
-    wanders: Param = param(trainable=False)
-    grid: Param = param(trainable=False)
-    stiffness: Param = param(constraints.positive, default=1.0, trainable=False)
-    scores: NormalScores | None = None
-
-    @classmethod
-    def identity(cls, features: int, covariates: int, lags: int) -> "LinearPath":
-        """The path whose innovations are the series itself."""
-        weights = np.zeros((lags + 1, features, 1 + covariates + lags * features))
-        scale, zeros = np.tile(np.eye(features), (lags + 1, 1, 1)), np.zeros(features)
-        correction, scores = np.zeros((lags - 1, features)), NormalScores.identity(features)
-        return cls(weights, scale, correction, zeros + 1, zeros, zeros, scores=scores)
-
     @property
+    @abc.abstractmethod
     def lags(self) -> int:
         """How many past steps the path reads."""
-        return len(self.weights) - 1
 
     @property
+    @abc.abstractmethod
     def sizes(self) -> tuple[int, int]:
         """The numbers of features and of covariates."""
-        _, features, inputs = self.weights.shape
-        return features, inputs - 1 - self.lags * features
 
-    def observe(self, steps: Array, covariates: Array) -> Passed:
-        """The innovations of a series with time first."""
-        count, lags = len(steps), self.lags
-        steps, warp = (steps, 0.0) if self.scores is None else self.scores.to_scores(steps)
-        padded = jnp.pad(steps, [(lags, 0)] + [(0, 0)] * (steps.ndim - 1))
-        backwards = [padded[lags - lag : lags - lag + count + 1] for lag in range(1, lags + 1)]
-        pasts = jnp.concatenate(backwards, axis=-1)
-        inputs, weights = _inputs(covariates, pasts[:-1]), self._corrected()
-        unscale, early = _inverses(self.scale), min(count, lags)
+    @abc.abstractmethod
+    def observe(
+        self, steps: Array, covariates: Array, seen: Array | None, ahead: int
+    ) -> tuple[Passed, Any]:
+        """The innovations of a series, and a state that can go on for `ahead` steps.
 
-        def by_step(matrices: Array, x: Array) -> Array:
-            first = jnp.einsum("tij,t...j->t...i", matrices[:early], x[:early], precision="highest")
-            return jnp.concatenate([first, _times(matrices[-1], x[early:])])
+        `seen` is false at the gaps, if there are any.
+        """
 
-        innovations = by_step(unscale, steps - by_step(weights, inputs))
-        log_dets = -_log_dets(self.scale)[np.minimum(np.arange(count), lags)]
-        log_dets = warp + log_dets.reshape(count, *(1,) * (steps.ndim - 2))
-        return Passed(innovations, log_dets, self._for_network(steps, innovations), pasts[-1])
+    @abc.abstractmethod
+    def branched(self, state: Any, time: int, noise: Array, covariates: Array) -> Any:
+        """The state that `time` steps left, or None, for the paths that this noise will drive."""
 
-    def advance(self, time: Array, past: Array, innovation: Array, covariates: Array) -> Passed:
-        """The step at `time` that has this innovation."""
-        index = jnp.minimum(time, self.lags)
-        scale, inputs = self.scale[index], _inputs(covariates, past)
-        y = _times(self._corrected()[index], inputs) + _times(scale, innovation)
-        past = jnp.concatenate([y, past[..., : -y.shape[-1]]], axis=-1)
-        step, warp = (y, 0.0) if self.scores is None else self.scores.to_values(y)
-        return Passed(step, warp + _log_dets(scale), self._for_network(y, innovation), past)
-
-    def _for_network(self, y: Array, innovation: Array) -> Array:
-        return jnp.where(row(self.wanders, y) > 0, innovation, y)
-
-    def _corrected(self) -> Array:
-        features, covariates = self.sizes
-        on_changes = jnp.pad(self.correction * self.pace[None], ((1, 1), (0, 0)))
-        on_values = jnp.diff(on_changes, axis=0)[None] * np.eye(features, dtype=bool)[:, None]
-        extra = jnp.pad(on_values.reshape(features, -1), ((0, 0), (1 + covariates, 0)))
-        return self.weights.at[-1].add(extra)
-
-    def _validate(self) -> None:
-        if self.weights.ndim != 3 or self.lags < 1 or self.sizes[1] < 0:
-            raise ValueError(f"LinearPath: weights cannot have shape {self.weights.shape}.")
-        features = self.sizes[0]
-        needed = dict.fromkeys(("pace", "wanders", "grid"), (features,)) | {
-            "scale": (self.lags + 1, features, features),
-            "stiffness": (),
-            "correction": (self.lags - 1, features),
-        }
-        for name, shape in needed.items():
-            if (found := getattr(self, name).shape) != shape:
-                raise ValueError(f"LinearPath: {name} must have shape {shape}, got {found}.")
-        if self.scores is not None:
-            require(self, "scores", self.scores, NormalScores)
-            if len(self.scores.values) != features:
-                raise ValueError(f"LinearPath: scores must be for {features} features.")
-
-
-def _inputs(covariates: Array, past: Array) -> Array:
-    """Adding zeros gives the covariates the batch and the sharding of `past`."""
-    zeros = jnp.zeros_like(past[..., :1])
-    covariates = jnp.clip(covariates, -1e9, 1e9)  # Infinity times a weight of 0 is NaN.
-    return jnp.concatenate([zeros + 1, row(covariates, past) + zeros, past], axis=-1)
-
-
-def _times(matrix: Array, x: Array) -> Array:
-    return jnp.matmul(x, matrix.T, precision="highest")
-
-
-def _inverses(lower: Array) -> Array:
-    if lower.shape[-1] == 1:
-        return 1 / lower
-    identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)
-    return jax.lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
-
-
-def _log_dets(lower: Array) -> Array:
-    return jnp.log(jnp.diagonal(lower, axis1=-2, axis2=-1)).sum(-1)
+    @abc.abstractmethod
+    def advance(
+        self, state: Any, start: int, step: Array, innovation: Array, covariates: Array
+    ) -> tuple[Passed, Any]:
+        """The value at time `start + step` that has this innovation, and the state after it."""

@@ -27,7 +27,7 @@ class NormalScores(Module):
         return cls(knots, knots)
 
     def to_scores(self, y: Array) -> tuple[Array, Array]:
-        """The scores of steps, and each step's log-det."""
+        """The scores of steps, and the log-det of each number."""
         return _interpolate(y, self.values, self.scores)
 
     def to_values(self, z: Array) -> tuple[Array, Array]:
@@ -48,4 +48,4 @@ def _interpolate(x: Array, knots: Array, heights: Array) -> tuple[Array, Array]:
     chosen = segment == np.arange(knots.shape[-1] - 1).reshape((1,) * x.ndim + (-1,))
     parts = knots[..., :-1], heights[..., :-1], jnp.diff(heights) / jnp.diff(knots)
     left, height, slope = (jnp.where(chosen, part, 0).sum(-1) for part in parts)
-    return height + slope * (x - left), jnp.log(slope).sum(-1)
+    return height + slope * (x - left), jnp.log(slope)

@@ -16,7 +16,8 @@ from bijectors.neural.autoregressive import MaskedAutoregressive
 from bijectors.neural.layer import NeuralBijector
 from bijectors.neural.template import count_parameters, transform
 from bijectors.recurrent.cells import CELLS, Cell, State
-from bijectors.recurrent.linear_path import LinearPath
+from bijectors.recurrent.kalman import KalmanFilter
+from bijectors.recurrent.linear_path import LinearPath, Passed
 
 
 class Memory(NamedTuple):
@@ -25,15 +26,15 @@ class Memory(NamedTuple):
     state: State
     previous: Array  # The last step as the network reads it, or zeros.
     first: Array  # 1 if there is no last step and otherwise 0, on an axis of length 1.
-    past: Array  # The steps that a linear path reads, from the last one back, end to end.
-    time: Any = None  # How many steps have passed, if any have.
+    seen: Array  # 0 where the last step was a gap, and otherwise 1.
+    past: Any = None  # The state of the linear path, if it has read a series.
 
 
-def _cell_inputs(previous: Array, covariates: Array) -> Array:
+def _cell_inputs(previous: Array, seen: Array, covariates: Array) -> Array:
     """Values compressed so that an outlier cannot swamp the state, and smooth magnitudes."""
     values = jnp.arcsinh(jnp.clip(jnp.concatenate([previous, covariates], axis=-1), -1e9, 1e9))
     magnitudes = jnp.sqrt(values[..., : previous.shape[-1]] ** 2 + 0.01)
-    return jnp.concatenate([values, magnitudes - 0.6], axis=-1)  # About 0 on average.
+    return jnp.concatenate([values, seen * (magnitudes - 0.6)], axis=-1)  # About 0 on average.
 
 
 def _direct_inputs(previous: Array, covariates: Array, first: Array) -> Array:
@@ -58,8 +59,8 @@ class Recurrent(NeuralBijector):
         cell: `"rnn_tanh"`, `"rnn_relu"`, `"gru"`, `"lstm"` or `"milstm"`.
         hidden_size: The size of `h`.
         condition_features: The number of covariates at each step, if there are any.
-        lags: The length of a linear autoregression beside the network, which then models its
-            innovations. `TimeSeriesFlow` starts it by least squares.
+        lags: The order of the autoregression in a linear path beside the network, which then
+            models that path's innovations. `TimeSeriesFlow` sets the path from the data.
 
     Examples:
         >>> layer = Recurrent(jax.random.key(0), 2, cell="lstm")
@@ -101,7 +102,7 @@ class Recurrent(NeuralBijector):
         self.readout = Dense(readout_key, hidden_size + self._direct, outputs, zero=True)
         self.within_step = within_step
         covariates = condition_features or 0
-        self.linear_path = LinearPath.identity(features, covariates, lags) if lags else None
+        self.linear_path = KalmanFilter.identity(features, covariates, lags) if lags else None
 
     @property
     def event_ndims_in(self) -> int:
@@ -116,8 +117,7 @@ class Recurrent(NeuralBijector):
         return 0 if self.condition_units is None else 2
 
     def _readouts(self) -> list[str]:
-        linear = ["linear_path.weights", "linear_path.correction"] if self.linear_path else []
-        return ["readout.weight", "readout.bias", *linear]
+        return ["readout.weight", "readout.bias"]
 
     @property
     def _inputs(self) -> int:
@@ -148,7 +148,7 @@ class Recurrent(NeuralBijector):
                 raise ValueError(f"Recurrent: {name} must have size {needed}, got {found}.")
 
     def _forward_and_log_det(self, x: Array, condition: Array | None) -> tuple[Array, Array]:
-        y, log_dets = self._generate(self._blank(x), x, condition)
+        y, log_dets = self._generate(self._blank(x), 0, x, condition)
         return y, log_dets.sum(-1)
 
     def _inverse_and_log_det(self, y: Array, condition: Array | None) -> tuple[Array, Array]:
@@ -158,22 +158,24 @@ class Recurrent(NeuralBijector):
     def _blank(self, series: Array) -> Memory:
         """The memory before the first step, with the batch shape and sharding of `series`."""
         zeros = jnp.zeros_like(series.sum(-2))
-        lags = 0 if self.linear_path is None else self.linear_path.lags
-        past = jnp.concatenate([zeros[..., :0], *[zeros] * lags], axis=-1)
-        return Memory(self.cell.initial_state(zeros), zeros, zeros[..., :1] + 1, past)
+        return Memory(self.cell.initial_state(zeros), zeros, zeros[..., :1] + 1, zeros + 1)
 
     def _covariates(self, series: Array, condition: Array | None) -> Array:
-        """The standardised condition, time first; no columns if there is none."""
+        """The standardised condition, time first, in its own batch shape. A gap reads as 0."""
         if condition is None or (units := self.condition_units) is None:
-            return jnp.moveaxis(series[..., :0], -2, 0)
+            return jnp.zeros((series.shape[-2], *[1] * (series.ndim - 2), 0), series.dtype)
         if condition.shape[-2] != series.shape[-2]:
             raise ValueError(
                 f"Recurrent: the series has {series.shape[-2]} steps, but the condition has "
                 f"{condition.shape[-2]}. Pass one row of covariates for each step."
             )
-        return jnp.moveaxis(units.standardize(condition, series), -2, 0)
+        gaps = jnp.isnan(condition)
+        standard = jnp.where(gaps, 0, units(jnp.where(gaps, 0, condition)))
+        return jnp.moveaxis(row(standard, series), -2, 0)
 
-    def _step(self, x: Array, h: Array, direct: Array, inverse: bool) -> tuple[Array, Array]:
+    def _step(
+        self, x: Array, h: Array, direct: Array, inverse: bool, seen: Array | None = None
+    ) -> tuple[Array, Array]:
         """Map steps whose state `h` is known. Any axes may come before the features."""
         outputs = self.readout(jnp.concatenate([h, direct], axis=-1))
         outputs = outputs.reshape(*x.shape[:-1], count_parameters(self.transformer), self.features)
@@ -182,44 +184,77 @@ class Recurrent(NeuralBijector):
             x, mixed, _ = self.within_step._apply(x, Call(False, h))
         x, log_det = transform(self.transformer, jnp.moveaxis(outputs, -2, 0), x, inverse=inverse)
         if self.within_step is not None and inverse:
-            x, mixed, _ = self.within_step._apply(x, Call(True, h))
-        return x, log_det.sum(-1) + mixed
+            whole = jnp.array(True) if seen is None else seen.all(-1)  # It has no marginals.
+            unmixed, mixed, _ = self.within_step._apply(x, Call(True, h))
+            x, mixed = jnp.where(row(whole[..., None], x), unmixed, x), jnp.where(whole, mixed, 0)
+        return x, (log_det if seen is None else jnp.where(seen, log_det, 0)).sum(-1) + mixed
 
-    def _observe(self, y: Array, condition: Array | None) -> tuple[Array, Array, Memory]:
-        """The inverse of a known series, its log-det at each step, and the memory after it."""
-        blank, steps = self._blank(y), jnp.moveaxis(y, -2, 0)
-        covariates, read, past = self._covariates(y, condition), steps, blank.past
-        linear: Array | float = 0.0
-        if (path := self.linear_path) is not None:
-            steps, linear, read, past = path.observe(steps, covariates)
+    def _observe(
+        self, y: Array, condition: Array | None, seen: Array | None = None, ahead: int = 0
+    ) -> tuple[Array, Array, Memory]:
+        """The inverse of a known series, its log-det at each step, and the memory after it.
+
+        `seen` has the shape of `y` and is false at its gaps, where the inverse means nothing.
+        """
+        passed, past = self._filtered(y, condition, seen, ahead)
+        x, log_dets, memory = self._through_network(passed, condition, seen)
+        return x, log_dets, memory._replace(past=past)
+
+    def _filtered(
+        self, y: Array, condition: Array | None, seen: Array | None, ahead: int = 0
+    ) -> tuple[Passed, Any]:
+        """What the linear path makes of a series, in the series' layout, and its last state."""
+        y = y if seen is None else jnp.where(seen, y, 0)
+        if self.linear_path is None:
+            return Passed(y, jnp.zeros_like(y[..., 0]), y), None
+        known = None if seen is None else jnp.moveaxis(seen, -2, 0)
+        passed, past = self.linear_path.observe(
+            jnp.moveaxis(y, -2, 0), self._covariates(y, condition), known, ahead
+        )
+        return Passed(*(jnp.moveaxis(part, 0, y.ndim - 2) for part in passed)), past
+
+    def _through_network(
+        self, passed: Passed, condition: Array | None, seen: Array | None
+    ) -> tuple[Array, Array, Memory]:
+        """The rest of `_observe`."""
+        blank = self._blank(passed.value)
+        steps, read = (jnp.moveaxis(x, -2, 0) for x in (passed.value, passed.for_network))
+        covariates = self._covariates(passed.value, condition) + jnp.zeros_like(steps[..., :1])
         previous = jnp.concatenate([blank.previous[None], read])
         first = jnp.concatenate([blank.first[None], jnp.zeros_like(steps[..., :1])])
-        state, h = self.cell.run(blank.state, _cell_inputs(previous[:-1], covariates))
+        known = None if seen is None else jnp.moveaxis(seen, -2, 0)
+        heard = jnp.concatenate([blank.seen[None], jnp.ones_like(read) * (seen is None or known)])
+        state, h = self.cell.run(blank.state, _cell_inputs(previous[:-1], heard[:-1], covariates))
         direct = _direct_inputs(previous[:-1], covariates, first[:-1])
-        x, log_dets = self._step(steps, h, direct, inverse=True)
-        memory = Memory(state, previous[-1], first[-1], past, len(steps))
-        return jnp.moveaxis(x, 0, -2), jnp.moveaxis(log_dets + linear, 0, -1), memory
+        x, log_dets = self._step(steps, h, direct, True, known)
+        log_dets = jnp.moveaxis(log_dets, 0, -1) + passed.log_det
+        return jnp.moveaxis(x, 0, -2), log_dets, Memory(state, previous[-1], first[-1], heard[-1])
 
-    def _generate(self, memory: Memory, x: Array, condition: Array | None) -> tuple[Array, Array]:
-        """The series that follows `memory` given the noise `x`, and its log-det at each step."""
+    def _generate(
+        self, memory: Memory, time: int, x: Array, condition: Array | None
+    ) -> tuple[Array, Array]:
+        """The series that follows the `time` steps of `memory`, and its log-det at each step."""
+        path, noise, given = (
+            self.linear_path,
+            jnp.moveaxis(x, -2, 0),
+            self._covariates(x, condition),
+        )
+        zero = jnp.zeros_like(self._blank(x).first)  # One history may start many paths.
 
         def advance(memory: Memory, now: Any) -> tuple[Memory, Any]:
-            noise, covariates, time = now
-            projected = self.cell.project(_cell_inputs(memory.previous, covariates))
-            state = self.cell.step(memory.state, projected)
-            direct = _direct_inputs(memory.previous, covariates, memory.first)
+            noise, covariates, step = now
+            inputs = _cell_inputs(memory.previous, memory.seen, covariates + zero)
+            state = self.cell.step(memory.state, self.cell.project(inputs))
+            direct = _direct_inputs(memory.previous, covariates + zero, memory.first)
             y, log_det = self._step(noise, state[0], direct, inverse=False)
-            read, past = y, memory.past
-            if (path := self.linear_path) is not None:
-                y, linear, read, past = path.advance(time, past, y, covariates)
+            read, past = y, None
+            if path is not None:
+                (y, linear, read), past = path.advance(memory.past, time, step, y, covariates)
                 log_det += linear
-            return Memory(state, read, jnp.zeros_like(memory.first), past), (y, log_det)
+            return Memory(state, read, zero, jnp.ones_like(memory.seen), past), (y, log_det)
 
-        times = (memory.time or 0) + jnp.arange(x.shape[-2])
-        memory = memory._replace(time=None)
-        # One history may start many paths.
-        zero = jnp.zeros_like(self._blank(x).first)
-        start: Memory = jax.tree.map(lambda part: row(part, zero) + zero, memory)
-        steps = jnp.moveaxis(x, -2, 0), self._covariates(x, condition), times
-        _, (y, log_dets) = lax.scan(advance, start, steps)
+        start: Memory = jax.tree.map(lambda x: row(x, zero) + zero, memory._replace(past=None))
+        if path is not None:
+            start = start._replace(past=path.branched(memory.past, time, noise, given))
+        _, (y, log_dets) = lax.scan(advance, start, (noise, given, jnp.arange(len(noise))))
         return jnp.moveaxis(y, 0, -2), jnp.moveaxis(log_dets, 0, -1)

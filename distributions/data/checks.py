@@ -22,16 +22,16 @@ class Expected:
             `...` stands for a condition of any shape.
         row_ndims: The most axes that a row has. An item of a list with more is a batch.
         support: The set that each row must be in.
-        if_missing: What an error advises for a value that is not finite.
-        if_outside: What it advises for one outside the support.
+        if_outside: What an error advises for a value outside the support.
+        gaps: Whether any value of the data or the condition may be NaN.
         absent_items: Whether an item of a condition may be all NaN.
     """
 
     row_shapes: Callable[[Shape], tuple[Shape, Shape | EllipsisType | None]]
     row_ndims: int
     support: Constraint
-    if_missing: str
     if_outside: str
+    gaps: bool = False
     absent_items: bool = False
 
 
@@ -67,14 +67,16 @@ class Labels:
 
 def check_values(rows: Rows, expected: Expected, data: Labels, condition: Labels) -> None:
     """Raise at the first value that is missing, infinite or outside the support."""
-    support, missing = expected.support, f"but must be finite. {expected.if_missing}"
+    advice = "Put NaN for a gap." if expected.gaps else "Drop such rows or fill them in."
+    support, missing = expected.support, f"but must be finite. {advice}"
+    refused = np.isinf if expected.gaps else lambda values: ~np.isfinite(values)
     outside = f"outside the model's support, {_brief(support)}. {expected.if_outside}"
     if isinstance(support, Interval):  # Asked of each number, so that an error names its column.
         support = Interval(support.low, support.high, support.low_closed, support.high_closed)
     for first, chunk in rows.chunks():
-        data.refuse(~np.isfinite(chunk.data), chunk.data, first, missing)
+        data.refuse(refused(chunk.data), chunk.data, first, missing)
         if chunk.condition is not None:
-            bad = ~np.isfinite(chunk.condition)
+            bad = refused(chunk.condition)
             if expected.absent_items:
                 bad &= ~np.isnan(chunk.condition).all(-1, keepdims=True)
             condition.refuse(bad, chunk.condition, first, missing)
@@ -83,7 +85,9 @@ def check_values(rows: Rows, expected: Expected, data: Labels, condition: Labels
             Labels("weights").refuse(bad, chunk.weights, first, "but must be finite and >= 0.")
         if not is_real(support):
             values = chunk.data.astype(np.result_type(chunk.data, np.float32))
-            data.refuse(~np.asarray(support.contains(values)), chunk.data, first, outside)
+            bad = ~np.asarray(support.contains(values))
+            gaps = np.isnan(values).any(tuple(range(bad.ndim, values.ndim)))
+            data.refuse(bad & ~gaps, chunk.data, first, outside)
 
 
 def column_ranges(rows: Rows) -> np.ndarray:
@@ -93,13 +97,16 @@ def column_ranges(rows: Rows) -> np.ndarray:
     for _, chunk in rows.chunks():
         values = chunk.data if chunk.weights is None else chunk.data[chunk.weights > 0]
         values = values.reshape(-1, *columns).astype(np.float64)
-        low = np.minimum(low, values.min(0, initial=np.inf))
-        high = np.maximum(high, values.max(0, initial=-np.inf))
+        low = np.minimum(low, np.fmin.reduce(values, initial=np.inf))
+        high = np.maximum(high, np.fmax.reduce(values, initial=-np.inf))
     return np.stack([low, high])
 
 
 def check_spread(low: np.ndarray, high: np.ndarray, labels: Labels) -> None:
     """Raise if a column is constant: the likelihood would grow without limit."""
+    for index in np.argwhere(low > high).tolist():
+        what = f"{labels.column(index)} of {labels.name}".removeprefix(" of ")
+        raise ValueError(f"fit: {what} has nothing but gaps.")
     for index in np.argwhere(low == high).tolist():
         what = f"{labels.column(index)} of {labels.name}".removeprefix(" of ")
         raise ValueError(

@@ -86,4 +86,4 @@ class Cleaning:
             data = low + (high - low) * np.random.default_rng(seed).uniform(
                 1e-9, 1 - 1e-9, data.shape
             )
-        return Rows(data, condition, weights, rows.bounds)
+        return rows._replace(data=data, condition=condition, weights=weights)

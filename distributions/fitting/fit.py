@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 
 from distributions.fitting import refusals, resuming
 from distributions.fitting.job import Job, read_job
+from distributions.fitting.objective import Coordinates
 from distributions.fitting.plan import make_plans
 from distributions.fitting.result import FitResult
 from distributions.fitting.run import choose_plan, run
@@ -96,6 +97,9 @@ def fit(
         devices.require_agreement({"other options": [options, steps, checkpoint is None]})
         store = None if checkpoint is None else Checkpoint(checkpoint, devices)
 
+        if store and store.tensors:
+            old = importlib.import_module("distributions.saving.legacy.series_2")
+            model = old.as_checkpointed(model, store)
         job = read_job(
             *(model, data, condition, weights),
             freeze=[freeze] if isinstance(freeze, str) else list(freeze),
@@ -121,6 +125,10 @@ def fit(
         else:
             plans, sample = make_plans(job, split.sample, schedule, seeds)
             plan = choose_plan(job, plans, sample)
+        if job.task.by_step:
+            whole = plan.cleaning(job.source.rows, plan.seeds[2])
+            fixed = Coordinates(job, plan, np.dtype(np.float64)).precomputed(whole)
+            split = _split(job, plan.schedule, plan.seeds, fixed)
         if store:
             resuming.begin(store, job, plan, sample, identity)
         fitted, trained, warnings, information = run(
@@ -179,9 +187,11 @@ def _schedule(
     )
 
 
-def _split(job: Job, schedule: Schedule | None, seeds: tuple[int, ...]) -> Split:
+def _split(
+    job: Job, schedule: Schedule | None, seeds: tuple[int, ...], precomputed: Any = None
+) -> Split:
     """This process's split, with a sample of the training rows of all of them."""
-    rows, devices = job.source.rows, job.devices
+    rows, devices = job.source.rows._replace(precomputed=precomputed), job.devices
     shapes = [tuple(shape) for shape in devices.of_each(rows.data.shape)]
     with devices.failing_together():
         fraction = schedule.validation_fraction if schedule else 0.0

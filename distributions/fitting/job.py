@@ -135,6 +135,7 @@ def read_job(
         model, inner = _trainable(given, loss)
         data = given._rows(data) if isinstance(given, Structured) and loss is None else data
         task = task_of(model) if loss is None else UserLoss.of(loss, model, condition is not None)
+        model, data, condition, weights = task.read(model, data, condition, weights)
         pairs = dict(zip(_paths(model), _paths(inner), strict=True))
         frozen, free = frozen_paths(inner, freeze), free_paths(inner, freeze)
         if not free:
@@ -253,4 +254,4 @@ def _expected(model: Trainable, task: Task, free: Iterable[str]) -> Expected:
     def row_shapes(shape: tuple[int, ...]) -> Any:
         return task.row_shapes(model, shape)
 
-    return Expected(row_shapes, ndims, model.support, task.if_missing, outside, takes_gaps(model))
+    return Expected(row_shapes, ndims, model.support, outside, task.takes_gaps, takes_gaps(model))

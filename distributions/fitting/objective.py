@@ -160,8 +160,16 @@ class Coordinates:
                 bounds = np.stack([*map(self.standardise, np.moveaxis(bounds, -1, 0))], -1)
             if isinstance(self._support, Interval) and data.dtype > self.dtype:
                 data = self._support.rounded_inside(data, self.dtype)
-            rows = Rows(data, rows.condition, np.multiply(rows.weights, factor), bounds)  # type: ignore[arg-type]
+            weights = np.multiply(rows.weights, factor)  # type: ignore[arg-type]
+            rows = rows._replace(data=data, weights=weights, bounds=bounds)
             return jax.tree.map(lambda array: np.array(array, self.dtype), rows)
+
+    def precomputed(self, rows: Rows) -> np.ndarray | None:
+        """The task's, for cleaned rows, unless training moves what the task is given."""
+        if not self._standard_rows:
+            return None
+        with computing_in(self.dtype):
+            return self.objective.task.precomputed(self.objective.build({}), self.encode(rows, 1.0))
 
     def is_finite(self, raw: Raw, rows: Rows, dtype: np.dtype) -> np.ndarray:
         """Whether each of these cleaned rows has a loss that is finite in `dtype`."""
@@ -183,7 +191,7 @@ class Coordinates:
             for _, chunk in rows.chunks():
                 log_det = pulled_back(self._outer, chunk.data, chunk.condition)[1]
                 log_det = log_det.sum(tuple(range(rows.weights.ndim, log_det.ndim)))
-                total -= np.sum(log_det * chunk.weights)
+                total -= np.nansum(log_det * chunk.weights)  # A gap has none.
         return float(total + rows.total_weight() * np.broadcast_to(log_scale, shape).sum())
 
 

@@ -116,7 +116,7 @@ def _frame(
     """A network starts best from the moments. L-BFGS needs the bulk's digits, and so the median."""
     if placement is not None:
         inner = replace(summary, data=placement.pulled_back(model, summary))
-        if np.isfinite(inner.data).all():
+        if (~np.isfinite(inner.data)).sum() <= np.isnan(summary.data).sum():  # But for gaps.
             return placement.cut, placement.frame_of(model, inner, "median" if robust else "mean")
     return None, Frame(np.zeros(()), np.ones(()))
 

@@ -39,7 +39,7 @@ def identity_of(job: Job, seeds: tuple[int, ...], options: list[Any]) -> dict[st
 
 def data_digest(job: Job) -> str:
     """A digest of the data of all the processes."""
-    own = digest(x for _, chunk in job.source.rows.chunks() for x in chunk)
+    own = digest(x for _, chunk in job.source.rows.chunks() for x in chunk[:4])
     return digest(job.devices.gather(own)).tobytes().hex()
 
 

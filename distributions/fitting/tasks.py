@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from bijectors.arrays import Shape
 from bijectors.core.conditions import condition_for
+from bijectors.core.module import with_members
 from bijectors.parameters import free_paths
 from distributions.numerics.pulling import pulled_back
 from distributions.schedule import Schedule
@@ -59,8 +61,18 @@ class Through(Task):
         return self.inner.by_density
 
     @property
-    def if_missing(self) -> str:
-        return self.inner.if_missing
+    def takes_gaps(self) -> bool:
+        return self.inner.takes_gaps
+
+    def read(self, model: Any, data: Any, condition: Any, weights: Any) -> tuple[Any, ...]:
+        ((prefix, part, _),) = model._parts()
+        part, *given = self.inner.read(part, data, condition, weights)
+        return with_members(model, {prefix: part}), *given
+
+    def precomputed(self, model: Any, rows: Rows) -> Any:
+        ((_, part, steps),) = model._parts()
+        given = None if part.condition_shape is None else rows.condition
+        return None if steps else self.inner.precomputed(part, rows._replace(condition=given))
 
     def row_shapes(self, model: Any, shape: Shape) -> Any:
         if self.by_step:
@@ -90,7 +102,12 @@ class Through(Task):
         for step in reversed(steps.values()):
             own = condition_for(step, model, given, 0)
             ndims = x.ndim - 1 - self.by_step
+            if self.takes_gaps:  # NaN would reach the step's gradients.
+                gaps = jnp.isnan(x).any(-1, keepdims=True)
+                x = jnp.where(gaps, jax.lax.stop_gradient(step.codomain.safe_point(x)), x)
             x, log_det = step.inverse_and_log_det(x, event_ndims=ndims, condition=own)
+            if self.takes_gaps:
+                x, log_det = jnp.where(gaps, jnp.nan, x), jnp.where(gaps[..., 0], 0, log_det)
             total += log_det
         condition = None if part.condition_shape is None else given
         loss = self.inner.loss(part, rows._replace(data=x, condition=condition), key)
@@ -133,6 +150,13 @@ class UserLoss(Task):
     @property
     def by_step(self) -> bool:
         return self.inner is not None and self.inner.by_step
+
+    @property
+    def takes_gaps(self) -> bool:
+        return self.inner is not None and self.inner.takes_gaps
+
+    def read(self, model: Any, data: Any, condition: Any, weights: Any) -> tuple[Any, ...]:
+        return (self.inner or Task()).read(model, data, condition, weights)
 
     def row_shapes(self, model: Any, shape: Shape) -> Any:
         if self.inner is None:

@@ -25,7 +25,7 @@ from bijectors.neural.block_autoregressive import BlockDense
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.warp import ConditionWarp
 from bijectors.recurrent import cells
-from bijectors.recurrent.linear_path import LinearPath
+from bijectors.recurrent.kalman import KalmanFilter
 from bijectors.recurrent.normal_scores import NormalScores
 from bijectors.supports import OntoInterval
 from distributions import composite, families, flows, regression, series, structured
@@ -38,6 +38,7 @@ from distributions.regression import bases
 from distributions.regression.splines import SplineBasis
 from distributions.regression.terms import Term
 from distributions.sampling.hubs import HubLayer
+from distributions.saving.legacy.series_2.path import Autoregression
 from distributions.saving.legacy.table_1.regression import Regression
 from distributions.table.distribution import TableDistribution
 
@@ -56,6 +57,7 @@ _INTERNAL: dict[str, type] = {
     "HubLayer": HubLayer,
     "ImageConditioner": ImageConditioner,
     "ImageFlow": ImageFlow,
+    "KalmanFilter": KalmanFilter,
     "PixelSigmoid": PixelSigmoid,
     "ResidualConditioner": ResidualConditioner,
     "Squeeze": Squeeze,
@@ -63,7 +65,7 @@ _INTERNAL: dict[str, type] = {
     "Trend": Trend,
     "LSTMCell": cells.LSTMCell,
     "LinearBasis": bases.LinearBasis,
-    "LinearPath": LinearPath,
+    "LinearPath": Autoregression,
     "MILSTMCell": cells.MILSTMCell,
     "NetworkBasis": bases.NetworkBasis,
     "NormalScores": NormalScores,

@@ -12,13 +12,13 @@ _CHANGED = (
 )
 
 
-def complaints(noise: np.ndarray, scored: np.ndarray, lags: int) -> list[str]:
-    """What is wrong with `noise`, of shape `(count, time, features)`, at the `scored` steps."""
+def complaints(noise: np.ndarray, scored: np.ndarray) -> list[str]:
+    """What is wrong with `noise`, of shape `(count, time, features)`, where it is `scored`."""
     features = noise.shape[-1]
-    for feature in range(features if scored.any() else 0):
+    for feature in np.flatnonzero(scored.any((0, 1))):
         z = np.clip(np.nan_to_num(noise[..., feature], nan=np.inf), -8, 8)
-        chance = _CHANCE / features
-        if fault := _spread_fault(z[scored], chance) or _memory_fault(z, scored, lags, chance):
+        chance, counted = _CHANCE / features, scored[..., feature]
+        if fault := _spread_fault(z[counted], chance) or _memory_fault(z, counted, chance):
             which = f" for feature {feature}" if features > 1 else ""
             return [f"the model is badly calibrated on the validation steps{which}: {fault}"]
     return []
@@ -38,7 +38,7 @@ def _spread_fault(z: np.ndarray, chance: float) -> str | None:
     )
 
 
-def _memory_fault(z: np.ndarray, scored: np.ndarray, lags: int, chance: float) -> str | None:
+def _memory_fault(z: np.ndarray, scored: np.ndarray, chance: float) -> str | None:
     """Each step can be well calibrated while a missed season ruins longer forecasts."""
     z = np.where(scored, z - z[scored].mean(), 0)
     products, pairs = (
@@ -52,7 +52,7 @@ def _memory_fault(z: np.ndarray, scored: np.ndarray, lags: int, chance: float) -
     if np.abs(correlations).max(initial=0) <= max(limit, _MOST_CORRELATION):
         return None
     lag = int(np.abs(correlations).argmax()) + 1
-    advice = f"Pass lags={lag + 1} or more." if lag >= lags else f"Try more lags. {_CHANGED}"
     return (
-        f"its errors {lag} steps apart have a correlation of {correlations[lag - 1]:.2f}. {advice}"
+        f"its errors {lag} steps apart have a correlation of {correlations[lag - 1]:.2f}. A season "
+        f"is found only if the steps that are trained on hold it twice. {_CHANGED}"
     )

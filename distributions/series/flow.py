@@ -1,6 +1,8 @@
 """A ready-made flow over time series."""
 
 import functools
+import importlib
+import math
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
@@ -17,31 +19,41 @@ from bijectors import (
     SinhArcsinh,
     TriangularLinear,
 )
-from bijectors.arrays import Numbers, Shape, is_traced
+from bijectors.arrays import Shape, as_real, check_event_shape, is_traced
 from bijectors.core import Call, require
-from bijectors.core.arguments import check_size
+from bijectors.core.arguments import check_key, check_size
+from bijectors.core.conditions import checked_condition
+from bijectors.core.fields import recorded
 from bijectors.core.module import replace_unchecked, unchecked
+from bijectors.kernels.products import row
 from bijectors.math import gaussian
+from bijectors.math.undefined import nan_where
 from bijectors.parameters import is_silent
+from bijectors.recurrent.kalman import KalmanFilter
+from distributions.columns import as_array, pandas_index
 from distributions.composite.transformed import Transformed
-from distributions.distribution import _prepared, as_shape
+from distributions.distribution import _prepared, as_shape, full_batch_shape
 from distributions.families.normal import StandardNormal
-from distributions.series.start import started
-from distributions.series.task import Series, prior_of
+from distributions.numerics.compiling import quick_jit
+from distributions.series.dates import Step, Timeline, by_step, check_step
+from distributions.series.task import Series, as_panel, is_panel, seen_in, task_for
+from distributions.stats.grids import Grid
 from distributions.stats.summary import DataSummary
-from distributions.task import Task
 from distributions.trainable import Prior
 
 _LAGS = 25  # Two years of months or a day of hours, and one more for a trend.
+_PATHS = 4000  # The error of a 5% quantile is then a thirtieth of a standard deviation.
+_NUMBERS_AT_ONCE = 2**25
 
 
 class TimeSeriesFlow(Transformed):
     """`p(y) = ∏ p(y[t] | y[:t])`, with each factor set by a linear path and a network.
 
     Standard normal noise goes through `Recurrent`, then through a triangular scale and a shift
-    that `fit` sets from the data. The linear path starts from least squares and follows trends,
-    random walks and seasons, and the network models what it leaves. A series has shape
-    `(time, features)` and any length, and a condition has one row of covariates for each step.
+    that `fit` sets from the data. The linear path is a Kalman filter that follows each series'
+    level, trend, seasons and scale, and the network models what it leaves. A series has shape
+    `(time, features)` and any length, or is a dated pandas table. NaN and absent dates are gaps.
+    A condition has one row of covariates for each step.
 
     Args:
         key: The random key for the weights.
@@ -52,25 +64,29 @@ class TimeSeriesFlow(Transformed):
         cell: `"rnn_tanh"`, `"rnn_relu"`, `"gru"`, `"lstm"` or `"milstm"`.
         hidden_size: The size of the network's state.
         condition_features: The number of covariates at each step, if there are any.
-        lags: The most past steps that the linear path may use; 25 by default. It must exceed the
-            length of a season. With 0 there is only the network.
+        lags: The highest order of the linear path's autoregression; 25 by default. Seasons are
+            found whatever it is. With 0 there is only the network.
+
+    Attributes:
+        date_step: If the model was fitted to dates, the unit and the size of their step.
 
     Examples:
         >>> key = jax.random.key(0)
-        >>> flow = TimeSeriesFlow(key, 1, length=100)
+        >>> flow = TimeSeriesFlow(key, 1)
         >>> flow.step_log_prob([[0.0], [1.0]]).tolist()
         [-0.91894, -1.41894]
     """
 
     base: StandardNormal
     bijector: Sequential
+    date_step: Step | None = recorded(init=False)
 
     def __init__(
         self,
         key: Array,
         features: int,
         *,
-        length: int,
+        length: int = 100,
         transformer: Bijector | None = None,
         cell: str = "gru",
         hidden_size: int = 32,
@@ -104,7 +120,7 @@ class TimeSeriesFlow(Transformed):
 
     @property
     def lags(self) -> int:
-        """The most past steps that the linear path may use."""
+        """The highest order of the linear path's autoregression."""
         path = self._recurrent.linear_path
         return 0 if path is None else path.lags
 
@@ -114,30 +130,81 @@ class TimeSeriesFlow(Transformed):
             fields["base"] = _noise(fields.pop("length"), self.features)
         return super().replace(**fields)
 
-    def step_log_prob(self, series: Numbers, *, condition: Numbers | None = None) -> Array:
-        """`log p(y[t] | y[:t])` for each step, with shape `(..., time)`. It sums to `log_prob`.
+    def log_prob(self, value: Any, *, condition: Any = None) -> Array:
+        """The log-density of the values that are not gaps, or NaN if there are none."""
+        flow, series, given, _ = self._read(value, condition)
+        return _score_whole(flow, series, given, _may_have_gaps(series, given))
 
-        An infinite value scores `-inf`, and a NaN gives NaN, from its step on.
+    def step_log_prob(self, series: Any, *, condition: Any = None) -> Array:
+        """`log p(y[t] | y[:t])` for each row, with shape `(..., time)`. It sums to `log_prob`.
+
+        A gap scores 0. An infinite value scores `-inf`, from its step on.
         """
-        return _score_steps(*self._arguments(series, condition))
+        flow, known, given, timeline = self._read(series, condition)
+        scores = _score_steps(flow, known, given, _may_have_gaps(known, given))
+        return scores if timeline is None else scores[..., timeline.rows]
+
+    def predict(
+        self,
+        key: Array,
+        history: Any,
+        steps: int,
+        *,
+        quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+        condition: Any = None,
+    ) -> Any:
+        """Quantiles of each of the steps that follow `history`, from 4,000 paths.
+
+        Those of whole or rounded values are rounded too.
+
+        Args:
+            key: The random key for the paths.
+            history: What `fit` takes: a pandas Series or DataFrame, or an array.
+            steps: How far to continue.
+            quantiles: Levels between 0 and 1.
+            condition: The covariates of the history and of the future.
+
+        Returns:
+            For a pandas Series, a DataFrame with the future dates as its index and a column for
+            each quantile. For a DataFrame, one with a column for each `(column, quantile)`. For
+            anything else, an array of shape `(quantiles, ..., steps, features)`.
+        """
+        check_key("predict", key)
+        check_size("TimeSeriesFlow.predict", "steps", steps)
+        levels = np.atleast_1d(np.asarray(quantiles, float))
+        if levels.ndim != 1 or not len(levels) or not ((levels > 0) & (levels < 1)).all():
+            raise ValueError(f"predict: quantiles must be between 0 and 1, got {quantiles!r}.")
+        flow, known, given, timeline = self._read(history, condition, steps)
+        found = _quantiles(flow, key, known, given, steps, levels)
+        if pandas_index(history) is None:
+            return found
+        pd, start = importlib.import_module("pandas"), known.shape[-2]
+        index = timeline.dates[start:] if timeline else pd.RangeIndex(start, start + steps)
+        columns = pd.Index(levels)
+        if not isinstance(history, pd.Series):
+            names = history if is_panel(self, history) else self.data_columns or history
+            columns = pd.MultiIndex.from_product([list(names), levels])
+        table = np.moveaxis(found, (-2, 0), (0, -1)).reshape(steps, -1)
+        return pd.DataFrame(table, index, columns)
 
     def forecast(
         self,
         key: Array,
-        history: Numbers,
+        history: Any,
         steps: int,
         sample_shape: int | Sequence[int] = (),
         *,
-        condition: Numbers | None = None,
+        condition: Any = None,
     ) -> Array:
         """Draw the steps that follow `history`, which is read once for all the paths.
 
         Args:
             key: The random key for the paths.
-            history: Known series of shape `(..., time, features)`.
+            history: Known series of shape `(..., time, features)`, or a pandas table.
             steps: How far to continue. Under `jit` it is static, as is `sample_shape`.
             sample_shape: How many paths to draw for each history.
-            condition: The covariates of the history and then of the future: `time + steps` rows.
+            condition: The covariates of the history and then of the future: `time + steps` rows,
+                or a table that has their dates.
 
         Returns:
             The new steps alone, with shape `(*sample_shape, ..., steps, features)`.
@@ -145,8 +212,39 @@ class TimeSeriesFlow(Transformed):
         if is_traced(steps):
             raise TypeError("steps must be static under jit: use static_argnums, or close over it.")
         (steps,) = as_shape([steps], "steps")
-        flow, known, given = self._arguments(history, condition)
-        return _forecast(flow, key, known, given, steps, as_shape(sample_shape))
+        flow, known, given, _ = self._read(history, condition, steps)
+        gaps = _may_have_gaps(known, given)
+        return _forecast(flow, key, known, given, steps, as_shape(sample_shape), gaps)
+
+    def _read(
+        self, series: Any, condition: Any, ahead: int | None = None
+    ) -> tuple[Self, Array, Array | None, Timeline | None]:
+        """`_arguments` for anything that `fit` takes, and its dates with `ahead` more."""
+        series, condition, timeline = by_step(series, condition, self.date_step, ahead or 0)
+        if is_panel(self, series):
+            series, condition = as_panel(self, series, condition)
+
+        def with_columns(field: str, table: Any, width: int | None) -> Any:
+            array = (
+                table if table is None else as_real(as_array(self, field, table, ()), field[:-8])
+            )
+            return array[:, None] if width == np.ndim(array) == 1 else array
+
+        series = with_columns("data_columns", series, self.features)
+        condition = with_columns("condition_columns", condition, self._recurrent.condition_features)
+        if ahead is not None and min(np.ndim(series), np.ndim(condition)) > 1:
+            _check_future(condition, series.shape[-2], ahead, timeline)
+        return *self._arguments(series, condition), timeline
+
+    def _standardized(self, series: Array, seen: Array | None) -> tuple[Array, Array]:
+        """The series in the network's units, and each step's log-det over what was seen."""
+        _, mixing, units = cast(Any, self.bijector.bijectors)
+        log_dets = -jnp.log(jnp.abs(units.scale * jnp.diagonal(mixing.matrix)))
+        log_dets = row(log_dets, series) + jnp.zeros_like(series)
+        if seen is not None:
+            series = jnp.where(seen, series, row(units.shift, series))
+            log_dets = jnp.where(seen, log_dets, 0)
+        return self._units._apply(series, Call(True)).value, log_dets.sum(-1)
 
     @property
     def _recurrent(self) -> Recurrent:
@@ -169,6 +267,7 @@ class TimeSeriesFlow(Transformed):
             member.batch_shape not in ((), (self.features,)) for member in self._units.bijectors
         ):
             raise ValueError("TimeSeriesFlow: all steps must share one shift and one scale.")
+        check_step(self.date_step)
         super()._validate()
 
     @property
@@ -176,18 +275,22 @@ class TimeSeriesFlow(Transformed):
         """The map from the network's units to the data's, for one step."""
         return unchecked(Sequential, {"bijectors": self.bijector.bijectors[1:]})
 
-    def _task(self) -> Task:
-        return Series()
+    def _task(self) -> Series:
+        return task_for(self._recurrent.linear_path)
 
     def _start(self, summary: DataSummary) -> Self:
-        if not self.lags:
+        path: Any = self._recurrent.linear_path
+        frozen = summary.within("bijector.bijectors.0.linear_path.").frozen
+        if not self.lags or (frozen and not np.any(path.weights)):
             return super()._start(summary)
-        if not (is_silent(self) and np.isfinite(summary.data).all()):
+        if frozen or not is_silent(self) or np.isinf(summary.data).any():
             return self  # A path that stays needs the shift and the scale that it has.
-        return replace_unchecked(self, bijector=started(self.bijector, summary.within("bijector.")))
+        layers = self._task().started(self, summary.within("bijector."))
+        return replace_unchecked(self, bijector=layers)
 
     def _prior(self) -> dict[str, Prior]:
-        return {f"bijector.bijectors.0.{path}": x for path, x in prior_of(self._recurrent).items()}
+        priors = self._task().prior(self._recurrent)
+        return {f"bijector.bijectors.0.{path}": x for path, x in priors.items()}
 
 
 def _noise(length: int, features: int) -> StandardNormal:
@@ -195,20 +298,49 @@ def _noise(length: int, features: int) -> StandardNormal:
     return StandardNormal((length, features))
 
 
-@functools.partial(jax.jit, inline=True)
-def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None) -> Array:
+def _check_future(condition: Any, known: int, steps: int, timeline: Timeline | None) -> None:
+    if condition.shape[-2] != known + steps:
+        raise ValueError(
+            f"TimeSeriesFlow: condition needs a row for each of the {known} steps of history and "
+            f"the {steps} to come, {known + steps} in all, got {condition.shape[-2]}."
+        )
+    if is_traced(condition) or not steps:
+        return
+    future = np.moveaxis(np.asarray(condition)[..., -steps:, :], -2, 0)
+    if (missing := np.isnan(future.reshape(steps, -1)).any(1)).any():
+        first = known + int(missing.argmax())
+        raise ValueError(
+            f"The condition is needed for all {steps} steps to come, but has no value for "
+            f"{timeline.dates[first] if timeline else f'row {first}'}."
+        )
+
+
+def _may_have_gaps(series: Array, condition: Array | None) -> bool:
+    """A batch without any shares the filter's covariances, which are most of its work."""
+    arrays = [x for x in (series, condition) if x is not None]
+    return series.ndim < 3 or is_traced(arrays) or any(np.isnan(x).any() for x in arrays)
+
+
+@functools.partial(jax.jit, static_argnums=3, inline=True)
+def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None, gaps: bool) -> Array:
     prepared, series, condition = _prepared(flow, series, condition)
     flow = cast(TimeSeriesFlow, prepared)
-    finite = jnp.isfinite(series)
-    y, units_log_det, _ = flow._units._apply(jnp.where(finite, series, 0), Call(True))
-    x, log_det, _ = flow._recurrent._observe(y, condition)
-    base = gaussian.log_density(x).sum(-1)
-    possible = ~_from_first(~finite.all(-1)) & (base != -jnp.inf)
-    score = jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
-    undefined = jnp.isnan(series).any(-1)
-    if condition is not None:
-        undefined |= jnp.isnan(condition).any(-1)
-    return jnp.where(_from_first(undefined), jnp.nan, score)
+    flow._recurrent._covariates(series, condition)  # Its error names the two lengths.
+    seen, infinite = seen_in(series, condition), jnp.isinf(series)
+    known = seen if gaps else None
+    y, units_log_det = flow._standardized(jnp.where(infinite, 0, series), known)
+    x, log_det, _ = flow._recurrent._observe(y, condition, known)
+    base = jnp.where(seen, gaussian.log_density(x), 0).sum(-1)
+    possible = ~_from_first(infinite.any(-1)) & (base != -jnp.inf)
+    return jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
+
+
+@functools.partial(jax.jit, static_argnums=3, inline=True)
+def _score_whole(flow: TimeSeriesFlow, series: Array, condition: Array | None, gaps: bool) -> Array:
+    total = _score_steps(flow, series, condition, gaps).sum(-1)
+    total = jnp.where(total == -jnp.inf, -jnp.inf, total)  # With gradients of 0.
+    empty = ~seen_in(series, condition).any((-2, -1)) & bool(series.shape[-2])
+    return nan_where(empty, total)
 
 
 def _from_first(flags: Array) -> Array:
@@ -217,7 +349,7 @@ def _from_first(flags: Array) -> Array:
     return steps >= jnp.where(flags, steps, len(steps)).min(-1, keepdims=True, initial=len(steps))
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5), inline=True)
+@functools.partial(jax.jit, static_argnums=(4, 5, 6), inline=True)
 def _forecast(
     flow: TimeSeriesFlow,
     key: Array,
@@ -225,22 +357,66 @@ def _forecast(
     condition: Array | None,
     steps: int,
     sample_shape: Shape,
+    gaps: bool,
 ) -> Array:
     prepared, series, condition = _prepared(flow, history, condition)
     flow = cast(TimeSeriesFlow, prepared)
     *batch, known, features = series.shape
     past = future = None
     if condition is not None:
-        if condition.shape[-2] != known + steps:
-            raise ValueError(
-                f"TimeSeriesFlow.forecast: condition needs a row for each of the {known} steps of "
-                f"history and the {steps} to come, {known + steps} in all, got "
-                f"{condition.shape[-2]}."
-            )
         past, future = condition[..., :known, :], condition[..., known:, :]
-    standard = flow._units._apply(series, Call(True)).value
-    memory = flow._recurrent._observe(standard, past)[2]
+    seen = seen_in(series, past) if gaps else None
+    memory = flow._recurrent._observe(flow._standardized(series, seen)[0], past, seen, steps)[2]
     noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
     noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
-    paths = flow._units._apply(flow._recurrent._generate(memory, noise, future)[0], Call(False))
-    return paths.value.astype(history.dtype)
+    paths = flow._recurrent._generate(memory, known, noise, future)[0]
+    return flow._units._apply(paths, Call(False)).value.astype(history.dtype)
+
+
+_forecast_now = quick_jit(_forecast, static_argnums=(4, 5, 6))
+
+
+def _quantiles(
+    flow: TimeSeriesFlow,
+    key: Array,
+    history: Array,
+    condition: Array | None,
+    steps: int,
+    levels: np.ndarray,
+) -> np.ndarray:
+    """Those of each step, for a bounded number of series at a time."""
+    check_event_shape(flow, history.shape, flow._event_pattern)
+    checked_condition(flow, condition, history.dtype)
+    batch, known = full_batch_shape(flow, condition, history.shape[:-2]), history.shape[-2]
+    if np.isinf(history).any() or np.isnan(history).all():
+        raise ValueError("predict: the history needs some values, and none may be infinite.")
+    path, units = cast(Any, (flow._recurrent.linear_path, flow.bijector.bijectors[2]))
+    filters = isinstance(path, KalmanFilter)
+    # Gaps in front let a history that grows from call to call keep its compiled program.
+    padding = [(0, 0), (filters * (2 ** math.ceil(math.log2(known)) - known), 0), (0, 0)]
+
+    def flat(array: Any) -> np.ndarray:
+        rows = np.broadcast_to(array, batch + array.shape[-2:]).reshape(-1, *array.shape[-2:])
+        return np.pad(rows, padding, constant_values=np.nan)
+
+    series, given, parts = flat(history), None if condition is None else flat(condition), []
+    count = min(
+        math.ceil(_NUMBERS_AT_ONCE / _PATHS / flow.features / (4 * steps + 100)), len(series)
+    )
+    for first in range(0, len(series), count):
+        rows = np.arange(first, first + count).clip(max=len(series) - 1)
+        own = None if given is None else given[rows]
+        paths = _forecast_now(flow, key, series[rows], own, steps, (_PATHS,), True)
+        parts.append(np.quantile(np.asarray(paths, float), levels, axis=0))
+    found = np.concatenate(parts, 1)[:, : len(series)].reshape(len(levels), *batch, steps, -1)
+    return _rounded(found, units.shift, path.grid * np.abs(units.scale)) if filters else found
+
+
+def _rounded(values: np.ndarray, shift: Array, grid: Array) -> np.ndarray:
+    """Each feature's values on its grid, if it has one, without the errors of float32."""
+    for j in np.flatnonzero(grid):
+        step, origin = float(f"{grid[j]:.6g}"), float(np.broadcast_to(shift, grid.shape)[j])
+        origin = round(origin / step, 2) % 1 * step
+        digits = 6 - math.floor(math.log10(step))
+        values[..., j] = Grid(step, origin, digits).nearest(values[..., j])
+    return values

@@ -1,5 +1,6 @@
 """How a `TimeSeriesFlow` is fitted: windows, validation on what comes last, and a prior."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,14 +11,22 @@ import numpy as np
 from jax import Array
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bijectors import Recurrent
-from bijectors.arrays import Shape
+from bijectors import Recurrent, Sequential
+from bijectors.arrays import Shape, namespace
 from bijectors.core.module import replace_unchecked
+from bijectors.kernels.products import row
+from bijectors.math import gaussian
 from bijectors.neural.template import parameter_roles
+from bijectors.recurrent.kalman import KalmanFilter
+from bijectors.recurrent.linear_path import LinearPath, Passed
+from distributions.columns import as_array, pandas_index
 from distributions.numerics.compiling import quick_jit
 from distributions.schedule import Adam, Schedule
 from distributions.series.calibration import complaints
-from distributions.stats.rows import VALUES_AT_ONCE, Rows
+from distributions.series.dates import by_step
+from distributions.series.start import started
+from distributions.stats.rows import Rows
+from distributions.stats.summary import DataSummary
 from distributions.task import Split, Task
 from distributions.trainable import Prior
 
@@ -26,7 +35,8 @@ _LONGEST_WHOLE = 1024  # Members of a batch that are longer than this are cut in
 _WARM_UP = 512  # Steps that the network reads, unscored, before the validation part.
 _MOST_VALIDATION_STEPS = 2**15
 _STEPS_IN_A_BATCH = 2048
-_MOST_IN_A_SAMPLE = 2**16
+_MOST_IN_A_SAMPLE, _FEWEST_IN_A_SAMPLE = 2**15, 32  # The steps in all, and the series.
+_SERIES_AT_ONCE = 1024
 
 # Precisions of the Gaussian prior on the weights. A few thousand steps say much about how the
 # scale moves and little about the shape: a shape that follows the state freely is ruined by the
@@ -40,12 +50,20 @@ _HIDDEN_PRECISION = 10.0
 class Series(Task):
     """The likelihood of each step given those before it, validated on what comes last."""
 
-    by_step = True
-    if_missing = (
-        "Keep every step in its place, or the seasons shift. Fill the gaps, as with "
-        "series.interpolate(limit_direction='both'), and give those steps zero weight: "
-        "weights=series.notna()."
-    )
+    by_step = takes_gaps = True
+
+    def read(self, model: Any, data: Any, condition: Any, weights: Any) -> tuple[Any, ...]:
+        data, condition, timeline = by_step(data, condition)
+        if is_panel(model, data):
+            data, condition = as_panel(model, data, condition)
+        elif timeline and weights is not None:
+            weights = np.nan_to_num(np.asarray(timeline.aligned("weights", weights), float))
+        return (
+            replace_unchecked(model, date_step=timeline and timeline.step),
+            data,
+            condition,
+            weights,
+        )
 
     def row_shapes(self, model: Any, shape: Shape) -> tuple[Shape, Shape | None]:
         time, covariates = shape[1:2] if len(shape) > 2 else (), model.condition_shape
@@ -58,15 +76,22 @@ class Series(Task):
             rows = jax.tree.map(lambda array: array[None], rows)
         count, length = rows.data.shape[:2]
         weights = np.ones((1, 1)) if rows.weights is None else rows.weights.reshape(count, -1)
-        rows = rows._replace(weights=np.broadcast_to(weights, (count, length)))
+        weights = np.broadcast_to(weights, (count, length))
+        if (gaps := ~seen_in(*rows[:2]).any(-1)).any():
+            weights = np.where(gaps, 0, weights)
+        rows = rows._replace(weights=weights)
+        if len(shapes) == 1:  # Steps that are yet to come would leave nothing to validate on.
+            lengths = {length := length - int(gaps.all(0)[::-1].argmin())}
+            rows = jax.tree.map(lambda array: array[:, :length], rows)
         training, validation = _split(rows, fraction) if fraction else (rows, None)
         # All the processes need windows, and samples, of one length.
         whole = all(len(shape) > 2 and int(fraction * shape[0]) for shape in shapes) or not fraction
         shortest = min(n - (0 if whole else _held_steps(n, fraction)) for n in lengths)
-        # Least squares sets the linear path once and for all, and needs the latest steps most.
-        steps = min(*lengths, _MOST_IN_A_SAMPLE)
-        sample = jax.tree.map(lambda array: array[:, -steps:], training if whole else rows)
-        sample = sample.take(slice(-max(sample.rows_in(VALUES_AT_ONCE), 64), None))
+        most = max(shape[0] if len(shape) > 2 else 1 for shape in shapes)
+        steps = min(shortest, _MOST_IN_A_SAMPLE // min(most, _FEWEST_IN_A_SAMPLE))
+        chosen = min(training.size, _MOST_IN_A_SAMPLE // steps)
+        sample = jax.tree.map(lambda array: array[:, -steps:], training)
+        sample = sample.take(np.linspace(0, training.size - 1, chosen).round().astype(int))
         if single or max(lengths) > _LONGEST_WHOLE or len(lengths) > 1:
             training = _windows(training, min(_WINDOW, math.ceil(shortest / 2)))
         else:
@@ -85,23 +110,71 @@ class Series(Task):
             batch_size=max(_STEPS_IN_A_BATCH // length, 8),
         )
 
+    def started(self, flow: Any, summary: DataSummary) -> Sequential:
+        """The layers of a flow that has a linear path, set from the data."""
+        return started(flow.bijector, summary)
+
+    def held(self, model: Any) -> list[str]:
+        """The linear path was estimated in these units."""
+        units = ["1.matrix", "2.shift", "2.scale"] if model.lags else []
+        return [f"bijector.bijectors.{path}" for path in units]
+
+    def precomputed(self, model: Any, rows: Rows) -> np.ndarray | None:
+        """The linear path's output, which a window is too short for it to find."""
+        if not model.lags:
+            return None
+        assert rows.weights is not None
+        counts = (rows.weights > 0).reshape(-1, *[1] * (rows.data.ndim - 1))
+        rows = rows._replace(data=np.where(counts, rows.data, np.nan))
+        if rows.data.ndim == 2:
+            return np.asarray(_filtered(model, rows))
+        firsts = range(0, rows.size, _SERIES_AT_ONCE)
+        parts = (rows.take(slice(first, first + _SERIES_AT_ONCE)) for first in firsts)
+        return np.concatenate([_filtered(model, part) for part in parts])
+
     def loss(self, model: Any, rows: Rows, key: Array) -> Array:
-        recurrent, *units = model.bijector.bijectors
-        if (path := recurrent.linear_path) is not None:
-            # Least squares related the features in these units, which must then stay as they are.
-            related = path.weights[..., -path.lags * model.features :].any()
-            units = jax.tree.map(lambda x: jnp.where(related, jax.lax.stop_gradient(x), x), units)
-            layers = replace_unchecked(model.bijector, bijectors=(recurrent, *units))
-            model = replace_unchecked(model, bijector=layers)
-        return -model.step_log_prob(_dequantised(model, rows.data, key), condition=rows.condition)
+        noise, log_det, seen = _noise_behind(model, rows, key, tame=True)
+        return -jnp.where(seen, gaussian.log_density(noise), 0).sum(-1) - log_det
 
     def check(self, model: Any, validation: Rows) -> list[str]:
-        given = (None if x is None else np.asarray(x, float) for x in validation[:2])
-        noise = np.asarray(_noise_behind(model, *given))
-        return complaints(noise, np.asarray(validation.weights) > 0, model.lags)
+        noise, _, seen = jax.device_get(_checked_noise(model, validation))
+        return complaints(noise, seen & (np.asarray(validation.weights) > 0)[..., None])
+
+    def prior(self, layer: Recurrent) -> dict[str, Prior]:
+        """The prior on the layer's weights, by their paths."""
+        return _prior_of(layer)
 
 
-def _dequantised(flow: Any, series: Any, key: Array) -> Array:
+@functools.singledispatch
+def task_for(path: LinearPath | None) -> Series:
+    """The task of a flow with this path. That of an older file registers its own."""
+    return Series()
+
+
+def is_panel(flow: Any, table: Any) -> bool:
+    """Whether each column of a pandas table is a series of a flow's one feature."""
+    columns = getattr(table, "columns", ()) if pandas_index(table) is not None else ()
+    return flow.features == 1 < len(columns) and (flow.data_columns or [None])[0] not in columns
+
+
+def as_panel(flow: Any, table: Any, condition: Any) -> tuple[np.ndarray, Any]:
+    """A batch of the table's columns, which may share their covariates."""
+    series = table.to_numpy(float, na_value=np.nan).T[..., None]
+    if condition is not None:
+        given = np.asarray(as_array(flow, "condition_columns", condition, ()), float)
+        given = given[:, None] if given.ndim == 1 else given
+        condition = np.broadcast_to(given, (len(series), *given.shape[-2:]))
+    return series, condition
+
+
+def seen_in(series: Any, condition: Any) -> Any:
+    """Which values are no gaps. Those of a step whose covariates have one are."""
+    xp = namespace(series)
+    seen = ~xp.isnan(series)
+    return seen if condition is None else seen & row(~xp.isnan(condition).any(-1)[..., None], seen)
+
+
+def dequantised(flow: Any, series: Any, key: Array) -> Array:
     """The series with uniform noise as wide as the grid's step, if a feature has a grid."""
     recurrent, _, units = flow.bijector.bijectors
     if recurrent.linear_path is None:
@@ -111,18 +184,45 @@ def _dequantised(flow: Any, series: Any, key: Array) -> Array:
     return series + jnp.broadcast_to(width, series.shape).astype(series.dtype) * noise
 
 
+def _through_path(flow: Any, rows: Rows, key: Array) -> Array:
+    """For each step: the innovations, what the network reads, which were seen, and the log-det."""
+    seen = seen_in(*rows[:2])
+    series = dequantised(flow, jnp.where(seen, rows.data, 0), key)
+    y, log_det = flow._standardized(series, seen)
+    passed = flow._recurrent._filtered(y, rows.condition, seen)[0]
+    parts = passed.value, passed.for_network, seen, (passed.log_det + log_det)[..., None]
+    return jnp.concatenate(parts, -1)
+
+
+def _noise_behind(flow: Any, rows: Rows, key: Array, *, tame: bool) -> tuple[Array, Array, Array]:
+    """The noise, each step's log-det, and what was seen. If `tame`, a glitch was not."""
+    fixed = _through_path(flow, rows, key) if rows.precomputed is None else rows.precomputed
+    innovations, read, seen = jnp.split(fixed[..., :-1], 3, -1)
+    seen, path = seen > 0, flow._recurrent.linear_path
+    if tame and isinstance(path, KalmanFilter):
+        seen &= (jnp.abs(innovations) <= row(path.limit, seen)).all(-1, keepdims=True)
+    passed = Passed(
+        jnp.where(seen, innovations, 0), jnp.where(seen.any(-1), fixed[..., -1], 0), read
+    )
+    return *flow._recurrent._through_network(passed, rows.condition, seen)[:2], seen
+
+
 @quick_jit
-def _noise_behind(flow: Any, series: Array, condition: Array | None) -> Array:
-    return flow.bijector.inverse(_dequantised(flow, series, jax.random.key(0)), condition=condition)
+def _filtered(flow: Any, rows: Rows) -> Array:
+    return _through_path(flow, rows, jax.random.key(0))
 
 
-def prior_of(layer: Recurrent) -> dict[str, Prior]:
-    """The prior on the layer's weights, by their paths."""
+@quick_jit
+def _checked_noise(flow: Any, rows: Rows) -> tuple[Array, Array, Array]:
+    return _noise_behind(flow, rows, jax.random.key(0), tame=False)
+
+
+def _prior_of(layer: Recurrent) -> dict[str, Prior]:
     roles = parameter_roles(layer.transformer)
     precisions = [_READOUT_PRECISIONS.get(role, _SHAPE_PRECISION) for role in roles]
     if "scale" not in roles:  # A spline, say, has to move the scale by changing its shape.
         precisions = [_READOUT_PRECISIONS["scale"]] * len(roles)
-    path = layer.linear_path
+    path: Any = layer.linear_path
     stiffness = 1.0 if path is None else float(path.stiffness)
     by_output = np.minimum(np.repeat(precisions, layer.features) * stiffness, _SHAPE_PRECISION)
     found = {
@@ -133,8 +233,6 @@ def prior_of(layer: Recurrent) -> dict[str, Prior]:
     if layer.within_step is not None:
         for i in range(len(layer.within_step.conditioner.layers)):
             found[f"within_step.conditioner.layers.{i}.weight"] = _HIDDEN_PRECISION
-    if path is not None:
-        found["linear_path.correction"] = _SHAPE_PRECISION
     return {name: Prior(np.asarray(precision)) for name, precision in found.items()}
 
 

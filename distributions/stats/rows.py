@@ -16,12 +16,14 @@ class Rows(NamedTuple):
 
     Censored data has `bounds`, with the low one, the high one and any entry along a last axis. Its
     `data` then holds a value for each interval, which starts and units are taken from.
+    `precomputed` is what `Task.precomputed` gave for the rows.
     """
 
     data: np.ndarray
     condition: np.ndarray | None = None
     weights: np.ndarray | None = None
     bounds: np.ndarray | None = None
+    precomputed: np.ndarray | None = None
 
     @property
     def size(self) -> int:

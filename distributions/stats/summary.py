@@ -111,7 +111,8 @@ class DataSummary:
         missing = (1,) * (values.ndim - self.weights.ndim)
         weights = np.broadcast_to(self.weights.reshape(self.weights.shape + missing), values.shape)
         gaps = np.isnan(self.data)
-        if gaps.shape != values.shape or not gaps.any() or gaps.all(0).any():
+        empty = gaps.all(tuple(range(self.weights.ndim)))
+        if gaps.shape != values.shape or not gaps.any() or empty.any():
             return values, weights
         return np.where(gaps, 0.0, values), np.where(gaps, 0.0, weights)
 

@@ -150,7 +150,6 @@ SUBJECTS = {
         lambda: d.TimeSeriesFlow(KEY, 1, length=8, hidden_size=4, lags=3),
         series,
         f"{BOTH} flexible series",
-        later=("wild", "held out"),
     ),
 }
 

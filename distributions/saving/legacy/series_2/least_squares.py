@@ -34,7 +34,7 @@ class Design(NamedTuple):
 def least_squares(
     series: np.ndarray, covariates: np.ndarray, weights: np.ndarray, lags: int
 ) -> dict[str, np.ndarray]:
-    """The fields of a `LinearPath`, for standardised arrays of shape `(count, time, ...)`."""
+    """The fields of an `Autoregression`, for standardised arrays of shape `(count, time, ...)`."""
     count, length, features = series.shape
     # One series needs a few rows for each coefficient, and gives up a row for each lag.
     order = min(lags, int(length * count / (count + 2)), length - 1)
