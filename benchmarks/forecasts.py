@@ -21,6 +21,7 @@ def load_series():
         "co2": datasets.co2.load_pandas().data.co2.resample("MS").mean().interpolate().to_numpy(),
         "sunspots": datasets.sunspots.load_pandas().data.SUNACTIVITY.to_numpy(),
         "elnino": datasets.elnino.load_pandas().data.iloc[:, 1:].to_numpy().ravel(),
+        "log real GDP": np.log(datasets.macrodata.load_pandas().data.realgdp.to_numpy()),
     }
 
 

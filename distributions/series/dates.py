@@ -174,9 +174,11 @@ def _possible_steps(dates: Any) -> Iterator[Step]:
 
     if len(np.unique(months := 12 * clock.year + clock.month)) == len(months):
         yield from ((unit, longest(months)) for unit in ("month", "ME", "BMS", "BME"))
+    if stamps.tz is not None and (nanoseconds := longest(stamps.as_unit("ns").asi8)) <= _DAY / 24:
+        yield "elapsed", nanoseconds  # Hours go on evenly when the clock is put back.
     if clock.is_unique:
         yield "clock", (nanoseconds := longest(clock.as_unit("ns").asi8))
-        if nanoseconds == _DAY and clock.dayofweek.max() < 5:
+        if nanoseconds == _DAY and clock.day_of_week.max() < 5:
             yield "B", 1
     if stamps.tz is not None:
         yield "elapsed", longest(stamps.as_unit("ns").asi8)

@@ -17,10 +17,11 @@ from bijectors.recurrent.kalman import HUGE, WAVES
 from distributions.series.regression import Regression, by_phase, cholesky
 from distributions.series.seasons import Terms, neighbours, strongest_period
 
-_ROUNDS, _MOST_CHANGES, _MOST_PASSES = 3, 12, 10
+_ROUNDS, _MOST_MOVES, _PATIENCE, _MOST_PASSES = 3, 14, 3, 10
+_FEWEST_TO_SEARCH = 12
 # Squares of t-statistics: within the first a root is 1, the second halves that doubt if the drift
 # has it, and at the third a root above 1 keeps half of its excess.
-_ROOT_DOUBT, _STRONG_DRIFT, _GROWTH_DOUBT = 3.0, 10.0, 20.0
+_ROOT_DOUBT, _STRONG_DRIFT, _GROWTH_DOUBT = 3.0, 10.0, 30.0
 _LEAST_LIMIT, _FEW = 6.0, 4
 
 
@@ -64,9 +65,10 @@ class Equation:
         self._precisions = np.ones(values.shape)
 
         self._drop_glitches()
-        for _ in range(2):
+        for _ in range(2 * (self.scored.sum() >= _FEWEST_TO_SEARCH)):
             self._settle()
             self._search()
+            self._regress()
         self._settle()
 
     @property
@@ -146,9 +148,9 @@ class Equation:
 
     def _drop_glitches(self) -> None:
         """Make gaps of the additive outliers (Tsay, 1988), the largest first."""
-        # The opening steps are only ever regressors, so no error would show a glitch there.
         spikes = (self._y - ndimage.median_filter(self._y, (1, 7), mode="mirror")) / self._scales
-        wild = (np.abs(spikes) > _limit(spikes[self.seen], self._spread(spikes))) & ~self._inside
+        spikes = np.abs(spikes) > _limit(spikes[self.seen], self._spread(spikes))
+        wild = spikes & ~self._inside  # The opening steps have no errors to show a glitch.
         for _ in range(_MOST_PASSES):
             self.seen &= ~wild
             self._y = _interpolated(self._y, self.seen)
@@ -160,8 +162,13 @@ class Equation:
                 for weights, x in ((taps, self.errors), (taps**2, 1.0 * self.scored))
             )
             size = np.abs(sums) / np.sqrt(np.maximum(sizes, 1)) * self.seen
-            limit = max(_limit(size[self.seen], self._spread(size)), size.max() / 2)
-            wild = (size > limit) & (size == ndimage.maximum_filter1d(size, 2 * len(taps), 1))
+            # A run of glitches spoils so many errors that they look like a tail.
+            limit = _limit(size[self.seen], self._spread(size))
+            limit = np.where(spikes, min(limit, 4 * _among_largest(size[self.seen], 10)), limit)
+            size *= size > limit
+            wild = size > size.max() / 2
+            wild &= size == ndimage.maximum_filter1d(size, 2 * len(taps), 1)
+            wild = ndimage.binary_propagation(wild, np.ones((1, 3)), wild | spikes)
             if not wild.any():
                 return
 
@@ -175,7 +182,7 @@ class Equation:
         changes = np.diff(self.deviations + self._dither)[:, self.reach - 1 :] / self._scales
         changes -= np.median(changes, 1, keepdims=True)
         limit = 2 * _among_largest(np.abs(changes), 1)
-        return np.clip(changes, -limit, limit)
+        return np.clip(changes, -limit, limit) * self.seen[:, self.reach - 1 : -1]
 
     def _settle(self) -> None:
         for _ in range(_ROUNDS):
@@ -184,23 +191,30 @@ class Equation:
             self._regress()
 
     def _search(self) -> None:
-        """Change one term at a time, for as long as that lowers the criterion."""
+        """Change one term at a time. Two terms may pay only together, so a few moves may lose."""
         scored, conditional = self.scored, bool(self._x.shape[-1])
 
         @functools.cache
         def criterion(terms: Terms) -> float:
             return self._regression(terms).criterion + terms.price(len(scored), scored.sum())
 
-        for _ in range(_MOST_CHANGES):
+        path = [self._terms]
+        while len(path) <= _MOST_MOVES and min(path, key=criterion) in path[-_PATIENCE:]:
             # The lags hide a smooth season from the errors, and the series itself hides a weak one.
             signals = [self.errors, self.errors + self._components.season, self._changes()]
             signals.append(self._without_known_waves())
-            options = [*neighbours(self._terms, criterion, signals, scored, conditional)]
-            if criterion(best := min(options, key=criterion)) >= criterion(self._terms):
-                return
-            self._terms = best
-            self._regress()
-            criterion.cache_clear()
+            options = neighbours(self._terms, criterion, signals, scored, conditional)
+            if not (new := [terms for terms in options if terms not in path]):
+                break
+            path.append(min(new, key=criterion))
+            self._adopt(path[-1])
+        self._adopt(min(path, key=criterion))
+
+    def _adopt(self, terms: Terms) -> None:
+        """Regress on these terms. The covariates' effects stay, so that criteria stay comparable."""
+        self._terms, direct = terms, self._effects[0]
+        self._regress()
+        self._effects[0] = direct
 
     def _without_known_waves(self) -> np.ndarray:
         """The series less its trend, its waves and its season."""

@@ -14,7 +14,7 @@ from scipy import fft
 _PENALTY = 2.0  # Akaike's, for each coefficient or variance, in twice the log-likelihood.
 _RIDGE = 1e-11
 _RATIOS = np.append(0, np.geomspace(0.25, 1e12, 40))
-_BANDS = 16
+_BANDS, _DEAR_PHASES = 16, 25
 
 
 class Parts(NamedTuple):
@@ -87,6 +87,10 @@ class Regression:
         self._grams = np.array([x.T @ x for x in flat])
         self._counts, self._loadings = np.array(counts), np.array(loadings, float)
         self._choose([0] * (count > 1) + [1, 3] * (period > 1) + [2] * (cycles > 1))
+        # Learning a long season costs a first cycle of large errors, which no forecast pays again.
+        # So its phases but the first few are priced as Akaike would.
+        ratio, later = self.ratios[1], max(phases - _DEAR_PHASES * count, 0)
+        self.criterion -= later * (np.log1p(ratio) - ratio / (1 + ratio) * (1 + phases / self.rows))
 
     @property
     def gram(self) -> np.ndarray:

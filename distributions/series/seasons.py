@@ -60,7 +60,7 @@ def neighbours(
 
     peak = min({_peak(x, seen) for x in signals}, key=lambda x: criterion(with_wave(x)))
     price = with_wave(peak).price(len(seen), seen.sum()) - terms.price(len(seen), seen.sum())
-    if criterion(with_wave(peak)) < criterion(terms) + price / 2:
+    if criterion(with_wave(peak)) < criterion(terms) + price * 0.75:
         reach = np.pi / seen.shape[1]
         found = optimize.minimize_scalar(
             lambda x: criterion(with_wave(x)),
