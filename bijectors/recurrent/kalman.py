@@ -16,6 +16,7 @@ from bijectors.recurrent.normal_scores import NormalScores
 WAVES = 6
 LONGEST_PERIOD = 2048
 HUGE = 1e12  # As a limit or a number of degrees of freedom: none.
+CELL = np.array(np.polynomial.legendre.leggauss(4)) / 2  # Nodes and weights, for a width of 1.
 _LARGEST_SCORE = 1e15  # Float32 holds its square.
 _MEMORY_OF_SCALE, _MEMORY_OF_PHASE, _MEMORY_OF_UNREST = 0.99, 0.98, 0.8
 _JITTER = 1e-5  # Covers the rounding of float32 where a vague state becomes a precise one.
@@ -191,12 +192,6 @@ class KalmanFilter(LinearPath):
         log_det = warp + prediction.log_slope(z) + jnp.log(jnp.diagonal(self.correlation))
         return Passed(value, log_det.sum(-1), for_network), state
 
-    @_broadcasting
-    def nearest(self, values: Array) -> Array:
-        """The closest values on each feature's grid, if it has one."""
-        step = jnp.where(self.grid > 0, self.grid, 1)
-        return jnp.where(self.grid > 0, jnp.round(values / step) * step, values)
-
     @property
     def _period(self) -> Array:
         return jnp.clip(self.period, 1, LONGEST_PERIOD).round().astype(np.int32)
@@ -227,10 +222,17 @@ class KalmanFilter(LinearPath):
         return (covariates[..., None, None, :] * self.effects).sum(-1)
 
     def _read(self, values: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation of the score over each value's cell."""
-        values = self.nearest(jnp.clip(values, -_LARGEST_SCORE, _LARGEST_SCORE))
-        low, high = (self.scores.to_scores(values + x * self.grid / 12**0.5)[0] for x in (-1, 1))
-        return jnp.clip((low + high) / 2, -_LARGEST_SCORE, _LARGEST_SCORE), (high - low) / 2
+        """The mean and the variance of the score over each value's cell."""
+        values = jnp.clip(values, -_LARGEST_SCORE, _LARGEST_SCORE)
+        step = jnp.where(self.grid > 0, self.grid, 1)
+        values = jnp.where(self.grid > 0, jnp.round(values / step) * step, values)
+        nodes, weights = (x.astype(values.dtype) for x in CELL)
+        inside = values[..., None, :] + nodes[:, None] * self.grid
+        scores = jnp.clip(self.scores.to_scores(inside)[0], -_LARGEST_SCORE, _LARGEST_SCORE)
+        # About the first, so that a value with no cell keeps all its digits.
+        first, others = scores[..., 0, :], scores - scores[..., :1, :]
+        mean, square = ((weights[:, None] * x).sum(-2) for x in (others, others**2))
+        return first + mean, square - mean**2
 
     def _step(
         self,
@@ -256,7 +258,7 @@ class KalmanFilter(LinearPath):
         scale = self.scale * jnp.sqrt(variance * of_phase)
         prediction = Prediction(location, scale, jnp.sqrt(freedom / 1.5))
 
-        read, width = outcome(prediction)
+        read, within = outcome(prediction)
         read = jnp.where(seen, read, location)
         z, limit = prediction.standardized(read), self.limit * jnp.sqrt(jnp.maximum(own.unrest, 1))
         used = seen & (jnp.abs(z) <= limit)
@@ -269,7 +271,7 @@ class KalmanFilter(LinearPath):
         mean = _pushed(own.mean, location, lags) + covariances * (gain * error)[..., None]
         mean = jnp.concatenate([jnp.where(used, read, location)[..., None], mean[..., 1:]], -1)
         mean += self.slope[:, None] * (np.arange(mean.shape[-1]) == lags)
-        square = ((error / self.scale) ** 2 + (width / self.scale) ** 2) / variance
+        square = ((error / self.scale) ** 2 + within / self.scale**2) / variance
         sums = _MEMORY_OF_SCALE * own.scale + jnp.stack([square, jnp.ones_like(square)], -1)
         # An error says little of a phase's noise while the phase's effect is unknown.
         phase_sums = (

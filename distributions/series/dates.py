@@ -48,7 +48,7 @@ class Timeline(NamedTuple):
 
     def placed(self, table: Any) -> Any:
         """The table itself, with a row for each date up to its last."""
-        table = table.set_axis(self.rows).reindex(range(self.known))
+        table = _with_room_for_gaps(table).set_axis(self.rows).reindex(range(self.known))
         return table.set_axis(self.dates[: self.known])
 
     def aligned(self, name: str, values: Any, *, axis: int = 0) -> Any:
@@ -77,7 +77,8 @@ class Timeline(NamedTuple):
                 f"{len(self.rows)} rows{future}, but it has {count}."
             )
         if pandas_index(values) is not None:
-            return values.reset_index(drop=True).reindex(found).set_axis(self.dates)
+            values = _with_room_for_gaps(values).reset_index(drop=True)
+            return values.reindex(found).set_axis(self.dates)
         if hasattr(values, "columns"):  # Another library's table keeps its names.
             return self.aligned(name, {key: np.asarray(values[key]) for key in _names(values)})
         rows = np.moveaxis(np.take(np.asarray(values, float), found, axis), axis, -1)
@@ -222,6 +223,13 @@ def _refusal(stamps: Any, step: Step | None) -> str:
         f"{gaps[odd]} after {stamps[odd]}. Put them on one, as with .resample('D').mean(), or pass "
         ".to_numpy() to take each row as one step."
     )
+
+
+def _with_room_for_gaps(table: Any) -> Any:
+    """pandas would turn booleans with a gap into objects."""
+    if table.ndim == 1:
+        return table.astype(float) if table.dtype == bool else table
+    return table.astype(dict.fromkeys(table.select_dtypes(bool), float))
 
 
 def _as_read(stamps: Any, step: Step) -> Any:

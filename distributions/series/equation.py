@@ -64,11 +64,12 @@ class Equation:
         self._others, self._cross = np.zeros((count, values.shape[1], 0)), np.zeros((0, 0))
         self._precisions = np.ones(values.shape)
 
-        self._drop_glitches()
-        for _ in range(2 * (self.scored.sum() >= _FEWEST_TO_SEARCH)):
-            self._settle()
-            self._search()
-            self._regress()
+        self._terms = Terms()
+        if self.scored.sum() >= _FEWEST_TO_SEARCH:
+            self._drop_glitches()
+            for _ in range(2):
+                self._settle()
+                self._search()
         self._settle()
 
     @property
@@ -185,6 +186,7 @@ class Equation:
         return np.clip(changes, -limit, limit) * self.seen[:, self.reach - 1 : -1]
 
     def _settle(self) -> None:
+        self._regress()
         for _ in range(_ROUNDS):
             self._reweigh()
             self._refill()
@@ -211,7 +213,7 @@ class Equation:
         self._adopt(min(path, key=criterion))
 
     def _adopt(self, terms: Terms) -> None:
-        """Regress on these terms. The covariates' effects stay, so that criteria stay comparable."""
+        """Regress on these terms. The covariates' effects stay, to keep criteria comparable."""
         self._terms, direct = terms, self._effects[0]
         self._regress()
         self._effects[0] = direct

@@ -224,14 +224,14 @@ class TimeSeriesFlow(Transformed):
         if is_panel(self, series):
             series, condition = as_panel(self, series, condition)
 
-        def with_columns(field: str, table: Any, width: int | None) -> Any:
-            array = (
-                table if table is None else as_real(as_array(self, field, table, ()), field[:-8])
-            )
+        def with_columns(name: str, table: Any, width: int | None) -> Any:
+            if table is None:
+                return None
+            array = as_real(as_array(self, f"{name}_columns", table, ()), name)
             return array[:, None] if width == np.ndim(array) == 1 else array
 
-        series = with_columns("data_columns", series, self.features)
-        condition = with_columns("condition_columns", condition, self._recurrent.condition_features)
+        series = with_columns("data", series, self.features)
+        condition = with_columns("condition", condition, self._recurrent.condition_features)
         if ahead is not None and min(np.ndim(series), np.ndim(condition)) > 1:
             _check_future(condition, series.shape[-2], ahead, timeline)
         return *self._arguments(series, condition), timeline

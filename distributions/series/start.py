@@ -8,7 +8,7 @@ from scipy import special
 from bijectors import Sequential
 from bijectors.core.module import replace_unchecked
 from bijectors.parameters import values_of, with_values
-from bijectors.recurrent.kalman import KalmanFilter
+from bijectors.recurrent.kalman import CELL, KalmanFilter
 from bijectors.recurrent.normal_scores import KNOTS, NormalScores
 from distributions.series.equation import Equation
 from distributions.stats.grids import Grid, center_and_scale, find_grid, point_masses
@@ -137,9 +137,11 @@ def _equation(
         return plain, identity
     values = np.where(plain.seen, values, np.nan)
     knots = np.stack(normal_scores(values[plain.seen], grid))
-    low, high = (np.interp(values + x * grid / 12**0.5, *knots) for x in (-1, 1))
-    bent = Equation((low + high) / 2, (high - low) / 2, covariates, weights, lags)
-    log_slope = np.nanmean(np.log(np.maximum(high - low, 1e-12) / (grid / 3**0.5)))
+    scores = np.interp(values[..., None] + CELL[0] * grid, *knots)
+    means = scores @ CELL[1]
+    widths = np.sqrt(np.square(scores - means[..., None]) @ CELL[1])
+    bent = Equation(means, widths, covariates, weights, lags)
+    log_slope = np.nanmean(np.log(np.maximum(widths, 1e-12) / (grid / 12**0.5)))
     likelier = bent.log_likelihood + log_slope > plain.log_likelihood
     return (bent, knots) if likelier else (plain, identity)
 

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import signal, stats
 
@@ -44,7 +45,7 @@ def test_co2_is_forecast_as_well_as_by_an_autoregression():
     result = fitted(series[:421])
     assert result.converged
     error, held = forecast_scores(result.model, series, 421, paths=200)
-    assert error < 1.2 * 0.76  # That of statsmodels' AR(13).
+    assert error < 0.76  # That of statsmodels' AR(13).
     assert 0.75 < held < 0.97
 
 
@@ -54,10 +55,10 @@ def test_growth_with_gaps_is_followed_under_exp():
     trend = 10 + 0.01 * time + 0.2 * np.sin(time * np.pi / 6)
     series = np.exp(trend + rng.normal(0, 0.02, 445))
     known = (time[:421] % 100 < 50) | (time[:421] % 100 > 54)
-    filled = np.interp(time[:421], time[:421][known], series[:421][known])
-    result = fitted(filled, Transformed(TimeSeriesFlow(KEY, 1, length=24), Exp()), weights=known)
+    series = np.where(known, series[:421], np.nan)
+    result = fitted(series, Transformed(TimeSeriesFlow(KEY, 1, length=24), Exp()))
     assert result.converged
-    paths = result.model.base.forecast(KEY, np.log(filled)[:, None], 24, 200)[..., 0]
+    paths = result.model.base.forecast(KEY, np.log(series), 24, 200)[..., 0]
     np.testing.assert_allclose(np.median(paths, 0), trend[421:], atol=0.04)
 
 
@@ -68,10 +69,40 @@ def test_a_change_in_the_validation_steps_warns():
         assert not fitted(series).converged
 
 
-def test_a_gap_is_to_be_filled_and_not_dropped():
-    with pytest.raises(ValueError, match=r"row 2.* in its place.* zero weight") as error:
-        fitted([1.0, 2.0, np.nan, 4.0])
-    assert "drop" not in str(error.value).lower()
+@pytest.mark.slow
+def test_a_dated_series_with_promotions_and_absent_days():
+    rng, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=744)
+    promotion = pd.DataFrame({"promotion": rng.random(744) < 0.1}, days)
+    promotion.iloc[[729, 731]] = True
+    errors = signal.lfilter([2], [1, -0.6], rng.normal(size=744))
+    mean = 100 + np.array([0, 2, 4, 6, 12, 20, -10])[days.day_of_week] + 30 * promotion["promotion"]
+    sales = (mean + errors)[:730].drop(days[rng.choice(729, 36, replace=False)])
+    result = fitted(sales, TimeSeriesFlow(KEY, 1, condition_features=1), condition=promotion)
+    assert result.converged
+    flow, decay = result.model, 0.6 ** np.arange(1, 15)
+    bands = flow.predict(KEY, sales, 14, condition=promotion)
+    assert bands.index.equals(days[730:])
+    np.testing.assert_allclose(bands[0.5], mean[730:] + errors[729] * decay, atol=1.2)
+    widths = 3.29 * 2 * np.sqrt((1 - decay**2) / (1 - 0.6**2))
+    np.testing.assert_allclose(bands[0.95] - bands[0.05], widths, rtol=0.15)
+    with_nan = sales.reindex(days[:730])
+    pd.testing.assert_frame_equal(flow.predict(KEY, with_nan, 14, condition=promotion), bands)
+    scores = np.asarray(flow.step_log_prob(with_nan, condition=promotion))
+    backwards = flow.step_log_prob(sales[::-1], condition=promotion)
+    np.testing.assert_array_equal(backwards, scores[with_nan.notna()][::-1])
+    with pytest.raises(ValueError, match="no value for 2022-01-14"):
+        flow.predict(KEY, sales, 15, condition=promotion)
+    with pytest.raises(ValueError, match="fitted to steps of 1 days"):
+        flow.predict(KEY, sales.set_axis(pd.date_range("2020", periods=len(sales), freq="h")), 1)
+
+
+@pytest.mark.parametrize(
+    ("series", "message"),
+    [([1.0, 2.0, np.inf, 4.0], "row 2.* Put NaN for a gap"), ([np.nan] * 20, "nothing but gaps")],
+)
+def test_unusable_values_are_refused(series, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(series)
 
 
 def split_of(rows, fraction):

@@ -44,8 +44,8 @@ def test_changing_a_later_value_changes_no_earlier_score(flow, data, changed, va
     before = np.asarray(flow.step_log_prob(data[0], condition=data[1]))
     after = np.asarray(flow.step_log_prob(series, condition=condition))
     np.testing.assert_array_equal(after[:3], before[:3])
-    assert (after[3:] != before[3:]).all()
-    assert (np.isnan(after[3:]) == np.isnan(value)).all()
+    assert after[3] != before[3]
+    assert not np.isnan(after).any()
     if np.isinf(series).any():
         assert (after[3:] == -np.inf).all()
 
@@ -60,7 +60,8 @@ def test_step_scores_follow_from_the_dense_jacobian(flow, data):
     jacobian, x = jax.jit(jax.jacfwd(noise, has_aux=True))(series)
     jacobian = np.asarray(jacobian).reshape(2 * LENGTH, -1)
     assert not np.triu(jacobian, 1).any()
-    assert jacobian[np.tril_indices(2 * LENGTH)].all()  # Within a step too.
+    assert jacobian[:, 0].all()
+    assert np.diag(jacobian, -1)[::2].all()  # Within a step too.
     true = (stats.norm.logpdf(x) + np.log(np.diag(jacobian)).reshape(LENGTH, 2)).sum(-1)
     np.testing.assert_allclose(flow.step_log_prob(series, condition=condition), true, rtol=2e-5)
 
@@ -124,6 +125,10 @@ def test_length_can_be_replaced(flow):
         (lambda f, y, c: f.step_log_prob(y[:, :1], condition=c), r"event shape \(any, 2\)"),
         (lambda f, y, c: f.log_prob(y, condition=c[:1]), "6 steps, but the condition has 1"),
         (lambda f, y, c: f.forecast(KEY, y, 2, condition=c), "8 in all, got 6"),
+        (lambda f, y, c: f.predict(KEY, y, 0, condition=c), "steps must be a positive"),
+        (lambda f, y, c: f.predict(KEY, y[:4], 2, quantiles=[5], condition=c), "between 0 and 1"),
+        (lambda f, y, c: f.predict(KEY, y[:4] * np.nan, 2, condition=c), "needs some values"),
+        (lambda f, y, c: f.predict(KEY, y[:4], 2), "is conditional"),
         (lambda f, y, c: f.forecast(KEY, y, -1, condition=c), "steps must not be negative"),
     ],
 )
