@@ -35,7 +35,7 @@ def garch_scores(returns, split, options):
 
 def flow_scores(returns, split, seed):
     model_key, fit_key = jax.random.split(jax.random.key(seed))
-    flow = TimeSeriesFlow(model_key, 1, length=250)
+    flow = TimeSeriesFlow(model_key, 1)
     flow = fit(fit_key, flow, returns[:split, None], progress=False).model
     return np.asarray(flow.step_log_prob(returns[:, None]))
 

@@ -156,7 +156,7 @@ class KalmanFilter(LinearPath):
         state, (prediction, for_network) = lax.scan(step, start, inputs)
         scores, warp = self.scores.to_scores(steps)
         z = jnp.where(known, prediction.standardized(scores), 0)
-        innovations, mixing = self._whitened(z, seen)
+        innovations, mixing = self._whitened(z, known)
         log_det = jnp.where(known, warp - prediction.log_slope(z) - mixing, 0).sum(-1)
         return Passed(innovations, log_det, for_network), state
 
@@ -340,21 +340,27 @@ class KalmanFilter(LinearPath):
         change = noise[..., None] * np.eye(len(first), dtype=bool)
         return moved - root[..., None] * root[..., None, :] + change
 
-    def _whitened(self, z: Array, seen: Array | None) -> tuple[Array, Array | float]:
-        """Errors that are independent of one another, and the log of each one's scale."""
-        if len(self.correlation) == 1:
+    def _whitened(self, z: Array, seen: Array) -> tuple[Array, Array]:
+        """Each error given those before it that were seen, and the log of its scale."""
+        features = len(self.correlation)
+        if features == 1:
             return z / self.correlation[0], jnp.log(self.correlation[0])
-        factor, identity = self.correlation, np.eye(len(self.correlation), dtype=z.dtype)
-        if seen is not None:  # The marginal of the features that were seen.
-            whole = (factor[:, None] * factor).sum(-1)
-            factor = jnp.linalg.cholesky(
-                jnp.where(seen[..., None] & seen[..., None, :], whole, identity)
+
+        def eliminate(carry: Any, j: Array) -> tuple[Any, None]:
+            z, covariance = carry
+            chosen = jnp.arange(features) == j
+            column = jnp.where(chosen, covariance, 0).sum(-1)
+            error, variance, known = (
+                jnp.where(chosen, x, 0).sum(-1, keepdims=True) for x in (z, column, seen)
             )
-        inverse = lax.linalg.triangular_solve(
-            factor, identity + jnp.zeros_like(factor), left_side=True, lower=True
-        )
-        log_scales = jnp.log(jnp.diagonal(factor, axis1=-2, axis2=-1))
-        return (inverse * z[..., None, :]).sum(-1), log_scales
+            gain = jnp.where((jnp.arange(features) > j) & (known > 0), column / variance, 0)
+            return (z - gain * error, covariance - gain[..., None] * column[..., None, :]), None
+
+        whole = (self.correlation[:, None] * self.correlation).sum(-1)
+        whole += jnp.zeros_like(seen, z.dtype)[..., None]
+        z, covariance = lax.scan(eliminate, (z, whole), jnp.arange(features - 1))[0]
+        variances = jnp.where(np.eye(features, dtype=bool), covariance, 0).sum(-1)
+        return z / jnp.sqrt(variances), jnp.log(variances) / 2
 
     def _validate(self) -> None:
         if self.weights.ndim != 3 or self.effects.ndim != 3 or not self.lags:

@@ -407,6 +407,12 @@ def _shrunk_solution(gram: np.ndarray, size: int, root: int, rows: int) -> np.nd
         basis[-1, :size] = -coefficients
         return cholesky(basis @ gram @ basis.T)
 
+    def solved(columns: list[int]) -> tuple[np.ndarray, float]:
+        """The coefficients with those of these columns estimated, and the sum of squares."""
+        lower, found = factor(columns), coefficients.copy()
+        found[columns] = np.linalg.solve(lower[:-1, :-1].T, lower[-1, :-1])
+        return found, lower[-1, -1] ** 2
+
     def last(column: int, without: int = -1) -> tuple[float, float]:
         """A coefficient's estimate and variance."""
         others = [x for x in free if x not in (column, without)]
@@ -416,8 +422,6 @@ def _shrunk_solution(gram: np.ndarray, size: int, root: int, rows: int) -> np.nd
     (estimate, variance), (drift, drift_variance) = last(root), last(0, without=root)
     if estimate > 0:  # A trend that speeds up seldom goes on doing so, unless it is beyond doubt.
         coefficients[root] = estimate**3 / (estimate**2 + _GROWTH_DOUBT * variance)
-    elif size == root + 1 and estimate < -0.5:
-        coefficients[root] = _garrote(estimate + 1, variance) - 1
     else:
         # Under a unit root the estimate leans below it (Dickey and Fuller, 1979), and would pull
         # every forecast back to an old mean. A strong drift takes that bias away.
@@ -427,9 +431,14 @@ def _shrunk_solution(gram: np.ndarray, size: int, root: int, rows: int) -> np.nd
     if not coefficients[root]:
         coefficients[0] = _garrote(*last(0))
         free.remove(0)
-    lower = factor(free)
-    coefficients[free] = np.linalg.solve(lower[:-1, :-1].T, lower[-1, :-1])
-    return coefficients
+    lagged, least = solved(free)
+    if estimate > -0.5:
+        return lagged
+    # Weak lags shrink together towards white noise, by as much as Akaike says that they cost.
+    coefficients[:], coefficients[root] = 0, -1
+    white, most = solved(list(range(root)))
+    gain = rows * np.log(most / least)
+    return white + (lagged - white) * (1 - 2 * (size - root) / max(gain, 2 * (size - root)))
 
 
 def _garrote(estimate: float, variance: float) -> float:

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import math
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
@@ -19,31 +18,26 @@ from bijectors import (
     SinhArcsinh,
     TriangularLinear,
 )
-from bijectors.arrays import Shape, as_real, check_event_shape, is_traced
+from bijectors.arrays import as_real, is_traced
 from bijectors.core import Call, require
 from bijectors.core.arguments import check_key, check_size
-from bijectors.core.conditions import checked_condition
 from bijectors.core.fields import recorded
 from bijectors.core.module import replace_unchecked, unchecked
 from bijectors.kernels.products import row
 from bijectors.math import gaussian
 from bijectors.math.undefined import nan_where
 from bijectors.parameters import is_silent
-from bijectors.recurrent.kalman import KalmanFilter
 from distributions.columns import as_array, pandas_index
 from distributions.composite.transformed import Transformed
-from distributions.distribution import _prepared, as_shape, full_batch_shape
+from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal
-from distributions.numerics.compiling import quick_jit
 from distributions.series.dates import Step, Timeline, by_step, check_step
+from distributions.series.forecasts import check_future, draw_paths, quantiles_of
 from distributions.series.task import Series, as_panel, is_panel, seen_in, task_for
-from distributions.stats.grids import Grid
 from distributions.stats.summary import DataSummary
 from distributions.trainable import Prior
 
 _LAGS = 25  # Two years of months or a day of hours, and one more for a trend.
-_PATHS = 4000  # The error of a 5% quantile is then a thirtieth of a standard deviation.
-_NUMBERS_AT_ONCE = 2**25
 
 
 class TimeSeriesFlow(Transformed):
@@ -175,7 +169,7 @@ class TimeSeriesFlow(Transformed):
         if levels.ndim != 1 or not len(levels) or not ((levels > 0) & (levels < 1)).all():
             raise ValueError(f"predict: quantiles must be between 0 and 1, got {quantiles!r}.")
         flow, known, given, timeline = self._read(history, condition, steps)
-        found = _quantiles(flow, key, known, given, steps, levels)
+        found = quantiles_of(flow, key, known, given, steps, levels)
         if pandas_index(history) is None:
             return found
         pd, start = importlib.import_module("pandas"), known.shape[-2]
@@ -214,7 +208,7 @@ class TimeSeriesFlow(Transformed):
         (steps,) = as_shape([steps], "steps")
         flow, known, given, _ = self._read(history, condition, steps)
         gaps = _may_have_gaps(known, given)
-        return _forecast(flow, key, known, given, steps, as_shape(sample_shape), gaps)
+        return draw_paths(flow, key, known, given, steps, as_shape(sample_shape), gaps)
 
     def _read(
         self, series: Any, condition: Any, ahead: int | None = None
@@ -233,7 +227,7 @@ class TimeSeriesFlow(Transformed):
         series = with_columns("data", series, self.features)
         condition = with_columns("condition", condition, self._recurrent.condition_features)
         if ahead is not None and min(np.ndim(series), np.ndim(condition)) > 1:
-            _check_future(condition, series.shape[-2], ahead, timeline)
+            check_future(condition, series.shape[-2], ahead, timeline)
         return *self._arguments(series, condition), timeline
 
     def _standardized(self, series: Array, seen: Array | None) -> tuple[Array, Array]:
@@ -298,23 +292,6 @@ def _noise(length: int, features: int) -> StandardNormal:
     return StandardNormal((length, features))
 
 
-def _check_future(condition: Any, known: int, steps: int, timeline: Timeline | None) -> None:
-    if condition.shape[-2] != known + steps:
-        raise ValueError(
-            f"TimeSeriesFlow: condition needs a row for each of the {known} steps of history and "
-            f"the {steps} to come, {known + steps} in all, got {condition.shape[-2]}."
-        )
-    if is_traced(condition) or not steps:
-        return
-    future = np.moveaxis(np.asarray(condition)[..., -steps:, :], -2, 0)
-    if (missing := np.isnan(future.reshape(steps, -1)).any(1)).any():
-        first = known + int(missing.argmax())
-        raise ValueError(
-            f"The condition is needed for all {steps} steps to come, but has no value for "
-            f"{timeline.dates[first] if timeline else f'row {first}'}."
-        )
-
-
 def _may_have_gaps(series: Array, condition: Array | None) -> bool:
     """A batch without any shares the filter's covariances, which are most of its work."""
     arrays = [x for x in (series, condition) if x is not None]
@@ -345,78 +322,5 @@ def _score_whole(flow: TimeSeriesFlow, series: Array, condition: Array | None, g
 
 def _from_first(flags: Array) -> Array:
     """True from the first flagged step on."""
-    steps = jnp.arange(flags.shape[-1])
-    return steps >= jnp.where(flags, steps, len(steps)).min(-1, keepdims=True, initial=len(steps))
-
-
-@functools.partial(jax.jit, static_argnums=(4, 5, 6), inline=True)
-def _forecast(
-    flow: TimeSeriesFlow,
-    key: Array,
-    history: Array,
-    condition: Array | None,
-    steps: int,
-    sample_shape: Shape,
-    gaps: bool,
-) -> Array:
-    prepared, series, condition = _prepared(flow, history, condition)
-    flow = cast(TimeSeriesFlow, prepared)
-    *batch, known, features = series.shape
-    past = future = None
-    if condition is not None:
-        past, future = condition[..., :known, :], condition[..., known:, :]
-    seen = seen_in(series, past) if gaps else None
-    memory = flow._recurrent._observe(flow._standardized(series, seen)[0], past, seen, steps)[2]
-    noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
-    noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
-    paths = flow._recurrent._generate(memory, known, noise, future)[0]
-    return flow._units._apply(paths, Call(False)).value.astype(history.dtype)
-
-
-_forecast_now = quick_jit(_forecast, static_argnums=(4, 5, 6))
-
-
-def _quantiles(
-    flow: TimeSeriesFlow,
-    key: Array,
-    history: Array,
-    condition: Array | None,
-    steps: int,
-    levels: np.ndarray,
-) -> np.ndarray:
-    """Those of each step, for a bounded number of series at a time."""
-    check_event_shape(flow, history.shape, flow._event_pattern)
-    checked_condition(flow, condition, history.dtype)
-    batch, known = full_batch_shape(flow, condition, history.shape[:-2]), history.shape[-2]
-    if np.isinf(history).any() or np.isnan(history).all():
-        raise ValueError("predict: the history needs some values, and none may be infinite.")
-    path, units = cast(Any, (flow._recurrent.linear_path, flow.bijector.bijectors[2]))
-    filters = isinstance(path, KalmanFilter)
-    # Gaps in front let a history that grows from call to call keep its compiled program.
-    padding = [(0, 0), (filters * (2 ** math.ceil(math.log2(known)) - known), 0), (0, 0)]
-
-    def flat(array: Any) -> np.ndarray:
-        rows = np.broadcast_to(array, batch + array.shape[-2:]).reshape(-1, *array.shape[-2:])
-        return np.pad(rows, padding, constant_values=np.nan)
-
-    series, given, parts = flat(history), None if condition is None else flat(condition), []
-    count = min(
-        math.ceil(_NUMBERS_AT_ONCE / _PATHS / flow.features / (4 * steps + 100)), len(series)
-    )
-    for first in range(0, len(series), count):
-        rows = np.arange(first, first + count).clip(max=len(series) - 1)
-        own = None if given is None else given[rows]
-        paths = _forecast_now(flow, key, series[rows], own, steps, (_PATHS,), True)
-        parts.append(np.quantile(np.asarray(paths, float), levels, axis=0))
-    found = np.concatenate(parts, 1)[:, : len(series)].reshape(len(levels), *batch, steps, -1)
-    return _rounded(found, units.shift, path.grid * np.abs(units.scale)) if filters else found
-
-
-def _rounded(values: np.ndarray, shift: Array, grid: Array) -> np.ndarray:
-    """Each feature's values on its grid, if it has one, without the errors of float32."""
-    for j in np.flatnonzero(grid):
-        step, origin = float(f"{grid[j]:.6g}"), float(np.broadcast_to(shift, grid.shape)[j])
-        origin = round(origin / step, 2) % 1 * step
-        digits = 6 - math.floor(math.log10(step))
-        values[..., j] = Grid(step, origin, digits).nearest(values[..., j])
-    return values
+    steps, count = row(jnp.arange(flags.shape[-1]), flags), flags.shape[-1]
+    return steps >= jnp.where(flags, steps, count).min(-1, keepdims=True, initial=count)

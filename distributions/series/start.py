@@ -15,7 +15,7 @@ from distributions.stats.grids import Grid, center_and_scale, find_grid, point_m
 from distributions.stats.summary import DataSummary
 
 # The validation part of a short series is too short to stop the network from learning its noise.
-_AMPLE_STEPS, _MOST_STIFFNESS = 4000, 25
+_AMPLE_STEPS, _MOST_STIFFNESS = 3600, 25
 _LEAST_POINT_MASS = 0.2
 _FINEST = 1e-3  # The narrowest cell, in spreads, which float32 can still divide.
 
@@ -70,8 +70,12 @@ def _units(series: np.ndarray) -> Feature:
     values = series[~np.isnan(series)]
     lower, center, upper = np.nanquantile(series, [0.25, 0.5, 0.75], axis=1)
     shift = center[np.argmin(np.where(upper > lower, upper - lower, np.inf))]
-    tamed = np.clip(values, *np.quantile(values, [0.01, 0.99], method="nearest"))
-    scale = tamed.std() or values.std()
+    low, high = np.quantile(values, [0.01, 0.99], method="nearest")
+    scale = (
+        values[(values > 2 * low - high) & (values < 2 * high - low)].std()
+        if high > low
+        else values.std()
+    )
     changes = np.abs(np.diff(series))
     pace = np.quantile(changes[changes > 0], 0.25) if (changes > 0).any() else scale
     narrow = (values.astype(np.float32) == values).all()

@@ -11,6 +11,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 import bijectors as b
 import distributions as d
@@ -104,6 +105,14 @@ def fitted():
         flow = d.TimeSeriesFlow(key, 1, length=4, hidden_size=2, lags=2)
         return d.fit(key, flow, series, progress=False).model, series[:12], None
 
+    def seasons():
+        """Its days have gaps, a weekly season and a wave."""
+        days = np.arange(400)
+        series = np.where(w > 1.5, np.nan, u + 9 * (days % 7 == 5) + 5 * np.sin(days / 9))
+        dated = pd.Series(series, pd.date_range("2020-01-01", periods=400))
+        flow = d.TimeSeriesFlow(key, 1, hidden_size=2, lags=2)
+        return d.fit(key, flow, dated, progress=False).model, series[:30, None], None
+
     def mixed():
         table = saturated.bounded_table() | {"gaps": np.where(v > 0.5, np.nan, u)}
         density = d.fit_density(key, table, missing="keep", hidden=(4,), progress=False)
@@ -134,6 +143,7 @@ def fitted():
             d.continuous_flow(key, 2, hidden=(4,), condition_features=1), x
         ),
         "fitted-counts": counts,
+        "fitted-seasons": seasons,
         "TableDensity-mixed": mixed,
         "TableDistribution": lambda: (
             d.fit_density(key, x, hidden=(3,), progress=False).distribution,

@@ -21,6 +21,8 @@ def split(arguments):
 
 
 def is_compatible(old, new):
+    # An argument that was required may get a default.
+    new = [name if (name := text.partition("=")[0]) in old else text for text in new]
     (positional, keywords), (new_positional, new_keywords) = split(old), split(new)
     later = {*new_positional[len(positional) :], *new_keywords}
     optional = all("=" in text or text[0] == "*" for text in later - keywords)
