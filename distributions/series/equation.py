@@ -10,19 +10,22 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage, optimize, signal, sparse, special
+from scipy import ndimage, signal, sparse
 from scipy.sparse.linalg import spsolve
 
 from bijectors.recurrent.kalman import HUGE, WAVES
-from distributions.series.regression import Regression, by_phase, cholesky
+from distributions.series.regression import Components, Regression, by_phase, shrunk_solution
+from distributions.series.scales import (
+    among_largest,
+    glitch_limit,
+    inverse_gamma,
+    local_variances,
+    typical_change,
+)
 from distributions.series.seasons import Terms, neighbours, strongest_period
 
 _ROUNDS, _MOST_MOVES, _PATIENCE, _MOST_PASSES = 3, 14, 3, 10
 _FEWEST_TO_SEARCH = 12
-# Squares of t-statistics: within the first a root is 1, the second halves that doubt if the drift
-# has it, and at the third a root above 1 keeps half of its excess.
-_ROOT_DOUBT, _STRONG_DRIFT, _GROWTH_DOUBT = 3.0, 10.0, 30.0
-_LEAST_LIMIT, _FEW = 6.0, 4
 
 
 class Equation:
@@ -58,7 +61,7 @@ class Equation:
         self._y = _interpolated(values, self.seen)
         widths = np.hypot(np.where(self.seen, widths, 0), 1e-6 * np.abs(self._y))
         self._dither = widths * self._rng.uniform(-(3**0.5), 3**0.5, values.shape)
-        self._scales = _typical_change(self._y + self._dither, self.seen)
+        self._scales = typical_change(self._y + self._dither, self.seen)
         self._gains, self._gain_prior = self._scales / self._scales.mean(), (1.0, 0.0)
         self._phi, self._effects = np.ones(1), np.zeros((2, covariates.shape[-1]))
         self._others, self._cross = np.zeros((count, values.shape[1], 0)), np.zeros((0, 0))
@@ -101,7 +104,7 @@ class Equation:
     def fields(self, lags: int) -> dict[str, Any]:
         """This feature's part of the filter's fields. `weights` has its own lags first."""
         scored, scales, parts = self.scored, self._scales, self._components
-        freedom, variance = _inverse_gamma(scales[:, 0] ** 2, scored.sum(1))
+        freedom, variance = inverse_gamma(scales[:, 0] ** 2, scored.sum(1))
         phase_freedom, phase_scale, variances = self._phases()
         order, mean, covariance = len(self._phi), *self._opening()
         kept = [*range(order), lags]
@@ -138,7 +141,7 @@ class Equation:
             "scale": variance**0.5,
             "phase_scale": phase_scale,
             "freedom": (freedom, phase_freedom),
-            "limit": _limit((self.errors / np.sqrt(variances))[scored]),
+            "limit": glitch_limit((self.errors / np.sqrt(variances))[scored]),
             "wanders": wanders or freedom < HUGE,
         }
 
@@ -150,8 +153,9 @@ class Equation:
     def _drop_glitches(self) -> None:
         """Make gaps of the additive outliers (Tsay, 1988), the largest first."""
         spikes = (self._y - ndimage.median_filter(self._y, (1, 7), mode="mirror")) / self._scales
-        spikes = np.abs(spikes) > _limit(spikes[self.seen], self._spread(spikes))
+        spikes = np.abs(spikes) > glitch_limit(spikes[self.seen], self._spread(spikes))
         wild = spikes & ~self._inside  # The opening steps have no errors to show a glitch.
+        self._regress()  # The covariates' effects first, or a rare one looks like a glitch.
         for _ in range(_MOST_PASSES):
             self.seen &= ~wild
             self._y = _interpolated(self._y, self.seen)
@@ -164,9 +168,9 @@ class Equation:
             )
             size = np.abs(sums) / np.sqrt(np.maximum(sizes, 1)) * self.seen
             # A run of glitches spoils so many errors that they look like a tail.
-            limit = _limit(size[self.seen], self._spread(size))
-            limit = np.where(spikes, min(limit, 4 * _among_largest(size[self.seen], 10)), limit)
-            size *= size > limit
+            limit = glitch_limit(size[self.seen], self._spread(size))
+            for_spikes = min(limit, 4 * among_largest(size[self.seen], 10))
+            size *= size > np.where(spikes, for_spikes, limit)
             wild = size > size.max() / 2
             wild &= size == ndimage.maximum_filter1d(size, 2 * len(taps), 1)
             wild = ndimage.binary_propagation(wild, np.ones((1, 3)), wild | spikes)
@@ -176,13 +180,13 @@ class Equation:
     def _spread(self, values: np.ndarray) -> float:
         """A standard deviation that a few glitches do not move."""
         sizes = np.abs(values[self.seen])
-        return float(np.sqrt(np.square(np.minimum(sizes, _among_largest(sizes, 1))).mean()))
+        return float(np.sqrt(np.square(np.minimum(sizes, among_largest(sizes, 1))).mean()))
 
     def _changes(self) -> np.ndarray:
         """Those from step to step, with the largest few cut back."""
         changes = np.diff(self.deviations + self._dither)[:, self.reach - 1 :] / self._scales
         changes -= np.median(changes, 1, keepdims=True)
-        limit = 2 * _among_largest(np.abs(changes), 1)
+        limit = 2 * among_largest(np.abs(changes), 1)
         return np.clip(changes, -limit, limit) * self.seen[:, self.reach - 1 : -1]
 
     def _settle(self) -> None:
@@ -277,7 +281,7 @@ class Equation:
         root, gram = sum(widths), fit.gram
         size = fit.size
         order = len(self._phi) if others else size - root
-        coefficients = _shrunk_solution(gram, size, root, fit.rows)
+        coefficients = shrunk_solution(gram, size, root, fit.rows)
         on_levels, step, lasting, own, cross = np.split(coefficients, np.cumsum([*widths, order]))
         self._slope, self._phi = terms.slope * on_levels[-1], _on_values(own) + np.eye(order)[0]
         self._effects = np.stack([self._effects[0] + step, lasting if terms.lasting else 0 * step])
@@ -311,21 +315,20 @@ class Equation:
         counts = scored.sum(1, keepdims=True)
         squares = self._shortfall * np.square(self.errors * old).sum(1, keepdims=True)
         variances = squares / np.maximum(counts, 1)
-        freedom, usual = _inverse_gamma(variances[:, 0], counts[:, 0])
+        freedom, usual = inverse_gamma(variances[:, 0], counts[:, 0])
         self._scales = np.sqrt((freedom * usual + squares) / (freedom + counts))
         change = old / self._scales
         self.errors, self._expected = self.errors * change, self._expected * change
-        parts = self._components
-        self._components = parts._make(
-            [*(x * change for x in parts[:3]), parts.amplitudes * change[..., None]]
-        )
+        *by_step, amplitudes = self._components
+        level, waves, season = (x * change for x in by_step)
+        self._components = Components(level, waves, season, amplitudes * change[..., None])
         self._noise *= np.mean(change**2)
         if len(old) > 1 and self._effects.any():
             self._regain()
 
-        by_phase = self._phases()[2]
-        local = _local_variances(self.errors / np.sqrt(by_phase), scored)
-        self._precisions = np.pad(1 / (by_phase * local), [(0, 0), (self.reach, 0)], "edge")
+        seasonal = self._phases()[2]
+        local = local_variances(self.errors / np.sqrt(seasonal), scored)
+        self._precisions = np.pad(1 / (seasonal * local), [(0, 0), (self.reach, 0)], "edge")
 
     def _regain(self) -> None:
         """Each series' multiple of the covariates' effects, as a random effect."""
@@ -347,7 +350,7 @@ class Equation:
         freedom, usual = HUGE, max(squares.sum() / counts.sum(), 1e-12)
         if period > 1:
             variances = squares / np.maximum(counts - 1, 1)
-            freedom, scale = _inverse_gamma(variances.ravel(), counts.ravel() - 1)
+            freedom, scale = inverse_gamma(variances.ravel(), counts.ravel() - 1)
         share = min(scale / usual, 1) if freedom < HUGE else 1
         variances = (freedom * share * usual + squares) / (freedom + counts)
         return freedom, share**0.5, variances[:, np.arange(self.errors.shape[1]) % period]
@@ -398,97 +401,8 @@ def _on_values(coefficients: np.ndarray) -> np.ndarray:
     return on_lags
 
 
-def _shrunk_solution(gram: np.ndarray, size: int, root: int, rows: int) -> np.ndarray:
-    """Least squares on the first `size` columns, with doubts about the long run."""
-    free, coefficients = list(range(size)), np.zeros(size)
-
-    def factor(columns: list[int]) -> np.ndarray:
-        basis = np.eye(len(gram))[[*columns, -1]]
-        basis[-1, :size] = -coefficients
-        return cholesky(basis @ gram @ basis.T)
-
-    def solved(columns: list[int]) -> tuple[np.ndarray, float]:
-        """The coefficients with those of these columns estimated, and the sum of squares."""
-        lower, found = factor(columns), coefficients.copy()
-        found[columns] = np.linalg.solve(lower[:-1, :-1].T, lower[-1, :-1])
-        return found, lower[-1, -1] ** 2
-
-    def last(column: int, without: int = -1) -> tuple[float, float]:
-        """A coefficient's estimate and variance."""
-        others = [x for x in free if x not in (column, without)]
-        (own, _), (explained, left) = factor([*others, column])[-2:, -2:]
-        return explained / own, (left / own) ** 2 / max(rows - size, 1)
-
-    (estimate, variance), (drift, drift_variance) = last(root), last(0, without=root)
-    if estimate > 0:  # A trend that speeds up seldom goes on doing so, unless it is beyond doubt.
-        coefficients[root] = estimate**3 / (estimate**2 + _GROWTH_DOUBT * variance)
-    else:
-        # Under a unit root the estimate leans below it (Dickey and Fuller, 1979), and would pull
-        # every forecast back to an old mean. A strong drift takes that bias away.
-        doubt = _ROOT_DOUBT / (1 + drift**2 / drift_variance / _STRONG_DRIFT)
-        coefficients[root] = _garrote(estimate, doubt * variance)
-    free.remove(root)
-    if not coefficients[root]:
-        coefficients[0] = _garrote(*last(0))
-        free.remove(0)
-    lagged, least = solved(free)
-    if estimate > -0.5:
-        return lagged
-    # Weak lags shrink together towards white noise, by as much as Akaike says that they cost.
-    coefficients[:], coefficients[root] = 0, -1
-    white, most = solved(list(range(root)))
-    gain = rows * np.log(most / least)
-    return white + (lagged - white) * (1 - 2 * (size - root) / max(gain, 2 * (size - root)))
-
-
-def _garrote(estimate: float, variance: float) -> float:
-    """0 for an estimate within its standard error, and nearly all of a larger (Breiman, 1995)."""
-    return estimate - variance / estimate if estimate**2 > variance else 0.0
-
-
 def _interpolated(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     filled, time = values.copy(), np.arange(values.shape[1])
     for i in np.flatnonzero(~seen.all(1) & seen.any(1)):
         filled[i] = np.interp(time, time[seen[i]], values[i, seen[i]])
     return filled
-
-
-def _typical_change(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Each series' mean absolute change, with the largest tenth cut back."""
-    changes = np.abs(np.diff(values))
-    known = np.where(seen[:, 1:], changes, np.nan)
-    cut = np.nanquantile(known, 0.9, axis=1, keepdims=True, method="lower")
-    return np.maximum(np.nanmean(np.minimum(known, cut), 1, keepdims=True), 1e-12)
-
-
-def _among_largest(sizes: np.ndarray, percent: int) -> float:
-    """The size that this share of them exceeds, or at least a few for each percent."""
-    rank = min(percent * max(_FEW, sizes.size // 100), sizes.size // 2)
-    return float(-np.partition(-sizes.ravel(), rank)[rank])
-
-
-def _limit(errors: np.ndarray, spread: float = 1.0) -> float:
-    """The size that one error in 10,000 exceeds, by a Pareto tail, and at least a few spreads."""
-    far, near = (_among_largest(np.abs(errors), percent) for percent in (1, 10))
-    return min(max(far * (far / max(near, 1e-3 * far, 1e-30)) ** 2, _LEAST_LIMIT * spread), HUGE)
-
-
-def _inverse_gamma(variances: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """The degrees of freedom and the scale of the variances behind these (Smyth, 2004)."""
-    usable = (counts >= min(counts.max(), 2)) & (variances > 0) & (counts > 0)
-    if not usable.any():
-        return HUGE, 1e-24
-    variances, counts = variances[usable], counts[usable]
-    chance = special.polygamma(1, counts / 2).mean() * (1 + 3 * np.sqrt(2 / len(counts)))
-    if (excess := np.log(variances).var() - chance) <= 1e-4:
-        return HUGE, float(np.average(variances, weights=counts))
-    freedom = 2 * optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-4, 1e5)
-    bias = np.maximum(counts, 3) / (np.maximum(counts, 3) - 2)
-    return freedom, float(1 / np.mean(1 / (variances * bias)))
-
-
-def _local_variances(errors: np.ndarray, scored: np.ndarray) -> np.ndarray:
-    """Variances from the errors before each, so that turbulence does not set the fit."""
-    squares = np.where(scored, np.square(errors) / max(np.square(errors[scored]).mean(), 1e-30), 1)
-    recent = signal.lfilter([0, 0.1], [1, -0.9], squares - 1) + 1
-    return np.maximum(recent + np.median(recent), squares / 25) + 1e-12

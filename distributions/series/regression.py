@@ -12,6 +12,9 @@ import numpy as np
 from scipy import fft
 
 _PENALTY = 2.0  # Akaike's, for each coefficient or variance, in twice the log-likelihood.
+# Squares of t-statistics: within the first a root is 1, the second halves that doubt if the drift
+# has it, and at the third a root above 1 keeps half of its excess.
+_ROOT_DOUBT, _STRONG_DRIFT, _GROWTH_DOUBT = 3.0, 10.0, 30.0
 _RIDGE = 1e-11
 _RATIOS = np.append(0, np.geomspace(0.25, 1e12, 40))
 _BANDS, _DEAR_PHASES = 16, 25
@@ -64,7 +67,7 @@ class Regression:
         frequencies: Sequence[float],
     ) -> None:
         self._weights, self._period, self._frequencies = weights, period, frequencies
-        self.rows, self._sizes = np.count_nonzero(weights), np.array(sizes)
+        self.rows, self._sizes = int(np.count_nonzero(weights)), np.array(sizes)
         parts = self._parts(columns)
         count, cycles = parts.spectrum.shape[:2]
         self._power = _walk_power(cycles)
@@ -157,7 +160,7 @@ class Regression:
             ratios = np.tile(self.ratios, (len(tried), 1))
             ratios[:, index] = tried * (index in free)
             variances = 1 + ratios @ self._loadings.T
-            factors = cholesky(np.tensordot(1 / variances, self._grams, 1))
+            factors = _cholesky(np.tensordot(1 / variances, self._grams, 1))
             # The last row of a factor has what each column explains beyond those before it.
             squares = np.cumsum(np.square(factors[:, -1])[:, ::-1], 1)[:, ::-1]
             price = np.log(variances) @ self._counts + (ratios > 0) @ prices
@@ -166,7 +169,55 @@ class Regression:
             self.ratios, self.size, self.criterion = ratios[best], sizes[size], criteria.min()
 
 
-def cholesky(gram: np.ndarray) -> np.ndarray:
+def shrunk_solution(gram: np.ndarray, size: int, root: int, rows: int) -> np.ndarray:
+    """Least squares on the first `size` columns, with doubts about the long run."""
+    free, coefficients = list(range(size)), np.zeros(size)
+
+    def factor(columns: list[int]) -> np.ndarray:
+        basis = np.eye(len(gram))[[*columns, -1]]
+        basis[-1, :size] = -coefficients
+        return _cholesky(basis @ gram @ basis.T)
+
+    def solved(columns: list[int]) -> tuple[np.ndarray, float]:
+        """The coefficients with those of these columns estimated, and the sum of squares."""
+        lower, found = factor(columns), coefficients.copy()
+        found[columns] = np.linalg.solve(lower[:-1, :-1].T, lower[-1, :-1])
+        return found, lower[-1, -1] ** 2
+
+    def last(column: int, without: int = -1) -> tuple[float, float]:
+        """A coefficient's estimate and variance."""
+        others = [x for x in free if x not in (column, without)]
+        (own, _), (explained, left) = factor([*others, column])[-2:, -2:]
+        return explained / own, (left / own) ** 2 / max(rows - size, 1)
+
+    (estimate, variance), (drift, drift_variance) = last(root), last(0, without=root)
+    if estimate > 0:  # A trend that speeds up seldom goes on doing so, unless it is beyond doubt.
+        coefficients[root] = estimate**3 / (estimate**2 + _GROWTH_DOUBT * variance)
+    else:
+        # Under a unit root the estimate leans below it (Dickey and Fuller, 1979), and would pull
+        # every forecast back to an old mean. A strong drift takes that bias away.
+        doubt = _ROOT_DOUBT / (1 + drift**2 / drift_variance / _STRONG_DRIFT)
+        coefficients[root] = _garrote(estimate, doubt * variance)
+    free.remove(root)
+    if not coefficients[root]:
+        coefficients[0] = _garrote(*last(0))
+        free.remove(0)
+    lagged, least = solved(free)
+    if estimate > -0.5:
+        return lagged
+    # Weak lags shrink together towards white noise, by as much as Akaike says that they cost.
+    coefficients[:], coefficients[root] = 0, -1
+    white, most = solved(list(range(root)))
+    gain = rows * np.log(most / least)
+    return white + (lagged - white) * (1 - 2 * (size - root) / max(gain, 2 * (size - root)))
+
+
+def _garrote(estimate: float, variance: float) -> float:
+    """0 for an estimate within its standard error, and nearly all of a larger (Breiman, 1995)."""
+    return estimate - variance / estimate if estimate**2 > variance else 0.0
+
+
+def _cholesky(gram: np.ndarray) -> np.ndarray:
     """The factor, also where columns repeat, as a full set of indicators and the constant do."""
     diagonal = np.diagonal(gram, axis1=-2, axis2=-1)[..., None]
     return np.linalg.cholesky(gram + (_RIDGE * diagonal + 1e-12) * np.eye(gram.shape[-1]))

@@ -90,7 +90,7 @@ def _units(series: np.ndarray) -> Feature:
         return Feature(mode, scale, grid.step / scale or _FINEST, True)
     # A median is one step's value, which a model must not keep.
     shift = (grid if grid.step else Grid(2.0 ** np.floor(np.log2(pace) - 4))).nearest(shift)
-    return Feature(shift, scale, grid.step / scale, False)
+    return Feature(float(shift), scale, grid.step / scale, False)
 
 
 def _fitted(

@@ -204,7 +204,8 @@ def _noise_behind(flow: Any, rows: Rows, key: Array, *, tame: bool) -> tuple[Arr
     passed = Passed(
         jnp.where(seen, innovations, 0), jnp.where(seen.any(-1), fixed[..., -1], 0), read
     )
-    return *flow._recurrent._through_network(passed, rows.condition, seen)[:2], seen
+    noise, log_det, _ = flow._recurrent._through_network(passed, rows.condition, seen)
+    return noise, log_det, seen
 
 
 @quick_jit

@@ -55,6 +55,12 @@ def test_a_regression_with_gaps_has_the_estimates_of_statsmodels(share):
     assert path["scale"] == pytest.approx(variance**0.5, rel=0.05)
 
 
+def test_a_rare_effect_is_no_glitch():
+    flag = 1.0 * np.isin(np.arange(600), [100, 420])[:, None]
+    path = estimated(np.resize(WEEK, 600) + 200 * flag[:, 0] + ar(600), flag)
+    np.testing.assert_allclose(path["effects"].ravel(), [200, 0], atol=2)
+
+
 def test_an_effect_that_lasts_is_found():
     push = noise(600, 1, seed=1)
     path = estimated(signal.lfilter([1], [1, -0.8], push[:, 0] + 0.3 * noise(600)), push)
