@@ -19,9 +19,22 @@ HUGE = 1e12  # As a limit or a number of degrees of freedom: none.
 CELL = np.array(np.polynomial.legendre.leggauss(4)) / 2  # Nodes and weights, for a width of 1.
 _LARGEST_SCORE = 1e15  # Float32 holds its square.
 _MEMORY_OF_SCALE, _MEMORY_OF_PHASE, _MEMORY_OF_UNREST = 0.99, 0.98, 0.8
+_MEMORY_OF_SIGNAL, _LOUDEST, _ALARM = (
+    0.9,
+    2.5,
+    0.83,
+)  # Normal errors sound it once in 100,000 steps.
 _JITTER = 1e-5  # Covers the rounding of float32 where a vague state becomes a precise one.
 
 _broadcasting = jax.numpy_rank_promotion("allow")
+
+
+class Shift(NamedTuple):
+    """A lasting change of level that the fitted model did not expect."""
+
+    signal: Array  # Trigg's (1964) tracking signal: the recent mean of the errors, over their size.
+    variance: Array  # That of the level since the signal last sounded.
+    total: Array  # All that such changes have added to the level.
 
 
 class Own(NamedTuple):
@@ -31,6 +44,7 @@ class Own(NamedTuple):
     scale: Array  # The running sum of squared errors, and their count.
     unrest: Array  # The recent mean square of the standardised errors.
     center: Array  # The mean of the phases' effects, which belongs to the level.
+    shift: Shift
 
 
 class Shared(NamedTuple):
@@ -46,7 +60,7 @@ class State(NamedTuple):
 
     own: Own
     shared: Shared
-    phases: Array  # Each one's effect, sum of squared errors, and count.
+    phases: Array  # Each one's effect, sum of squared errors, count, and last error if wild.
     phase_variances: Array
 
 
@@ -100,7 +114,8 @@ class KalmanFilter(LinearPath):
         freedom: How many errors each of those two is worth.
         correlation: The Cholesky factor of the correlations of the noise.
         limit: In standard deviations. A value beyond it is scored and then ignored. The limit
-            widens with each such value, so a lasting jump is accepted after a few steps.
+            widens with each such value, so a lasting jump is accepted after a few steps, and
+            then sets off a `Shift`.
         wanders: 1 if the network is to read a feature's errors, and 0 if its values.
         grid: The step of a feature's whole or rounded values, or 0. The filter reads the nearest.
         stiffness: How many times stronger than usual fitting makes the network's prior.
@@ -200,19 +215,15 @@ class KalmanFilter(LinearPath):
         """The state before any step, in the batch shapes and shardings of two series."""
         zeros, common = (jnp.zeros_like(x.sum(0))[..., None] for x in (own, shared))
         rows = jnp.zeros((np.clip(length, 1, LONGEST_PERIOD), *[1] * zeros.ndim), zeros.dtype)
+        zero, sums = zeros[..., 0], jnp.concatenate([zeros] * 2, -1)
         return State(
-            Own(
-                zeros + self.mean,
-                jnp.concatenate([zeros] * 2, -1),
-                zeros[..., 0] + 1,
-                zeros[..., 0],
-            ),
+            Own(zeros + self.mean, sums, zero + 1, zero, Shift(zero, zero, zero)),
             Shared(
                 common[..., None] + self.covariance,
                 common + jnp.zeros(self.lags, zeros.dtype),
                 common[..., 0],
             ),
-            rows + jnp.concatenate([zeros] * 3, -1),
+            rows + jnp.concatenate([zeros] * 4, -1),
             rows + common + self.season[:, :1],
         )
 
@@ -245,7 +256,7 @@ class KalmanFilter(LinearPath):
     ) -> tuple[State, tuple[Prediction, Array]]:
         """Predict one step, ask `outcome` for what `_read` makes of it, and learn from that."""
         own, shared, lags, phase = state.own, state.shared, self.lags, row % self._period
-        season, phase_squares, phase_count = jnp.unstack(_rows(state.phases, phase), axis=-1)
+        season, phase_squares, phase_count, last = jnp.unstack(_rows(state.phases, phase), axis=-1)
         unsure = _rows(state.phase_variances, phase)[..., 0]
         location, variance, covariances = self._moments(own.mean, shared, time, effects)
         location, variance = location + season - own.center, variance + unsure
@@ -255,22 +266,31 @@ class KalmanFilter(LinearPath):
         usual = phase_prior * self.phase_scale**2 * of_series
         of_phase = (usual + phase_squares) / (phase_prior + phase_count)
         freedom = jnp.minimum(prior + count, phase_prior + phase_count)
-        scale = self.scale * jnp.sqrt(variance * of_phase)
+        scale = self.scale * jnp.sqrt((variance + own.shift.variance) * of_phase)
         prediction = Prediction(location, scale, jnp.sqrt(freedom / 1.5))
 
         read, within = outcome(prediction)
         read = jnp.where(seen, read, location)
         z, limit = prediction.standardized(read), self.limit * jnp.sqrt(jnp.maximum(own.unrest, 1))
-        used = seen & (jnp.abs(z) <= limit)
+        wild = jnp.where(jnp.abs(z) > self.limit, read - location, 0)
+        # The same wild error in two cycles running is a change in the season, if not in the level.
+        again = (jnp.abs(wild - last) < jnp.abs(wild) / 2) & (self.period > 1)
+        again &= jnp.abs(own.shift.signal) < _ALARM / 2
+        used, jump = seen & (jnp.abs(z) <= limit) & ~again, jnp.where(again, wild, 0)
         bounded = jnp.where(used, prediction.score(jnp.clip(z, -self.limit, self.limit)), location)
         unrest = _MEMORY_OF_UNREST * own.unrest
         unrest += (1 - _MEMORY_OF_UNREST) * jnp.minimum(jnp.abs(z), limit) ** 2
 
         # The variances go on as if a wild value had been used, or paths could not share them.
-        error, gain = bounded - location, jnp.where(seen, 1 / variance, 0)
+        taken = own.shift.variance / (own.shift.variance + variance) * (bounded - location)
+        error, gain = bounded - location - taken, jnp.where(seen, 1 / variance, 0)
         mean = _pushed(own.mean, location, lags) + covariances * (gain * error)[..., None]
-        mean = jnp.concatenate([jnp.where(used, read, location)[..., None], mean[..., 1:]], -1)
-        mean += self.slope[:, None] * (np.arange(mean.shape[-1]) == lags)
+        mean = jnp.concatenate(
+            [jnp.where(used | again, read, location)[..., None], mean[..., 1:]], -1
+        )
+        mean += (self.slope + taken + jump / self.period)[..., None] * (
+            np.arange(mean.shape[-1]) == lags
+        )
         square = ((error / self.scale) ** 2 + within / self.scale**2) / variance
         sums = _MEMORY_OF_SCALE * own.scale + jnp.stack([square, jnp.ones_like(square)], -1)
         # An error says little of a phase's noise while the phase's effect is unknown.
@@ -278,8 +298,8 @@ class KalmanFilter(LinearPath):
             jnp.where(used, _MEMORY_OF_PHASE * old + new / variance, old)
             for old, new in ((phase_squares, square), (phase_count, 1))
         )
-        change = jnp.where(used, unsure * gain * (error - own.center), 0)
-        learned = jnp.stack([season + change, *phase_sums], -1)
+        change = jnp.where(used & (wild == 0), unsure * gain * (error - own.center), jump)
+        learned = jnp.stack([season + change, *phase_sums, wild - jump], -1)
 
         begun = jnp.where(seen, 1, shared.begun)  # Gaps before the first value change nothing.
         covariance = self._updated(shared.covariance, covariances, variance, seen)
@@ -289,6 +309,7 @@ class KalmanFilter(LinearPath):
                 jnp.where(used[..., None], sums, own.scale),
                 jnp.where(seen, unrest, own.unrest),
                 own.center + change / self.period,
+                self._shifted(own, z, taken, variance, seen, used),
             ),
             Shared(
                 jnp.where(begun[..., None, None] > 0, covariance, shared.covariance),
@@ -303,8 +324,27 @@ class KalmanFilter(LinearPath):
             ),
         )
         values = mean[..., 0] - mean[..., lags + 1] * effects[..., 0]
+        values -= state.own.shift.total / jnp.maximum(self._reversion, 0.01)
         for_network = jnp.where(self.wanders > 0, jnp.where(used, z, 0), values)
         return state, (prediction, for_network)
+
+    @property
+    def _reversion(self) -> Array:
+        """`φ(1)`, which the level moves by if the series moves by 1. It is 0 for a random walk."""
+        return 1 - jnp.diagonal(self.weights).sum(0)
+
+    def _shifted(
+        self, own: Own, z: Array, taken: Array, variance: Array, seen: Any, used: Array
+    ) -> Shift:
+        """If the errors have long had one sign, the level is learned afresh."""
+        signal, doubt, total = own.shift
+        unrest = jnp.maximum(own.unrest, 1)
+        heard = jnp.clip(z / jnp.sqrt(unrest), -_LOUDEST, _LOUDEST)
+        signal = jnp.where(seen, heard + _MEMORY_OF_SIGNAL * (signal - heard), signal)
+        alarm = used & (jnp.abs(signal) > _ALARM) & (z * signal > 1) & (self.limit < HUGE)
+        doubt = jnp.where(used, doubt * (variance / (doubt + variance)), doubt)
+        afresh = 10 * jnp.minimum(unrest, HUGE) * self._reversion**2
+        return Shift(jnp.where(alarm, 0, signal), jnp.where(alarm, afresh, doubt), total + taken)
 
     def _moments(
         self, mean: Array, shared: Shared, time: Array, effects: Array

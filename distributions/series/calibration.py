@@ -8,7 +8,7 @@ _CHANCE = 1e-3
 _MOST_OUTSIDE, _MOST_DISTANCE, _MOST_CORRELATION = 0.2, 0.2, 0.3
 _CHANGED = (
     "The series may change in a way that its past does not show. If its swings grow with its "
-    "level, fit its logarithms. If it changed of late, pass validation_fraction=0 to learn that."
+    "level, fit its logarithms. To learn from its latest steps too, pass validation_fraction=0."
 )
 
 

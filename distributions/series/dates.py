@@ -12,8 +12,8 @@ from distributions.columns import pandas_index, require_pairing
 Step = tuple[str, int]
 """A unit of `_UNITS`, and how many of them."""
 
-# Those but the first three are pandas' names. The clock is the one on the wall, so that a day is
-# one step also when summer time begins.
+# Those but the first three are pandas' names. The clock is the one on the wall, so that days
+# and their seasons stay in step when summer time begins.
 _UNITS = {
     "elapsed": "nanoseconds",
     "clock": "nanoseconds",
@@ -24,6 +24,7 @@ _UNITS = {
     "B": "business days",
 }
 _DAY = 86_400 * 10**9
+_HOUR, _SHORTEST_ON_THE_CLOCK = _DAY // 24, _DAY // 1440  # Shorter steps have no daily season.
 _LEAST_NEIGHBOURS = 1 / 3  # The share of dates that follow the one before by a single step.
 _MOST_STEPS_A_ROW, _ALWAYS_ALLOWED = 20, 10_000
 
@@ -33,30 +34,35 @@ class Timeline(NamedTuple):
 
     Attributes:
         step: That between the dates.
-        dates: All of them, of the table's own kind.
+        dates: All of them, of the table's own kind. On the clock, the hour that summer time skips
+            is a gap, and the hour that it repeats is there once.
         rows: The place of each of the table's rows among them.
+        sources: For each date up to the table's last, the row that stands for it, or -1.
+        future: The dates to forecast.
+        ahead: The place of each of those after the table's last.
     """
 
     step: Step
     dates: Any
     rows: np.ndarray
-
-    @property
-    def known(self) -> int:
-        """The number of dates up to the table's last."""
-        return int(self.rows.max()) + 1
+    sources: np.ndarray
+    future: Any
+    ahead: np.ndarray
 
     def placed(self, table: Any) -> Any:
         """The table itself, with a row for each date up to its last."""
-        table = _with_room_for_gaps(table).set_axis(self.rows).reindex(range(self.known))
-        return table.set_axis(self.dates[: self.known])
+        return self._taken(table, self.sources)
+
+    def _taken(self, table: Any, rows: np.ndarray) -> Any:
+        table = _with_room_for_gaps(table).reset_index(drop=True)
+        return table.reindex(rows).set_axis(self.dates[: len(rows)])
 
     def aligned(self, name: str, values: Any, *, axis: int = 0) -> Any:
         """A row of `values` for each date: by its own dates, or else beside the table's rows."""
         if isinstance(values, dict):
             return {key: self.aligned(f"{name} {key!r}", x) for key, x in values.items()}
-        ahead = len(self.dates) - self.known
-        needed = np.append(self.rows, self.known + np.arange(ahead))
+        ahead = len(self.ahead)
+        needed = np.append(self.rows, len(self.sources) + self.ahead)
         if (own := dates_of(values, name)) is not None:
             stamps, wanted = _stamps(own), _stamps(self.dates)
             if (stamps.tz is None) != (wanted.tz is None):
@@ -77,8 +83,7 @@ class Timeline(NamedTuple):
                 f"{len(self.rows)} rows{future}, but it has {count}."
             )
         if pandas_index(values) is not None:
-            values = _with_room_for_gaps(values).reset_index(drop=True)
-            return values.reindex(found).set_axis(self.dates)
+            return self._taken(values, found)
         if hasattr(values, "columns"):  # Another library's table keeps its names.
             return self.aligned(name, {key: np.asarray(values[key]) for key in _names(values)})
         rows = np.moveaxis(np.take(np.asarray(values, float), found, axis), axis, -1)
@@ -143,24 +148,34 @@ def dates_of(table: Any, name: str) -> Any:
     return index
 
 
-def _timeline(dates: Any, step: Step | None, ahead: int) -> Timeline:
+def _timeline(dates: Any, step: Step | None, steps: int) -> Timeline:
     stamps, found = _stamps(dates), []
     for each in [step] if step else _possible_steps(dates):
-        if (regular := _regular(stamps, each, ahead)) is not None:
+        if (regular := _regular(stamps, each, 0)) is not None:
             rows = regular.get_indexer(_as_read(stamps, each))
             neighbours = np.count_nonzero(np.diff(np.sort(rows)) == 1)
             if rows.min() == 0 and (step or neighbours >= _LEAST_NEIGHBOURS * (len(rows) - 1)):
-                found.append(Timeline(each, regular, rows))
+                found.append((len(regular), each, rows))
     if not found:
         raise ValueError(_refusal(stamps.sort_values(), step))
-    step, regular, rows = min(found, key=lambda timeline: timeline.known)
+    known, step, rows = min(found, key=lambda each: each[0])
+    sources, latest_first = np.full(known, -1), stamps.argsort()[::-1]
+    sources[rows[latest_first]] = latest_first
+
+    ahead, future = np.arange(steps), None
+    if stamps.tz is not None and step[0] == "clock" and not _HOUR % step[1]:
+        last, size = stamps.max(), _pandas().Timedelta(step[1])
+        future = _pandas().date_range(last + size, periods=steps, freq=size, unit=dates.unit)
+        passed = future.tz_localize(None) - stamps.tz_localize(None).max()
+        ahead = np.maximum(np.asarray(passed // size) - 1, 0)
+    regular = _regular(stamps, step, int(ahead.max(initial=-1)) + 1)
     if regular.tz is None and stamps.tz is not None:
         summer = np.ones(len(regular), bool)
         regular = regular.tz_localize(stamps.tz, ambiguous=summer, nonexistent="shift_forward")
-    regular = (
-        regular.as_unit(dates.unit) if hasattr(dates, "unit") else regular.to_period(dates.freq)
-    )
-    return Timeline(step, regular.rename(dates.name), rows)
+    periods = not hasattr(dates, "unit")
+    regular = regular.to_period(dates.freq) if periods else regular.as_unit(dates.unit)
+    future = regular[known:] if future is None else future
+    return Timeline(step, regular, rows, sources, future.rename(dates.name), ahead)
 
 
 def _possible_steps(dates: Any) -> Iterator[Step]:
@@ -175,22 +190,17 @@ def _possible_steps(dates: Any) -> Iterator[Step]:
 
     if len(np.unique(months := 12 * clock.year + clock.month)) == len(months):
         yield from ((unit, longest(months)) for unit in ("month", "ME", "BMS", "BME"))
-    if stamps.tz is not None and (nanoseconds := longest(stamps.as_unit("ns").asi8)) <= _DAY / 24:
-        yield "elapsed", nanoseconds  # Hours go on evenly when the clock is put back.
-    if clock.is_unique:
-        yield "clock", (nanoseconds := longest(clock.as_unit("ns").asi8))
-        if nanoseconds == _DAY and clock.day_of_week.max() < 5:
-            yield "B", 1
-    if stamps.tz is not None:
-        yield "elapsed", longest(stamps.as_unit("ns").asi8)
+    elapsed, on_the_clock = (longest(x.as_unit("ns").asi8) for x in (stamps, clock))
+    local = on_the_clock >= max(elapsed, _SHORTEST_ON_THE_CLOCK)
+    yield ("clock", on_the_clock) if local else ("elapsed", elapsed)
+    if on_the_clock == _DAY and clock.day_of_week.max() < 5:
+        yield "B", 1
 
 
 def _regular(stamps: Any, step: Step, ahead: int) -> Any:
     """The dates in this step from the first to `ahead` after the last, unless they are too many."""
     pd, (unit, count), stamps = _pandas(), step, _as_read(stamps, step)
     first, last = stamps.min(), stamps.max()
-    if not stamps.is_unique:
-        return None
     if unit in ("elapsed", "clock"):
         frequency = pd.Timedelta(count, "ns")
         if (last - first) / frequency > max(_MOST_STEPS_A_ROW * len(stamps), _ALWAYS_ALLOWED):

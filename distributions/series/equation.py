@@ -62,7 +62,7 @@ class Equation:
         widths = np.hypot(np.where(self.seen, widths, 0), 1e-6 * np.abs(self._y))
         self._dither = widths * self._rng.uniform(-(3**0.5), 3**0.5, values.shape)
         self._scales = typical_change(self._y + self._dither, self.seen)
-        self._gains, self._gain_prior = self._scales / self._scales.mean(), (1.0, 0.0)
+        self._gains = self._scales / self._scales.mean()
         self._phi, self._effects = np.ones(1), np.zeros((2, covariates.shape[-1]))
         self._others, self._cross = np.zeros((count, values.shape[1], 0)), np.zeros((0, 0))
         self._precisions = np.ones(values.shape)
@@ -107,10 +107,9 @@ class Equation:
         freedom, variance = inverse_gamma(scales[:, 0] ** 2, scored.sum(1))
         phase_freedom, phase_scale, variances = self._phases()
         order, mean, covariance = len(self._phi), *self._opening()
-        kept = [*range(order), lags]
+        kept = [*range(order), lags, lags + 1]
         state, states = np.zeros(lags + 2 + 2 * WAVES), np.zeros((lags + 2 + 2 * WAVES,) * 2)
         state[kept], states[np.ix_(kept, kept)] = mean, covariance
-        state[lags + 1], states[lags + 1, lags + 1] = self._gain_prior
 
         waves = np.arange(len(self._terms.frequencies))
         amplitudes = lags + 2 + np.stack([waves, WAVES + waves])
@@ -334,14 +333,14 @@ class Equation:
         """Each series' multiple of the covariates' effects, as a random effect."""
         scored, (direct, lasting), scales = self.scored, self._effects, self._scales
         push = self._filtered(self._x @ direct) + self._x[:, self.reach :] @ lasting
-        push = scored * (push - push.mean(1, keepdims=True))
+        counts = np.maximum(scored.sum(1, keepdims=True), 1)
+        push = scored * (push - (scored * push).sum(1, keepdims=True) / counts)
         information = np.square(push).sum(1, keepdims=True) + 1e-12
         own = self._gains + scales * (self.errors * push).sum(1, keepdims=True) / information
         mean = np.average(own, weights=information / scales**2)
         variance = np.average(((own - mean) / scales) ** 2, weights=information)
         variance = max(variance - 1 / information.mean(), 0)
         self._gains = mean + (own - mean) * variance / (variance + 1 / information)
-        self._gain_prior = mean, variance
 
     def _phases(self) -> tuple[float, float, np.ndarray]:
         """The freedom and the scale of the phases' variances, and the variance at each step."""
@@ -375,16 +374,16 @@ class Equation:
         self._y.flat[gaps] += step * self._scales[gaps // length, 0]
 
     def _opening(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the covariance of the lags and the level, over all steps of all series."""
+        """The mean and the covariance of the lags, the level and the gain, over all the steps."""
         scored, scales = self.scored, self._scales
         lags = _lagged(self.deviations[..., None], self.reach)[:, :, 1 : 1 + len(self._phi), 0]
         level = self._trend + self._components.level * scales
-        states = np.concatenate([lags, level[..., None]], -1)[scored]
+        states = np.dstack([lags, level, np.broadcast_to(self._gains, level.shape)])[scored]
         scales = np.broadcast_to(scales, scored.shape)[scored]
         mean = np.average(states, 0, scales**-2)
         standard = (states - mean) / scales[:, None]
         covariance = standard.T @ standard / len(states)
-        covariance[-1, -1] += (1 + min(self._fit.ratios[0], 1) * (len(scored) - 1)) / len(states)
+        covariance[-2, -2] += (1 + min(self._fit.ratios[0], 1) * (len(scored) - 1)) / len(states)
         return mean, covariance
 
 

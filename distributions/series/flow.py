@@ -136,7 +136,10 @@ class TimeSeriesFlow(Transformed):
         """
         flow, known, given, timeline = self._read(series, condition)
         scores = _score_steps(flow, known, given, _may_have_gaps(known, given))
-        return scores if timeline is None else scores[..., timeline.rows]
+        if timeline is None:
+            return scores
+        counted = timeline.sources[timeline.rows] == np.arange(len(timeline.rows))
+        return jnp.where(row(counted, scores), scores[..., timeline.rows], 0)
 
     def predict(
         self,
@@ -169,11 +172,12 @@ class TimeSeriesFlow(Transformed):
         if levels.ndim != 1 or not len(levels) or not ((levels > 0) & (levels < 1)).all():
             raise ValueError(f"predict: quantiles must be between 0 and 1, got {quantiles!r}.")
         flow, known, given, timeline = self._read(history, condition, steps)
-        found = quantiles_of(flow, key, known, given, steps, levels)
+        ahead = np.arange(steps) if timeline is None else timeline.ahead
+        found = quantiles_of(flow, key, known, given, int(ahead.max()) + 1, levels)[..., ahead, :]
         if pandas_index(history) is None:
             return found
         pd, start = importlib.import_module("pandas"), known.shape[-2]
-        index = timeline.dates[start:] if timeline else pd.RangeIndex(start, start + steps)
+        index = timeline.future if timeline else pd.RangeIndex(start, start + steps)
         columns = pd.Index(levels)
         if not isinstance(history, pd.Series):
             names = history if is_panel(self, history) else self.data_columns or history
@@ -206,9 +210,12 @@ class TimeSeriesFlow(Transformed):
         if is_traced(steps):
             raise TypeError("steps must be static under jit: use static_argnums, or close over it.")
         (steps,) = as_shape([steps], "steps")
-        flow, known, given, _ = self._read(history, condition, steps)
+        flow, known, given, timeline = self._read(history, condition, steps)
         gaps = _may_have_gaps(known, given)
-        return draw_paths(flow, key, known, given, steps, as_shape(sample_shape), gaps)
+        if timeline is not None:
+            steps = len(timeline.dates) - len(timeline.sources)
+        paths = draw_paths(flow, key, known, given, steps, as_shape(sample_shape), gaps)
+        return paths if timeline is None else paths[..., timeline.ahead, :]
 
     def _read(
         self, series: Any, condition: Any, ahead: int | None = None

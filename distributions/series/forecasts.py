@@ -25,19 +25,20 @@ _NUMBERS_AT_ONCE = 2**25
 
 def check_future(condition: Any, known: int, steps: int, timeline: Timeline | None) -> None:
     """Raise unless the covariates have all their rows, and no gap in the future."""
-    if condition.shape[-2] != known + steps:
+    ahead = np.arange(steps) if timeline is None else timeline.ahead
+    if timeline is None and condition.shape[-2] != known + steps:
         raise ValueError(
             f"TimeSeriesFlow: condition needs a row for each of the {known} steps of history and "
             f"the {steps} to come, {known + steps} in all, got {condition.shape[-2]}."
         )
     if is_traced(condition) or not steps:
         return
-    future = np.moveaxis(np.asarray(condition)[..., -steps:, :], -2, 0)
+    future = np.moveaxis(np.asarray(condition)[..., known + ahead, :], -2, 0)
     if (missing := np.isnan(future.reshape(steps, -1)).any(1)).any():
-        first = known + int(missing.argmax())
+        first = int(missing.argmax())
         raise ValueError(
             f"The condition is needed for all {steps} steps to come, but has no value for "
-            f"{timeline.dates[first] if timeline else f'row {first}'}."
+            f"{timeline.future[first] if timeline else f'row {known + first}'}."
         )
 
 

@@ -42,13 +42,16 @@ def started(layers: Sequential, summary: DataSummary) -> Sequential:
         known &= ~np.isnan(covariates).any(-1)
     series = np.where(known[..., None], series, np.nan)
     # A series that never moves says nothing of the noise.
-    varies = (np.fmax.reduce(series, 1) > np.fmin.reduce(series, 1)).all(-1)
-    if not varies.any():
+    useful = (np.fmax.reduce(series, 1) > np.fmin.reduce(series, 1)).all(-1)
+    if not useful.any():
         raise ValueError(
             "fit: no series has two different values of each feature in the steps that are "
             "trained on. Give more data, or pass validation_fraction=0."
         )
-    series, covariates, weights = series[varies], np.nan_to_num(covariates[varies]), weights[varies]
+    # Nor does one that is much shorter than the others, and barely outlasts the lags.
+    sizes = (~np.isnan(series)).sum(1).min(-1)
+    useful &= sizes >= min(np.median(sizes[useful]), 3 * max(recurrent.linear_path.lags, 10))
+    series, covariates, weights = series[useful], np.nan_to_num(covariates[useful]), weights[useful]
 
     found = [_units(values) for values in np.moveaxis(series, -1, 0)]
     shift, scale, grid, lumpy = map(np.array, zip(*found, strict=True))

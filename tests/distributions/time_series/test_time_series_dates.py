@@ -29,7 +29,9 @@ REGULAR = {
     "local days": pd.date_range("2021-02-15 09:00", periods=45, freq="D", tz="Europe/Berlin"),
     "spring hours": pd.date_range("2021-03-27", periods=45, freq="h", tz="Europe/Berlin"),
     "autumn hours": pd.date_range("2021-10-30", periods=45, freq="h", tz="Europe/Berlin"),
-    "hours up to a change": pd.date_range("2021-10-29 09:00", periods=45, freq="h", tz="CET"),
+    "hours up to spring": pd.date_range("2021-03-26 08:00", periods=45, freq="h", tz="CET"),
+    "even 6h": pd.date_range("2021-03-25", periods=45, freq="6h", tz="UTC").tz_convert("CET"),
+    "hours up to autumn": pd.date_range("2021-10-29 09:00", periods=45, freq="h", tz="CET"),
     **{
         f"periods {x}": pd.period_range("2019-01", periods=45, freq=x) for x in ("M", "Q", "W", "h")
     },
@@ -41,9 +43,13 @@ def test_absent_dates_are_gaps_and_the_future_follows_the_calendar(name):
     dates, kept = REGULAR[name], np.delete(np.arange(40), [3, 4, 17, 38])
     kept = np.random.default_rng(0).permutation(kept)
     series, _, timeline = by_step(pd.Series(kept, dates[kept]), None, ahead=5)
-    assert timeline.dates.equals(dates)
-    np.testing.assert_array_equal(timeline.rows, kept)
-    np.testing.assert_array_equal(series, [t if t in kept else np.nan for t in range(40)])
+    assert timeline.future.equals(dates[40:])
+    assert series.dropna().index.equals(dates[series.dropna().astype(int)])
+    clock = dates if getattr(dates, "tz", None) is None else dates.tz_localize(None)
+    hours = np.asarray((clock - clock[0]) // pd.Timedelta("1h")) if "hours" in name else range(45)
+    np.testing.assert_array_equal(timeline.rows, np.take(hours, kept))
+    np.testing.assert_array_equal(len(series) + timeline.ahead, hours[40:])
+    assert series.count() == len(set(timeline.rows))
 
 
 @pytest.mark.parametrize("written", [lambda x: x.date, lambda x: x.strftime("%Y-%m-%d")])

@@ -51,6 +51,33 @@ def test_a_jump_that_lasts_is_accepted():
     assert flow.predict(KEY, history, STEPS)[1, 0, 0] == pytest.approx(history[-1], abs=2)
 
 
+@pytest.mark.parametrize(("jump", "age"), [(15, 14), (-4, 60), (300, 700)])
+def test_a_new_level_is_learned_from_the_history(jump, age):
+    series = np.resize(WEEK, 700) + ar(700, weight=0.3)
+    flow = started(series[:, None], lags=8)
+    bands = flow.predict(KEY, series + jump * (np.arange(700) >= 700 - age), STEPS)[..., 0]
+    np.testing.assert_allclose(bands[1], jump + np.resize(WEEK, STEPS), atol=1.5)
+    assert (bands[2] - bands[0]).max() < 1.3 * 3.29 * 1.05
+
+
+def test_a_new_peak_joins_the_season_and_one_glitch_does_not():
+    series = np.resize(WEEK, 700) + noise(700)
+    flow = started(series[:, None], lags=8)
+    series[[679, 686, 693, 696]] += 50
+    expected = np.resize(WEEK + 50 * (np.arange(7) == 0), STEPS)
+    np.testing.assert_allclose(flow.predict(KEY, series, STEPS)[1, :, 0], expected, atol=2)
+
+
+def test_hours_follow_the_local_clock():
+    hours = pd.date_range("2024-03-05", "2024-03-31 10:00", freq="h", tz="Europe/Berlin")
+    busy = 40.0 * (hours.hour >= 8) * (hours.hour < 18)
+    history = pd.Series(busy + noise(len(hours)), hours)[: 1 - STEPS]
+    flow = started(history.to_numpy()[:, None], lags=8)
+    median = flow.predict(KEY, history, STEPS - 1)[0.5]
+    assert median.index.equals(hours[1 - STEPS :])
+    np.testing.assert_allclose(median, busy[1 - STEPS :], atol=1)
+
+
 def test_peaks_among_zeros_keep_their_height_and_their_spread():
     series = np.zeros(980)
     series[6::7] = np.random.default_rng(0).integers(30, 50, 140)
@@ -69,7 +96,7 @@ def test_a_week_of_hours_is_forecast_from_its_mean_and_not_from_last_week():
 def test_each_series_of_a_panel_has_its_own_level_scale_and_effect():
     levels, flag = np.geomspace(1, 3e4, 20), 1.0 * (np.arange(202) % 11 == 3)
     panel = levels[:, None] * (1 + 0.05 * noise(20, 200) + 0.4 * flag[:200])
-    panel[::2, :60] = np.nan
+    panel[::2, :60], panel[5, :170] = np.nan, np.nan
     flow = started(panel[..., None], np.tile(flag[:200, None], (20, 1, 1)), lags=8)
     table = pd.DataFrame(panel.T, pd.date_range("2020-01-01", periods=200)).add_prefix("shop ")
     bands = flow.predict(KEY, table, 2, condition=flag)
