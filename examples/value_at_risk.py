@@ -23,7 +23,7 @@ dates, returns = prices.index[1:], 100 * np.diff(np.log(prices.to_numpy()))[:, N
 split, horizon, draws = 4024, 60, 200 if quick else 2000
 model_key, fit_key, forecast_key = jax.random.split(jax.random.key(0), 3)
 
-flow = TimeSeriesFlow(model_key, 1, length=250)
+flow = TimeSeriesFlow(model_key, 1)
 flow = fit(fit_key, flow, returns[:split], steps=200 if quick else None, progress=False).model
 print(f"Held-out log-likelihood: {flow.step_log_prob(returns)[split:].mean():.4f} a day")
 
