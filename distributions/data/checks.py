@@ -25,6 +25,7 @@ class Expected:
         if_outside: What an error advises for a value outside the support.
         gaps: Whether any value of the data or the condition may be NaN.
         absent_items: Whether an item of a condition may be all NaN.
+        encoded: If the condition may hold levels, what puts numbers in their place.
     """
 
     row_shapes: Callable[[Shape], tuple[Shape, Shape | EllipsisType | None]]
@@ -33,6 +34,7 @@ class Expected:
     if_outside: str
     gaps: bool = False
     absent_items: bool = False
+    encoded: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)

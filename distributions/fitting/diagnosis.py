@@ -5,7 +5,9 @@ from scipy import stats
 
 from bijectors.constraints import nonzero, positive
 from bijectors.parameters import parameters, values_of, with_values
+from distributions.columns import covariates_of
 from distributions.data.checks import Labels
+from distributions.data.wording import plural
 from distributions.fitting.job import Job
 from distributions.fitting.plan import Plan, Values
 from distributions.stats.grids import center_and_scale, find_grid, point_masses
@@ -93,10 +95,10 @@ def degenerate(summary: DataSummary, labels: Labels) -> list[str]:
     return [f"{cause} there is an exact linear relation between {between}. Leave one of them out."]
 
 
-def left_out(job: Job, plan: Plan) -> list[str]:
-    """A warning if the outliers are more than a few glitches."""
+def left_out(job: Job, plan: Plan, numbers: np.ndarray) -> list[str]:
+    """A warning if the outliers, the rows with these numbers, are more than a few glitches."""
     rows, limits = job.source.rows, plan.cleaning.limits
-    if limits is None or not len(numbers := plan.cleaning.outliers_in(rows)):
+    if limits is None or not len(numbers):
         return []
     wild = rows.take(numbers)
     values, limits = wild.data.reshape(wild.size, -1), limits.reshape(2, -1)
@@ -113,6 +115,38 @@ def left_out(job: Job, plan: Plan) -> list[str]:
         f"where {name} is {values[first, column]:g}. result.outliers lists all {len(numbers)}. "
         "Drop them if they are glitches. If they are real, use fit_density."
     ]
+
+
+def without_events(job: Job, chance: float = np.inf) -> str | None:
+    """Words on a group whose rows are all censored on one side, if that is under this `chance`."""
+    rows = job.source.rows
+    if rows.bounds is None or rows.condition is None or rows.condition.ndim != 2:
+        return None
+    counted = np.ones(rows.size, bool) if rows.weights is None else rows.weights > 0
+    known = np.isfinite(rows.bounds[counted][..., :2]).reshape(counted.sum(), -1, 2).any(1)
+    covariates, found = covariates_of(job.model), []
+    names = job.features or range(rows.condition.shape[1])
+    for name, column in zip(names, rows.condition[counted].T, strict=True):
+        factor = covariates and covariates.factor(name)
+        values = np.unique(column)[: None if factor else 3].tolist()
+        values = sorted({x for own in job.devices.of_each(values) for x in own})
+        if not (len(values) == 2 or (factor and len(values) > 2)):
+            continue
+        groups = np.searchsorted(values, column)
+        tallies = [np.bincount(groups, x, len(values)) for x in (None, *known.T)]
+        sizes, *sides = np.asarray(job.devices.total(np.array(tallies, float)))
+        for side, events in zip(("left", "right"), sides, strict=True):
+            for i in np.flatnonzero(events == 0):
+                odds = len(values) * (1 - events.sum() / sizes.sum()) ** sizes[i]
+                level = repr(factor.level(values[i])) if factor else f"{values[i]:g}"
+                where = f"{plural(int(sizes[i]), 'row')} where column {name!r} is {level}"
+                found.append((odds, f"all {where} are {side}-censored"))
+    if not found or min(found)[0] >= chance:
+        return None
+    return (
+        f"{min(found)[1]}, so that group has no events and the data only bounds its effect. Merge "
+        "it with another, or leave it out."
+    )
 
 
 def unread(job: Job) -> list[str]:

@@ -19,6 +19,7 @@ from distributions.fitting.plan import make_plans
 from distributions.fitting.result import FitResult
 from distributions.fitting.run import choose_plan, run
 from distributions.fitting.verdict import announce
+from distributions.numerics.threads import one_blas_thread
 from distributions.schedule import Schedule, for_few_parameters, for_networks
 from distributions.task import Split
 from distributions.training.checkpoint import VERSION, Checkpoint
@@ -29,6 +30,7 @@ from distributions.training.optimizers import as_optimizer
 D = TypeVar("D")
 
 
+@one_blas_thread()
 def fit(
     key: Array,
     model: D,
@@ -131,7 +133,7 @@ def fit(
             split = _split(job, plan.schedule, plan.seeds, fixed)
         if store:
             resuming.begin(store, job, plan, sample, identity)
-        fitted, trained, warnings, information = run(
+        fitted, trained, warnings, information, outliers = run(
             job,
             plan,
             split,
@@ -149,7 +151,7 @@ def fit(
         announce("fit", warnings),
         trained.validation_steps,
         trained.skipped_steps,
-        plan.cleaning.outliers_in(job.source.rows),
+        outliers,
         information,
     )
 
