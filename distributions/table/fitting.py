@@ -16,6 +16,7 @@ from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing, plain, plural, warn
 from distributions.fitting.result import FitResult
 from distributions.fitting.verdict import announce, unfinished
+from distributions.numerics.threads import one_blas_thread
 from distributions.stats.grids import Grid
 from distributions.table import checks
 from distributions.table.calibration import gross_misfit
@@ -38,6 +39,7 @@ from distributions.table.recognition import (
 from distributions.table.schema import arranged
 
 
+@one_blas_thread()
 def fit_density(
     key: jax.Array,
     table: Any,
