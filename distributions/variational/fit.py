@@ -73,6 +73,7 @@ def fit_variational(
             importance weights show it to be doubtful.
 
     Examples:
+        >>> import jax
         >>> from distributions import Normal
         >>> def log_density(x):
         ...     return -0.5 * ((x - 300.0) / 0.02) ** 2

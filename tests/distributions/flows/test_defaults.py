@@ -18,7 +18,11 @@ def fitted(flow, x, condition=None):
 
 @pytest.mark.parametrize(
     ("make", "df", "features"),
-    [(d.coupling_flow, 2, 5), (d.coupling_flow, 1, 2), (d.autoregressive_flow, 3, 3)],
+    [
+        (d.coupling_flow, 2, 5),
+        pytest.param(d.coupling_flow, 1, 2, marks=pytest.mark.exhaustive),
+        (d.autoregressive_flow, 3, 3),
+    ],
 )
 def test_heavy_tails(make, df, features):
     truth = stats.multivariate_t(np.zeros(features), 0.5 + 0.5 * np.eye(features), df)
