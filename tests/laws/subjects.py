@@ -31,14 +31,12 @@ class Subject:
         traits: Any of "location", "scale", "flexible", "series" and "columns", which select laws.
             With "factor", the condition's last column holds levels.
         options: Those of `fit`.
-        later: The laws that it does not meet yet.
     """
 
     make: Callable
     draw: Callable
     traits: str = ""
     options: dict = field(default_factory=dict)
-    later: tuple = ()
 
     @functools.cached_property
     def model(self):
@@ -172,14 +170,12 @@ SUBJECTS = {
 }
 
 
-def over(law, *traits, without=()):
+def over(*traits, without=()):
     """Run a law over the subjects that have all of `traits`, and none of `without`."""
     chosen = []
     for name, subject in SUBJECTS.items():
         own = {*subject.traits.split(), name}
         marks = [pytest.mark.xdist_group(f"laws-{name}")]
-        if law in subject.later:
-            marks.append(pytest.mark.xfail(strict=True))
         if own >= {*traits} and not own & {*without}:
             chosen.append(pytest.param(name, marks=marks))
     return pytest.mark.parametrize("name", chosen)

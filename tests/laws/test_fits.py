@@ -20,7 +20,7 @@ def size_of(x):
     return x[0].size
 
 
-@over("units", "scale")
+@over("scale")
 def test_units(name):
     subject, plain, rng = SUBJECTS[name], reference(name), rng_for("units", name)
     scale = 10.0 ** (rng.choice([-1, 1]) * rng.uniform(9, 12))
@@ -35,7 +35,7 @@ def test_units(name):
     assert score == pytest.approx(plain.score, abs=subject.slack)
 
 
-@over("units", "location")
+@over("location")
 def test_units_that_float32_cannot_hold_are_right_or_refused(name):
     subject, plain = SUBJECTS[name], reference(name)
     far = 10.0 ** rng_for("far", name).uniform(7.5, 9)
@@ -56,7 +56,7 @@ def table(array, prefix):
     return pd.DataFrame(array, columns=[f"{prefix}{i}" for i in range(array.shape[1])])
 
 
-@over("names", without=["series"])
+@over(without=["series"])
 def test_names(name):
     subject, plain = SUBJECTS[name], reference(name)
     x = table(plain.x, "x") if "columns" in subject.traits else pd.Series(plain.x)
@@ -87,7 +87,7 @@ def test_names(name):
             model.log_prob(shuffled, condition=given)
 
 
-@over("order", without=["series"])
+@over(without=["series"])
 def test_order(name):
     """Sorted batches, many more of them than a fit takes to level off."""
     subject, plain = SUBJECTS[name], reference(name)
@@ -99,7 +99,7 @@ def test_order(name):
     assert subject.scores(result.model, *plain.new).mean() > plain.score - 0.02
 
 
-@over("held out", "flexible")
+@over("flexible")
 def test_held_out_rows_reach_no_start_and_no_step(name):
     """Changing a held-out row changes the validation loss, and no training loss."""
     subject, plain, rng = SUBJECTS[name], reference(name), rng_for("held out", name)
@@ -151,7 +151,7 @@ def test_a_loader_that_reshuffles_trains_on_no_held_out_row():
     assert 17_000 < trained < 18_300
 
 
-@over("no memory")
+@over()
 def test_no_memory(name):
     """A model that was trained on other data does as well as a fresh one."""
     subject, plain = SUBJECTS[name], reference(name)
@@ -167,7 +167,7 @@ def test_no_memory(name):
     assert subject.scores(again, *plain.new).mean() > plain.score - subject.slack
 
 
-@over("no memory", "flexible")
+@over("flexible")
 def test_a_second_fit_to_like_data_goes_on_from_the_first(name):
     subject, plain = SUBJECTS[name], reference(name)
     with pytest.warns(d.ConvergenceWarning):
@@ -212,7 +212,7 @@ def test_a_wrapper_that_cannot_carry_a_task_is_refused(name):
         subject.fit(subject.rows(rng_for(name), 500)[0], model=mixture)
 
 
-@over("wild", "flexible", without=["bounded"])
+@over("flexible", without=["bounded"])
 def test_one_wild_value(name):
     subject, plain, rng = SUBJECTS[name], reference(name), rng_for("wild", name)
     x = plain.x.copy()
@@ -237,7 +237,7 @@ def test_edges(name, mirrored):
     assert abs(gap[held].mean()) < 0.06
 
 
-@over("grids", "flexible", "location", without=["series"])
+@over("flexible", "location", without=["series"])
 def test_grids(name):
     """The density at a level is about that halfway to the next, for whole and rounded values."""
     subject, plain, rng = SUBJECTS[name], reference(name), rng_for("grids", name)
@@ -249,7 +249,7 @@ def test_grids(name):
     assert on - subject.scores(model, anywhere, plain.new[1]).mean() < 0.25 * size_of(x)
 
 
-@over("strays", "flexible", without=["series", "bounded"])
+@over("flexible", without=["series", "bounded"])
 def test_no_strays(name):
     """The data is normal and, given a condition, far narrower than without it."""
     subject, plain, rng = SUBJECTS[name], reference(name), rng_for("strays", name)
@@ -267,7 +267,7 @@ def test_no_strays(name):
     assert np.abs((draws - np.resize(center, draws.shape)) / sd).max() < 10
 
 
-@over("answers", without=["columns", "series"])
+@over(without=["columns", "series"])
 def test_answers_agree(name):
     plain = reference(name)
     model, given = plain.result.model, None if plain.condition is None else plain.condition[0]
@@ -279,7 +279,7 @@ def test_answers_agree(name):
     np.testing.assert_allclose((draws[:, None] <= points).mean(0), levels, atol=0.015)
 
 
-@over("leaves")
+@over()
 def test_same_leaves_and_no_rows(name, tmp_path):
     subject, plain = SUBJECTS[name], reference(name)
 
@@ -299,7 +299,7 @@ def test_same_leaves_and_no_rows(name, tmp_path):
         assert repr(pickle.loads(pickled).summary()) == repr(plain.result.summary())
 
 
-@over("verdict")
+@over()
 def test_converged_means_no_warning(name):
     subject, plain = SUBJECTS[name], reference(name)
     assert (plain.result.converged, plain.result.warnings) == (True, ())
