@@ -13,11 +13,11 @@ import numpy as np
 from jax import Array
 
 from bijectors.arrays import Shape, is_traced, split_shape
+from bijectors.core.conditions import condition_readers
 from bijectors.core.module import holds_network
 
 _ROWS, _NUMBERS = 256, 8192  # The most in a chunk on a CPU.
 _MOST_CHUNKS, _GROWTH = 256, 64  # Beyond so many, chunks are so much larger.
-_MOST_REPEATED = 64  # Numbers in a condition. A larger one has an embedding, to be run once.
 
 
 @jax.tree_util.register_static
@@ -27,6 +27,7 @@ class Outline:
 
     event: Shape
     condition: Shape | None
+    embeds: bool  # Whether a network reads the condition first, which may be costly.
 
     def condition_batch(self, condition: Array | None) -> Shape | None:
         """The batch axes of a condition, or None if it does not fit."""
@@ -39,7 +40,7 @@ class Outline:
         """Whether each event of `batch` can cheaply be given its own copy of its condition."""
         if given is None or not batch or 0 in batch or given != batch[len(batch) - len(given) :]:
             return False
-        return given in ((), batch) or math.prod(self.condition or ()) <= _MOST_REPEATED
+        return not (given and self.embeds)
 
 
 def eager_outline(model: Any, *arrays: Array | None) -> Outline | None:
@@ -62,7 +63,8 @@ def _outline(model: Any) -> Outline | None:
     per_step = model._condition_ndims != len(model.condition_shape or ())
     if per_step or model.batch_shape or not holds_network(model):
         return None
-    return Outline(model.event_shape, model.condition_shape)
+    embeds = any(getattr(x, "embedding", None) is not None for _, x in condition_readers(model))
+    return Outline(model.event_shape, model.condition_shape, embeds)
 
 
 def in_chunks(
