@@ -180,11 +180,12 @@ class Transformed(Distribution):
         count, drawn = math.prod(batch), batch
         if source._draws_in_sequence:
             drawn = (padded_count(key, count, math.prod(source.event_shape)),)
-        noise = jax.tree.map(
-            lambda x: np.asarray(x).reshape(-1, *x.shape[len(drawn) :])[:count],
-            source._draws(key, None, drawn, score),
-        )
-        noise = jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), noise)
+
+        def wanted(x: Array) -> np.ndarray:
+            event = x.shape[len(drawn) :]
+            return np.asarray(x).reshape(-1, *event)[:count].reshape(batch + event)
+
+        noise = jax.tree.map(wanted, source._draws(key, None, drawn, score))
         return in_chunks(_pushed, self, batch, noise, given, condition)
 
     def _typical(self, shape: Shape, dtype: DTypeLike, condition: Array | None) -> Array:

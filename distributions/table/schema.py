@@ -122,6 +122,22 @@ def set_column(rows: StandardRows, i: int, column: Column, x: np.ndarray) -> Non
     rows.shown[i] = rows.known[i] & ~np.isin(x, column.rare) if column.rare else rows.known[i]
 
 
+def shared_arrays(
+    modelled: Sequence[Column], features: Sequence[tuple[int, int, Warp]]
+) -> dict[str, np.ndarray]:
+    """The fields of a `Schema` that do not depend on how its atoms are laid out."""
+    numbers = [c if isinstance(c, Number) else None for c in modelled]
+    limits = [c.limits for c in numbers if c and c.smooth]
+    return {
+        "step": np.array([[c.grid.step / c.scale if c else 0.0] for c in numbers]),
+        "limits": np.clip(np.reshape(limits, (-1, 2)).T[..., None], -FAR, FAR),
+        "log_floor": np.array([[log_floor(c) if c else -FAR] for c in numbers]),
+        "feature_column": np.array([feature[0] for feature in features], np.int32),
+        "feature_atom": np.array([feature[1] for feature in features], np.int32),
+        "warp": np.array([feature[2] for feature in features], float).T[..., None],
+    }
+
+
 def make_schema(columns: Sequence[Column], modelled: int, rows: int) -> Schema:
     """The arrays for `arranged` columns that were fitted to so many rows."""
     features, indicated = [], _indicated(columns, rows)
@@ -137,15 +153,8 @@ def make_schema(columns: Sequence[Column], modelled: int, rows: int) -> Schema:
     blocks = [_atoms(i, column, features) for i, column in enumerate(columns[:modelled])]
     atoms = np.concatenate(blocks, axis=1).reshape(9, -1, BLOCK, 1)
     block_column = np.repeat(np.arange(modelled), [block.shape[1] // BLOCK for block in blocks])
-    numbers = [c if isinstance(c, Number) else None for c in columns[:modelled]]
-    limits = [c.limits for c in numbers if c and c.smooth]
     return Schema(
-        step=np.array([[c.grid.step / c.scale if c else 0.0] for c in numbers]),
-        limits=np.clip(np.reshape(limits, (-1, 2)).T[..., None], -FAR, FAR),
-        log_floor=np.array([[log_floor(c) if c else -FAR] for c in numbers]),
-        feature_column=np.array(owners, np.int32),
-        feature_atom=np.array([feature[1] for feature in features], np.int32),
-        warp=np.array([feature[2] for feature in features], float).T[..., None],
+        **shared_arrays(columns[:modelled], features),
         column_feature=np.array(
             [owners.index(i) if owners.count(i) == 1 else -1 for i in range(len(columns))], np.int32
         ),

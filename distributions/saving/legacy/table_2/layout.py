@@ -7,7 +7,7 @@ import numpy as np
 
 from distributions.stats.warps import Warp
 from distributions.table.columns import Column, Number
-from distributions.table.schema import FAR, Schema, indicator_warp, log_floor
+from distributions.table.schema import Schema, indicator_warp, shared_arrays
 
 _ATOM_BLOCK = 16  # Atoms are padded to a multiple of this.
 
@@ -86,15 +86,8 @@ def lay_out(columns: Sequence[Column], modelled: int, indicated: Sequence[int]) 
                 evidence[:, atom] = *indicator_warp(share).forward(np.array([1.0, 0.0])), 0.6, -0.6
                 features.append((i, atom, indicator_warp(share)))
     features = features or [(0, int(atoms), Warp())]  # The Gaussians need one, if constant.
-    numbers = [c if isinstance(c, Number) else None for c in columns[:modelled]]
-    limits = [c.limits for c in numbers if c and c.smooth]
     return Layout(
-        step=np.array([[c.grid.step / c.scale if c else 0.0] for c in numbers]),
-        limits=np.clip(np.reshape(limits, (-1, 2)).T[..., None], -FAR, FAR),
-        log_floor=np.array([[log_floor(c) if c else -FAR] for c in numbers]),
-        feature_column=np.array([feature[0] for feature in features], np.int32),
-        feature_atom=np.array([feature[1] for feature in features], np.int32),
-        warp=np.array([feature[2] for feature in features], float).T[..., None],
+        **shared_arrays(columns[:modelled], features),
         atom_column=atom_column,
         atom_feature=atom_feature[:outputs],
         atom_evidence=evidence[:, :outputs, None],
