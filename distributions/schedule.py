@@ -39,6 +39,8 @@ class Schedule:
         rate: Scales the optimiser's steps, with no need to compile again.
         slow_after: Steps after which a run counts as slow, and gets twice the cuts.
         slow_patience: The patience of a slow run.
+        cooling: The steps shorten as `1 / sqrt(1 + step / cooling)`.
+        damping: If given, an `Adam` moves weight matrices by SOAP, with this damping.
     """
 
     optimizer: Any
@@ -55,11 +57,17 @@ class Schedule:
     rate: float = 1.0
     slow_after: float = math.inf
     slow_patience: int | None = None
+    cooling: float = math.inf
+    damping: float | None = None
 
     def at(self, step: int) -> "Schedule":
         """The schedule that holds after this many steps."""
         slow = step > self.slow_after
         return replace(self, patience=self.slow_patience, cuts=2 * self.cuts) if slow else self
+
+    def for_own_optimizer(self) -> "Schedule":
+        """The schedule that leaves a user's optimiser its steps as they are."""
+        return replace(self, cuts=0, average=0.0, cooling=math.inf, damping=None)
 
 
 def for_few_parameters() -> Schedule:
@@ -85,9 +93,11 @@ def for_networks(shape: Shape, *, conditional: bool) -> Schedule:
         steps=50_000,
         steps_per_round=steps_per_round,
         patience=max(5, math.ceil(160 / steps_per_round)),
-        tolerance=1e-3,
+        tolerance=1e-3 * math.prod(shape[1:]),
         cuts=1,
         average=0.98,
+        cooling=2000,
+        damping=10 / (1 + (shape[0] / 5000) ** 3),
     )
     if not conditional and shape[0] < _MANY_ROWS:
         return brief

@@ -176,7 +176,7 @@ def _schedule(
             for_networks(shape, conditional=conditional) if job.flexible else for_few_parameters()
         )
     if not default_optimizer:
-        schedule = replace(schedule, cuts=0, average=0.0)
+        schedule = schedule.for_own_optimizer()
     fraction = schedule.validation_fraction if fraction is None else fraction
     return replace(
         schedule,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from distributions.numerics.compiling import quick_jit
 from distributions.schedule import Adam, Schedule
+from distributions.training import soap
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.devices import Devices, to_host
 from distributions.training.packing import OfVector, Packing
@@ -134,20 +135,24 @@ def train(
     devices, optimizer = devices or Devices(), schedule.optimizer
     optimizer = adam(*optimizer) if isinstance(optimizer, Adam) else optimizer
     packing = Packing.of(params) if isinstance(optimizer, ElementwiseOptimizer) else Packing()
+    if rotating := schedule.damping is not None and bool(soap.matrices(packing)):
+        optimizer = soap.soap(schedule.optimizer, packing)
     loss, validate = OfVector(loss, packing), validate and OfVector(validate, packing)
     seed = key if isinstance(key, np.ndarray) else seed_of(key)
-    params, context, seed = devices.replicate((packing.pack(params), context, seed))
-    state = _State(params, params, _initial_state(optimizer, params, devices))
-    best, position = params, _Position()
+    best, position = to_host(packing.pack(params)), _Position()
+    params, context, seed = devices.replicate((best, context, seed))
+    damping = schedule.damping if rotating else None
+    start = partial(_starter(optimizer, devices.everywhere), damping=damping)
+    state = start(params)
     length = max(schedule.steps_per_round, schedule.capacity)
     run = partial(_round, loss, optimizer, length, schedule.average)
     validation_offset = offset if validation_offset is None else validation_offset
     if held_out is not None:
         scored = len(jax.tree.leaves(held_out)[0])
-        resident, fresh = devices.split(_padded(held_out, length), axis=1), state
+        resident = devices.split(_padded(held_out, length), axis=1)
 
         def validate(params: Any) -> float:
-            outcome = run(fresh._replace(params=params), context, resident, seed, 0, scored, 0.0)[1]
+            outcome = run(start(params), context, resident, seed, 0, scored, 0.0)[1]
             return float(to_host(outcome[0])[:scored].sum(dtype=np.float64))
 
     if checkpoint and (saved := checkpoint.load(packing.unpack_all((state, best)))):
@@ -162,6 +167,7 @@ def train(
         while not position.finished(schedule):
             step = len(position.losses)
             rate = schedule.rate * _CUT ** min(position.plateaus, schedule.at(step).cuts)
+            rate /= math.sqrt(1 + step / schedule.cooling)
             count, stack = min(schedule.steps_per_round, schedule.steps - step), None
             if batches:
                 stack = devices.split(_padded(batches(step, count), length), axis=1)
@@ -170,10 +176,12 @@ def train(
             position.losses += losses.tolist()
             position.skipped_steps += int(count - taken.sum())
             position.stuck = bool(taken.mean() < 0.5)
+            if rotating and soap.is_due(step + count, count):
+                state = state._replace(optimizer=soap.renewed(state.optimizer, packing, devices))
             mean = float(losses[taken].mean(dtype=np.float64)) if taken.any() else math.nan
             watched = position.validated(float(validate(state.average))) if validate else mean
             if position.observe(watched, schedule) or (not validate and taken.any()):
-                best = state.average
+                best = jax.tree.map(np.array, to_host(state.average))  # The next round reuses it.
             if checkpoint and checkpoint.due:
                 checkpoint.save(packing.unpack_all((state, best)), vars(position))
             shown = (
@@ -214,9 +222,20 @@ def progress_bar(label: str, steps: int, done: int, shown: bool, delay: float = 
     return tqdm(desc=label, total=steps, initial=done, unit="step", disable=not shown, delay=delay)
 
 
-def _initial_state(optimizer: optax.GradientTransformation, params: Any, devices: Devices) -> Any:
-    """Placed and typed as a round returns it, so that the second round does not compile again."""
-    return jax.jit(optimizer.init, out_shardings=devices.everywhere)(params)
+@lru_cache(32)
+def _starter(optimizer: optax.GradientTransformation, everywhere: Any) -> Callable[..., _State]:
+    """Makes a state in buffers of its own, which a round can take over.
+
+    It is placed and typed as a round returns it, so that the second round does not compile again.
+    """
+
+    def start(params: Any, damping: float | None) -> _State:
+        own: Any = optimizer.init(params)
+        if damping is not None:
+            own = own._replace(damping=own.damping + damping)
+        return jax.tree.map(jnp.copy, _State(params, params, own))
+
+    return jax.jit(start, out_shardings=everywhere)
 
 
 def _padded(stack: Any, length: int) -> Any:
@@ -226,7 +245,7 @@ def _padded(stack: Any, length: int) -> Any:
     )
 
 
-@partial(quick_jit, static_argnums=(0, 1, 2, 3))
+@partial(quick_jit, static_argnums=(0, 1, 2, 3), donate_argnums=4)
 def _round(
     loss: Loss,
     optimizer: optax.GradientTransformation,

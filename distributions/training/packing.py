@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from bijectors.arrays import Shape
+from bijectors.arrays import Shape, is_traced
 from distributions.training.devices import Devices, to_host
 
 
@@ -31,9 +32,11 @@ class Packing:
         return cls(structure, tuple(leaf.shape for leaf in leaves))
 
     def pack(self, tree: Any) -> Any:
-        """The vector, on the host."""
+        """The vector: traced if the pytree is, and otherwise on the host."""
         if self.structure is None:
             return tree
+        if is_traced(tree):
+            return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree)])
         return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(to_host(tree))])
 
     def unpack(self, vector: Any) -> Any:
@@ -56,7 +59,7 @@ class Packing:
         """The inverse of `unpack_all(like)`, on the devices."""
         if self.structure is None:
             return unpacked
-        packed = jax.tree.map(lambda x, new: self.pack(new) if x.ndim else new, like, unpacked)
+        packed = jax.tree.map(lambda x, new: self.pack(new) if x.ndim == 1 else new, like, unpacked)
         return devices.replicate(packed)
 
 

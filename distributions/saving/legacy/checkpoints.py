@@ -215,7 +215,7 @@ def _schedule(
         patience = max(12, math.ceil(750 / steps_per_round))
         schedule = replace(schedule, slow_after=1000, slow_patience=patience, average=0.995)
     if not default_optimizer:
-        schedule = replace(schedule, cuts=0, average=0.0)
+        schedule = schedule.for_own_optimizer()
     own = int(job.devices.total(job.source.batch_size))
     return replace(
         with_steps_of(asked, schedule),
