@@ -5,7 +5,7 @@ Weights have one row per gate unit, with the gates stacked in PyTorch's order.
 
 import abc
 import functools
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -107,14 +107,20 @@ class Cell(Module):
     def step(self, state: State, projected: Gates) -> State:
         """The state after one input, given as `project(input)`."""
 
-    def run(self, state: State, inputs: Array) -> tuple[State, Array]:
-        """The last state and every output, for inputs with time on the first axis."""
+    def run(self, state: State, inputs: Array, idle: Array | None = None) -> tuple[State, Array]:
+        """The last state and every output, for inputs with time on the first axis.
 
-        def advance(state: State, projected: Gates) -> tuple[State, Array]:
-            state = self.step(state, projected)
-            return state, state[0]
+        The state is left as it is at the steps that `idle` flags.
+        """
 
-        return lax.scan(advance, state, self.project(inputs))
+        def advance(state: State, now: Any) -> tuple[State, Array]:
+            projected, idle = now
+            new = self.step(state, projected)
+            if idle is not None:
+                new = jax.tree.map(lambda old, x: jnp.where(idle, old, x), state, new)
+            return new, new[0]
+
+        return lax.scan(advance, state, (self.project(inputs), idle))
 
 
 class TanhCell(Cell):

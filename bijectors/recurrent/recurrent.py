@@ -10,7 +10,7 @@ from bijectors.core import Bijector, Call, require
 from bijectors.core.arguments import check_size
 from bijectors.kernels.initial_weights import split_key
 from bijectors.kernels.modulation import soft_clip
-from bijectors.kernels.products import row
+from bijectors.kernels.products import column, row
 from bijectors.networks.dense import Dense
 from bijectors.neural.autoregressive import MaskedAutoregressive
 from bijectors.neural.layer import NeuralBijector
@@ -190,14 +190,20 @@ class Recurrent(NeuralBijector):
         return x, (log_det if seen is None else jnp.where(seen, log_det, 0)).sum(-1) + mixed
 
     def _observe(
-        self, y: Array, condition: Array | None, seen: Array | None = None, ahead: int = 0
+        self,
+        y: Array,
+        condition: Array | None,
+        seen: Array | None = None,
+        ahead: int = 0,
+        padding: Array | None = None,
     ) -> tuple[Array, Array, Memory]:
         """The inverse of a known series, its log-det at each step, and the memory after it.
 
-        `seen` has the shape of `y` and is false at its gaps, where the inverse means nothing.
+        `seen` has the rank of `y` and is false at its gaps, where the inverse means nothing. The
+        first `padding` steps are gaps that leave no trace in the memory.
         """
         passed, past = self._filtered(y, condition, seen, ahead)
-        x, log_dets, memory = self._through_network(passed, condition, seen)
+        x, log_dets, memory = self._through_network(passed, condition, seen, padding)
         return x, log_dets, memory._replace(past=past)
 
     def _filtered(
@@ -214,7 +220,11 @@ class Recurrent(NeuralBijector):
         return Passed(*(jnp.moveaxis(part, 0, y.ndim - 2) for part in passed)), past
 
     def _through_network(
-        self, passed: Passed, condition: Array | None, seen: Array | None
+        self,
+        passed: Passed,
+        condition: Array | None,
+        seen: Array | None,
+        padding: Array | None = None,
     ) -> tuple[Array, Array, Memory]:
         """The rest of `_observe`."""
         blank = self._blank(passed.value)
@@ -223,9 +233,15 @@ class Recurrent(NeuralBijector):
         previous = jnp.concatenate([blank.previous[None], read])
         first = jnp.concatenate([blank.first[None], jnp.zeros_like(steps[..., :1])])
         known = None if seen is None else jnp.moveaxis(seen, -2, 0)
-        heard = jnp.ones_like(read) if known is None else known.astype(read.dtype)
+        heard = jnp.ones_like(read) * (1 if known is None else known)
         heard = jnp.concatenate([blank.seen[None], heard])
-        state, h = self.cell.run(blank.state, _cell_inputs(previous[:-1], heard[:-1], covariates))
+        idle = None
+        if padding is not None:
+            fresh = column(jnp.arange(len(first)) <= padding, first)
+            previous, heard = jnp.where(fresh, 0, previous), jnp.where(fresh, 1, heard)
+            first, idle = jnp.where(fresh, 1, first), fresh[1:]
+        inputs = _cell_inputs(previous[:-1], heard[:-1], covariates)
+        state, h = self.cell.run(blank.state, inputs, idle)
         direct = _direct_inputs(previous[:-1], covariates, first[:-1])
         x, log_dets = self._step(steps, h, direct, True, known)
         log_dets = jnp.moveaxis(log_dets, 0, -1) + passed.log_det

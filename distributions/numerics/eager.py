@@ -43,13 +43,23 @@ class Outline:
         return not (given and self.embeds)
 
 
-def eager_outline(model: Any, *arrays: Array | None) -> Outline | None:
-    """The model's outline, if it has one and the call is eager and on one device."""
-    leaves = jax.tree.leaves((model, arrays))
+def is_eager(*arguments: Any) -> bool:
+    """Whether a call on these is outside every transformation, and on one device."""
+    leaves = jax.tree.leaves(arguments)
     if is_traced(leaves) or is_traced(_staged()) or not jax.sharding.get_abstract_mesh().empty:
-        return None
-    shared = any(isinstance(x, Array) and len(x.sharding.device_set) > 1 for x in leaves)
-    return None if shared else _outline(model)
+        return False
+    return not any(isinstance(x, Array) and len(x.sharding.device_set) > 1 for x in leaves)
+
+
+def eager_outline(model: Any, *arrays: Array | None) -> Outline | None:
+    """The model's outline, if it has one and the call is eager."""
+    return _outline(model) if is_eager(model, arrays) else None
+
+
+def placed_like(array: np.ndarray, *arguments: Any) -> Array:
+    """A result on the device that any of a call's arguments is committed to."""
+    placed = [x for x in jax.tree.leaves(arguments) if getattr(x, "committed", False)]
+    return jax.device_put(array, placed[0].device if placed else None)
 
 
 @jax.jit
@@ -76,8 +86,7 @@ def in_chunks(
     condition: Any,
 ) -> Any:
     """`function(model, rows, condition)`, where those have the leading axes `batch` and `given`."""
-    count, leaves = math.prod(batch), jax.tree.leaves((rows, condition, model))
-    placed = [x for x in leaves if getattr(x, "committed", False)]
+    count, arguments = math.prod(batch), (rows, condition, model)
     rows = jax.tree.map(lambda x: np.asarray(x).reshape(count, *x.shape[len(batch) :]), rows)
     numbers, conditions = jax.tree.leaves(rows)[0][0].size, None
     if given:
@@ -94,7 +103,7 @@ def in_chunks(
 
     def joined(*parts: Array) -> Array:
         whole = np.concatenate(parts)[:count].reshape(*batch, *parts[0].shape[1:])
-        return jax.device_put(whole, placed[0].device if placed else None)
+        return placed_like(whole, arguments)
 
     return jax.tree.map(joined, *map(chunk, range(0, count, size)))
 

@@ -32,7 +32,7 @@ from distributions.composite.transformed import Transformed
 from distributions.distribution import _prepared, as_shape
 from distributions.families.normal import StandardNormal
 from distributions.series.dates import Step, Timeline, by_step, check_step
-from distributions.series.forecasts import check_future, draw_paths, quantiles_of
+from distributions.series.forecasts import check_future, draw_paths, may_have_gaps, quantiles_of
 from distributions.series.task import Series, as_panel, is_panel, seen_in, task_for
 from distributions.stats.summary import DataSummary
 from distributions.trainable import Prior
@@ -127,7 +127,7 @@ class TimeSeriesFlow(Transformed):
     def log_prob(self, value: Any, *, condition: Any = None) -> Array:
         """The log-density of the values that are not gaps, or NaN if there are none."""
         flow, series, given, _ = self._read(value, condition)
-        return _score_whole(flow, series, given, _may_have_gaps(series, given))
+        return _score_whole(flow, series, given, may_have_gaps(series, given))
 
     def step_log_prob(self, series: Any, *, condition: Any = None) -> Array:
         """`log p(y[t] | y[:t])` for each row, with shape `(..., time)`. It sums to `log_prob`.
@@ -135,7 +135,7 @@ class TimeSeriesFlow(Transformed):
         A gap scores 0. An infinite value scores `-inf`, from its step on.
         """
         flow, known, given, timeline = self._read(series, condition)
-        scores = _score_steps(flow, known, given, _may_have_gaps(known, given))
+        scores = _score_steps(flow, known, given, may_have_gaps(known, given))
         if timeline is None:
             return scores
         counted = timeline.sources[timeline.rows] == np.arange(len(timeline.rows))
@@ -211,10 +211,9 @@ class TimeSeriesFlow(Transformed):
             raise TypeError("steps must be static under jit: use static_argnums, or close over it.")
         (steps,) = as_shape([steps], "steps")
         flow, known, given, timeline = self._read(history, condition, steps)
-        gaps = _may_have_gaps(known, given)
         if timeline is not None:
             steps = len(timeline.dates) - len(timeline.sources)
-        paths = draw_paths(flow, key, known, given, steps, as_shape(sample_shape), gaps)
+        paths = draw_paths(flow, key, known, given, steps, as_shape(sample_shape))
         return paths if timeline is None else paths[..., timeline.ahead, :]
 
     def _read(
@@ -297,12 +296,6 @@ class TimeSeriesFlow(Transformed):
 def _noise(length: int, features: int) -> StandardNormal:
     check_size("TimeSeriesFlow", "length", length)
     return StandardNormal((length, features))
-
-
-def _may_have_gaps(series: Array, condition: Array | None) -> bool:
-    """A batch without any shares the filter's covariances, which are most of its work."""
-    arrays = [x for x in (series, condition) if x is not None]
-    return series.ndim < 3 or is_traced(arrays) or any(np.isnan(x).any() for x in arrays)
 
 
 @functools.partial(jax.jit, static_argnums=3, inline=True)

@@ -9,18 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Shape, check_event_shape, is_traced
+from bijectors.arrays import Shape, cast, check_event_shape, compute_dtype, is_traced
 from bijectors.core import Call
 from bijectors.core.conditions import checked_condition
 from bijectors.recurrent.kalman import KalmanFilter
 from distributions.distribution import _prepared, full_batch_shape
 from distributions.numerics.compiling import quick_jit
+from distributions.numerics.eager import is_eager, padded_count, placed_like
 from distributions.series.dates import Timeline
 from distributions.series.task import seen_in
 from distributions.stats.grids import Grid
 
 _PATHS = 4000  # The error of a 5% quantile is then a thirtieth of a standard deviation.
 _NUMBERS_AT_ONCE = 2**25
+# Outside `jit`, less work than this is padded up to it: it takes far less time than compiling.
+_STEPS_READ, _STEPS_DRAWN, _PATHS_AT_ONCE = 4096, 32, 512
 
 
 def check_future(condition: Any, known: int, steps: int, timeline: Timeline | None) -> None:
@@ -42,8 +45,42 @@ def check_future(condition: Any, known: int, steps: int, timeline: Timeline | No
         )
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5, 6), inline=True)
 def draw_paths(
+    flow: Any, key: Array, history: Array, condition: Array | None, steps: int, shape: Shape
+) -> Array:
+    """The steps that follow a history, for each of a `shape` of paths."""
+    check_event_shape(flow, history.shape, flow._event_pattern)
+    checked_condition(flow, condition, history.dtype)
+    batch = full_batch_shape(flow, condition, history.shape[:-2])
+    skips_gaps = isinstance(flow._recurrent.linear_path, KalmanFilter | None)
+    if skips_gaps and steps * math.prod(shape + batch) and is_eager(flow, key, history, condition):
+        paths = _in_round_sizes(flow, key, history, condition, steps, math.prod(shape), batch)
+        return placed_like(paths.reshape(*shape, *batch, steps, -1), flow, key, history, condition)
+    return _at_once(flow, key, history, condition, steps, shape, may_have_gaps(history, condition))
+
+
+def may_have_gaps(series: Array, condition: Array | None) -> bool:
+    """A batch without any shares the filter's covariances, which are most of its work."""
+    arrays = [x for x in (series, condition) if x is not None]
+    return series.ndim < 3 or is_traced(arrays) or any(np.isnan(x).any() for x in arrays)
+
+
+def _remember(
+    flow: Any, series: Array, past: Array | None, seen: Any, ahead: int, padding: Any = None
+) -> Any:
+    flow, series, past = _prepared(flow, series, past)
+    standard = flow._standardized(series, seen)[0]
+    return flow._recurrent._observe(standard, past, seen, ahead, padding)[2]
+
+
+def _continue(flow: Any, memory: Any, time: Any, noise: Array, future: Array | None) -> Array:
+    flow = cast(flow, noise.dtype)
+    paths = flow._recurrent._generate(memory, time, noise, future)[0]
+    return flow._units._apply(paths, Call(False)).value
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5, 6), inline=True)
+def _at_once(
     flow: Any,
     key: Array,
     history: Array,
@@ -52,21 +89,55 @@ def draw_paths(
     sample_shape: Shape,
     gaps: bool,
 ) -> Array:
-    """The steps that follow a history, which has no gaps unless `gaps` is set."""
     flow, series, condition = _prepared(flow, history, condition)
     *batch, known, features = series.shape
     past = future = None
     if condition is not None:
         past, future = condition[..., :known, :], condition[..., known:, :]
-    seen = seen_in(series, past) if gaps else None
-    memory = flow._recurrent._observe(flow._standardized(series, seen)[0], past, seen, steps)[2]
+    memory = _remember(flow, series, past, seen_in(series, past) if gaps else None, steps)
     noise = jax.random.normal(key, (*sample_shape, *batch, steps, features), series.dtype)
     noise += jnp.zeros_like(series.sum(-2, keepdims=True))  # Shards the paths as the history is.
-    paths = flow._recurrent._generate(memory, known, noise, future)[0]
-    return flow._units._apply(paths, Call(False)).value.astype(history.dtype)
+    return _continue(flow, memory, known, noise, future).astype(history.dtype)
 
 
-_draw_now = quick_jit(draw_paths, static_argnums=(4, 5, 6))
+_remember_now, _continue_now = quick_jit(_remember, static_argnums=4), quick_jit(_continue)
+
+
+def _in_round_sizes(
+    flow: Any, key: Array, history: Any, condition: Any, steps: int, count: int, batch: Shape
+) -> np.ndarray:
+    """`_at_once` for `count` paths, by programs that most lengths and counts have in common."""
+    (known, features), dtype = history.shape[-2:], compute_dtype(history.dtype)
+    series = math.prod(batch)
+    length, horizon = _round(known, _STEPS_READ // series), _round(steps, _STEPS_DRAWN)
+    width, padding = max(_PATHS_AT_ONCE // series, 1), length - known
+
+    def padded(array: Any, before: int, after: int) -> np.ndarray:
+        array = np.array(array, ndmin=len(batch) + 2)
+        return np.pad(array, [(0, 0)] * (array.ndim - 2) + [(before, after), (0, 0)])
+
+    values, past, future = np.broadcast_to(history, (*batch, known, features)), None, None
+    if condition is not None:
+        given = np.asarray(checked_condition(flow, condition, dtype))
+        past, future = given[..., :known, :], padded(given[..., known:, :], 0, horizon - steps)
+    seen = np.asarray(seen_in(values, past))
+    seen = padded(np.ones((known, features), bool) if seen.all() else seen, padding, 0)
+    past = None if past is None else padded(past, padding, 0)
+    memory = _remember_now(flow, padded(values, padding, 0), past, seen, horizon, padding)
+
+    size = count * series * steps * features
+    noise = np.asarray(jax.random.normal(key, (padded_count(key, size, 1),), dtype))[:size]
+    noise = noise.reshape(count, *batch, steps, features)
+    chunks = (noise.take(range(i, i + width), 0, mode="wrap") for i in range(0, count, width))
+    parts = (
+        np.asarray(_continue_now(flow, memory, length, padded(x, 0, horizon - steps), future))
+        for x in chunks
+    )
+    return np.concatenate([x[..., :steps, :] for x in parts])[:count].astype(history.dtype)
+
+
+def _round(size: int, least: int) -> int:
+    return 2 ** math.ceil(math.log2(max(size, least, 1)))
 
 
 def quantiles_of(
@@ -80,17 +151,13 @@ def quantiles_of(
     """Those of each step, for a bounded number of series at a time."""
     check_event_shape(flow, history.shape, flow._event_pattern)
     checked_condition(flow, condition, history.dtype)
-    batch, known = full_batch_shape(flow, condition, history.shape[:-2]), history.shape[-2]
+    batch = full_batch_shape(flow, condition, history.shape[:-2])
     if np.isinf(history).any() or np.isnan(history).all():
         raise ValueError("predict: the history needs some values, and none may be infinite.")
     path, units = flow._recurrent.linear_path, flow.bijector.bijectors[2]
-    filters = isinstance(path, KalmanFilter)
-    # Gaps in front let a history that grows from call to call keep its compiled program.
-    padding = [(0, 0), (filters * (2 ** math.ceil(math.log2(known)) - known), 0), (0, 0)]
 
     def flat(array: Any) -> np.ndarray:
-        rows = np.broadcast_to(array, batch + array.shape[-2:]).reshape(-1, *array.shape[-2:])
-        return np.pad(rows, padding, constant_values=np.nan)
+        return np.broadcast_to(array, batch + array.shape[-2:]).reshape(-1, *array.shape[-2:])
 
     series, given, parts = flat(history), None if condition is None else flat(condition), []
     count = min(
@@ -99,10 +166,12 @@ def quantiles_of(
     for first in range(0, len(series), count):
         rows = np.arange(first, first + count).clip(max=len(series) - 1)
         own = None if given is None else given[rows]
-        paths = _draw_now(flow, key, series[rows], own, steps, (_PATHS,), True)
+        paths = draw_paths(flow, key, series[rows], own, steps, (_PATHS,))
         parts.append(np.quantile(np.asarray(paths, float), levels, axis=0))
     found = np.concatenate(parts, 1)[:, : len(series)].reshape(len(levels), *batch, steps, -1)
-    return _rounded(found, units.shift, path.grid * np.abs(units.scale)) if filters else found
+    if not isinstance(path, KalmanFilter):
+        return found
+    return _rounded(found, units.shift, path.grid * np.abs(units.scale))
 
 
 def _rounded(values: np.ndarray, shift: Array, grid: Array) -> np.ndarray:

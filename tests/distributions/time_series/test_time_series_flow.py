@@ -93,6 +93,21 @@ def test_a_forecast_continues_each_history_with_fresh_normal_noise(flow, data):
     assert np.abs(np.corrcoef(noise.T) - np.eye(noise.shape[1])).max() < 0.1
 
 
+@pytest.mark.slow
+def test_eager_forecasts_are_those_of_jit_and_a_new_size_compiles_no_model(flow, data, caplog):
+    series, condition = np.array(data[0][:3]), data[1]
+    series[[0, 2], 0] = np.nan
+
+    def forecast(flow, series):
+        return flow.forecast(KEY, series, LENGTH - 3, (2, 300), condition=condition)
+
+    wanted = jax.jit(forecast)(flow, series)
+    np.testing.assert_allclose(forecast(flow, series), wanted, rtol=1e-3, atol=1e-3, strict=True)
+    with jax.log_compiles():
+        assert flow.forecast(KEY, series[1:], LENGTH - 2, 7, condition=condition).shape == (7, 4, 2)
+    assert not [name for name in ("_remember", "_continue", "_at_once") if name in caplog.text]
+
+
 def test_a_fresh_layer_is_the_identity(data):
     x, log_det = jax.jit(lambda y: Recurrent(KEY, 2).inverse_and_log_det(y))(data[0])
     np.testing.assert_array_equal(x, data[0])

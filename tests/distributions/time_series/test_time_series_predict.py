@@ -11,7 +11,7 @@ from distributions import TimeSeriesFlow
 from tests.distributions.time_series.test_time_series_start import WEEK, ar, noise, started
 
 KEY = jax.random.key(0)
-STEPS = 14  # Histories of 513 to 1,024 steps then share one program.
+STEPS = 14
 
 pytestmark = pytest.mark.slow
 
