@@ -19,7 +19,7 @@ class Passed(NamedTuple):
 class LinearPath(Module):
     """A causal map between a series and its innovations. Steps and covariates have time first.
 
-    A new model has a `KalmanFilter`, and one from an older file may have another kind.
+    `Recurrent` builds a `KalmanFilter`, and works with any subclass that a file holds.
     """
 
     @property

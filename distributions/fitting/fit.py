@@ -51,8 +51,9 @@ def fit(
     """Maximise `Σ wᵢ log p(xᵢ | cᵢ)` over a model's parameters, starting from the data.
 
     A small parametric model is optimised to convergence by L-BFGS. A neural one is trained on
-    minibatches with Adam, and stopped early on held-out rows. Giving `optimizer`, `batch_size` or
-    `validation_fraction` chooses minibatches for any model. Ctrl-C returns the best model so far.
+    minibatches, by Adam or its variant SOAP, and stopped early on held-out rows. Giving
+    `optimizer`, `batch_size` or `validation_fraction` chooses minibatches for any model. Ctrl-C
+    returns the best model so far.
 
     Args:
         key: Decides the validation split and the batches. The same key gives the same result.

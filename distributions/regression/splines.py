@@ -118,7 +118,7 @@ def _pieces(
 
 
 def _cubic_sums(t: np.ndarray, cubics: np.ndarray) -> np.ndarray:
-    # Old checkpoints need this very rounding: it decides the signs of the curves' eigenvectors.
+    # Keep this order: its rounding sets the signs of the curves, on which checkpoints depend.
     return np.asarray(sum(t ** (power + 1) @ cubics[power] for power in range(3)))
 
 
