@@ -32,7 +32,7 @@ from distributions.composite.transformed import Transformed
 from distributions.families import StandardNormal
 from distributions.flows.parts import Conditioning, default_transformer
 from distributions.schedule import Adam, Schedule
-from distributions.stats.rows import Rows
+from distributions.stats.rows import Rows, equal_batches
 from distributions.task import Task
 
 _SMALLEST_SIDE = 4
@@ -155,11 +155,8 @@ class ImageFlow(Transformed):
             batch = np.broadcast_shapes(batch, given.shape[: given.ndim - len(own)])
             given = jnp.broadcast_to(given, batch + own).reshape(-1, *own)
         images = np.broadcast_to(images, batch + shape).reshape(-1, *shape)
-        bits, count = [], min(len(images), _IMAGES_AT_ONCE)
-        # The last part is filled with images again, so that all parts share one compiled program.
-        for i, rows in enumerate(
-            np.resize(np.arange(len(images)), (-(-len(images) // (count or 1)), count))
-        ):
+        bits, count = [], min(len(images), _IMAGES_AT_ONCE) or 1
+        for i, rows in enumerate(equal_batches(np.arange(len(images)), count)):
             pixels = as_real(images[rows], "images")
             if ((pixels != np.floor(pixels)) | (pixels < 0) | (pixels >= self.levels)).any():
                 raise ValueError(

@@ -19,6 +19,7 @@ from jax.flatten_util import ravel_pytree
 from bijectors import Bijector, unconstrain
 from distributions.numerics.compiling import quick_jit
 from distributions.sampling.marginals import Marginals
+from distributions.stats.rows import equal_batches
 
 _BATCH, _STEPS_AT_ONCE, _STAGES = 64, 16, 6
 _RATE = 0.02
@@ -79,7 +80,7 @@ def held_out_loss(bijector: Bijector, marginals: Marginals, lessons: Lessons) ->
 
 def latents_of(bijector: Bijector, points: np.ndarray) -> np.ndarray:
     """The noise behind any number of points, in float64."""
-    padded = np.resize(points, (-(-len(points) // 128), 128, points.shape[1]))
+    padded = equal_batches(points, 128)
     batches = [_inverse(bijector, x) for x in padded.astype(_dtype(bijector))]
     return np.concatenate(batches, dtype=float)[: len(points)]
 

@@ -13,6 +13,7 @@ from jax import Array
 
 from distributions.numerics.compiling import quick_jit
 from distributions.numerics.pulling import host_float64
+from distributions.stats.rows import equal_batches
 
 _AT_ONCE = 128
 
@@ -24,7 +25,7 @@ def rounding_errors(log_density: Callable[[Any], Array], events: Any, values: An
         return unknown
     # The lambda keeps JAX from answering with an earlier trace of the same function.
     precise = quick_jit(jax.vmap(lambda event: log_density(event)))
-    rows = np.resize(np.arange(len(values)), (-(-len(values) // _AT_ONCE), _AT_ONCE))
+    rows = equal_batches(np.arange(len(values)), _AT_ONCE)
     try:
         with host_float64():
             batches = (jax.tree.map(lambda x, i=i: x[i].astype(float), events) for i in rows)

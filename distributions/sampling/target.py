@@ -17,6 +17,7 @@ from distributions.distribution import Distribution
 from distributions.numerics.compiling import quick_jit
 from distributions.sampling.gaussian import BATCH
 from distributions.sampling.precision import rounding_errors
+from distributions.stats.rows import equal_batches
 from distributions.structured import Structured
 from distributions.structured.layout import Constrain, Layout
 
@@ -115,7 +116,7 @@ class Pullback:
         self.watch: Callable[[], None] = lambda: None
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        padded = np.resize(points, (math.ceil(len(points) / BATCH), BATCH, points.shape[1]))
+        padded = equal_batches(points, BATCH)
         self.evaluations += len(padded) * BATCH
         batches = [self.target.compiled(self.outer, x) for x in padded.astype(self.dtype)]
         values, gradients = (np.concatenate(x, dtype=float) for x in zip(*batches, strict=True))

@@ -50,6 +50,11 @@ class Rows(NamedTuple):
         return self.size if self.weights is None else float(self.weights.sum(dtype=np.float64))
 
 
+def equal_batches(array: np.ndarray, length: int) -> np.ndarray:
+    """The rows in batches that share a compiled program. The first rows fill up the last batch."""
+    return np.resize(array, (-(-len(array) // length), length, *array.shape[1:]))
+
+
 def concatenate(parts: list[Rows]) -> Rows:
     """The rows of all the parts."""
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
