@@ -72,12 +72,6 @@ def read_column(name: Name, column: Any) -> Cells:
     return cells._replace(storage=Storage("str")) if is_text else cells
 
 
-def pandas_index(value: Any) -> Any:
-    """The index of a pandas series or table, and `None` for anything else."""
-    is_pandas = nw.dependencies.is_pandas_like_series, nw.dependencies.is_pandas_like_dataframe
-    return value.index if any(test(value) for test in is_pandas) else None
-
-
 def as_array(values: Any) -> np.ndarray:
     """`np.asarray` that keeps missing values missing."""
     if isinstance(values, np.ma.MaskedArray):

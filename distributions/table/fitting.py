@@ -11,7 +11,8 @@ import numpy as np
 from bijectors import constraints
 from bijectors.constraints.base import Interval
 from bijectors.core.arguments import check_key
-from distributions.data.cells import Cells, Name, pandas_index
+from distributions.columns import pandas_index
+from distributions.data.cells import Cells, Name
 from distributions.data.frames import UserTable, as_names
 from distributions.data.wording import listing, plain, plural, warn
 from distributions.fitting.result import FitResult
