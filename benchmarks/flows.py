@@ -47,10 +47,11 @@ class Workload(NamedTuple):
     batch: int = 1024
     bins: int = 8
     bound: float = 4.0
+    default: bool = False  # Our default transformer and tails, against the peers' plain spline.
 
     def __str__(self):
         kind = "coupling" if self.coupling else "autoregressive"
-        transformer = "spline" if self.spline else "affine"
+        transformer = "default" if self.default else "spline" if self.spline else "affine"
         return f"{transformer} {kind}, {self.features} features, width {self.width}"
 
     def data(self):
@@ -62,21 +63,19 @@ WORKLOADS = {
     2: Workload(coupling=False, spline=True, features=8, width=64),
     3: Workload(coupling=False, spline=True, features=32, width=128),
     4: Workload(coupling=False, spline=False, features=64, width=256),
+    5: Workload(coupling=True, spline=True, features=8, width=64, default=True),
 }
 
 
 def fresh_flow(work):
     make = dist.coupling_flow if work.coupling else dist.autoregressive_flow
     spline = bj.RationalQuadraticSpline.identity(work.bins, bound=work.bound)
-    return make(
-        jax.random.key(0),
-        work.features,
-        layers=work.layers,
-        transformer=spline if work.spline else bj.Affine(),
-        hidden=(work.width, work.width),
-        activation="relu",
-        base=dist.StandardNormal((work.features,)),  # With no map of the tails, as the peers have.
-    )
+    like_peers = {
+        "transformer": spline if work.spline else bj.Affine(),
+        "base": dist.StandardNormal((work.features,)),  # With no map of the tails.
+    }
+    options = {"layers": work.layers, "hidden": (work.width, work.width), "activation": "relu"}
+    return make(jax.random.key(0), work.features, **options, **({} if work.default else like_peers))
 
 
 def our_flow(work, amount=0.02):

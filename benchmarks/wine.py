@@ -63,6 +63,12 @@ CONTENDERS = {
 }
 
 
+def jittered(rng, table):
+    """Each value with uniform noise as wide as its column's rounding."""
+    steps = np.array([rounding_step(column, column.std()) for column in table.T])
+    return table + steps * rng.uniform(-0.5, 0.5, table.shape)
+
+
 def run_fold(table, variant, contender, fold):
     """The score of each test row, and the seconds that the fit took."""
     rng = np.random.default_rng(0)
@@ -74,8 +80,7 @@ def run_fold(table, variant, contender, fold):
     noisy, options = table, {}
     if variant == "dequantised":
         # All are scored on the same jittered rows, where a spike at a rounded value gains nothing.
-        steps = np.array([rounding_step(column, column.std()) for column in table.T])
-        noisy = table + steps * rng.uniform(-0.5, 0.5, table.shape)
+        noisy = jittered(rng, table)
     train = noisy[~in_test]
     if variant == "dequantised" and contender == "fit_density":
         train, options = table[~in_test], {"dequantize": True}

@@ -39,7 +39,7 @@ class Schedule:
         rate: Scales the optimiser's steps, with no need to compile again.
         slow_after: Steps after which a run counts as slow, and gets twice the cuts.
         slow_patience: The patience of a slow run.
-        cooling: The steps shorten as `1 / sqrt(1 + step / cooling)`.
+        cooling: `1 + step / cooling` multiplies the tolerance, and its root divides the rate.
         damping: If given, an `Adam` moves weight matrices by SOAP, with this damping.
     """
 
@@ -62,8 +62,10 @@ class Schedule:
 
     def at(self, step: int) -> "Schedule":
         """The schedule that holds after this many steps."""
+        age = 1 + step / self.cooling
+        now = replace(self, rate=self.rate / math.sqrt(age), tolerance=self.tolerance * age)
         slow = step > self.slow_after
-        return replace(self, patience=self.slow_patience, cuts=2 * self.cuts) if slow else self
+        return replace(now, patience=self.slow_patience, cuts=2 * self.cuts) if slow else now
 
     def for_own_optimizer(self) -> "Schedule":
         """The schedule that leaves a user's optimiser its steps as they are."""
@@ -93,7 +95,7 @@ def for_networks(shape: Shape, *, conditional: bool) -> Schedule:
         steps=50_000,
         steps_per_round=steps_per_round,
         patience=max(5, math.ceil(160 / steps_per_round)),
-        tolerance=1e-3 * math.prod(shape[1:]),
+        tolerance=1e-3,
         cuts=1,
         average=0.98,
         cooling=2000,

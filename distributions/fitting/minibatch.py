@@ -1,13 +1,15 @@
 """Following a plan in minibatches: the batches, and the scores of the held-out rows."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from distributions.fitting.job import Job
 from distributions.fitting.objective import (
@@ -93,7 +95,7 @@ def train_in_batches(
         validating["validation_offset"] = offset(validation)
     return train(
         np.array(plan.seeds[2:], np.uint32),
-        weighted_loss,
+        _ByDevice(devices.mesh) if devices.mesh and job.task.by_step else weighted_loss,
         start,
         coordinates.objective,
         schedule,
@@ -104,6 +106,25 @@ def train_in_batches(
         offset=offset(draw(0, math.ceil(_ROWS_SCORED_AT_ONCE / length))),
         **validating,
     )
+
+
+@dataclass(frozen=True)
+class _ByDevice:
+    """`weighted_loss`, from a copy of the parameters for each device's rows.
+
+    Otherwise the devices would add up their gradients at every step of a loop over time.
+    """
+
+    mesh: Mesh
+
+    def __call__(self, raw: Raw, objective: Objective, rows: Rows, key: Array) -> Any:
+        count, spread = self.mesh.size, NamedSharding(self.mesh, PartitionSpec("rows"))
+        copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (count, *x.shape)), raw)
+        shares = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), rows)
+        copies, shares = jax.lax.with_sharding_constraint((copies, shares), spread)
+        each = jax.vmap(weighted_loss, (0, None, 0, 0))
+        penalised, losses = each(copies, objective, shares, jax.random.split(key, count))
+        return losses.sum() + (penalised - losses).mean(), losses.sum()
 
 
 def _validating(

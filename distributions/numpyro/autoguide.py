@@ -28,7 +28,7 @@ from distributions.numpyro.distribution import FlowDistribution
 from distributions.numpyro.transform import BijectorTransform
 from distributions.sampling.sample import check_flow_maker, make_flow
 from distributions.sampling.target import Target
-from distributions.training.loop import seed_of
+from distributions.training.loop import generator
 from distributions.variational.start import choose_start
 
 
@@ -167,7 +167,7 @@ class AutoFlow(AutoContinuous):
         if not is_traced(loc, key):
             normal = MultivariateNormal(loc, jnp.asarray(scale, loc.dtype))
             target = Target(self._log_joint, jax.ShapeDtypeStruct(loc.shape, loc.dtype))
-            rng = np.random.default_rng(seed_of(frame_key))
+            rng = generator(frame_key)
             loc, scale = choose_start(rng, normal, target).frame
         frame = (jnp.asarray(part, self._init_latent.dtype) for part in (loc, scale))
         raw = unconstrain(self.flow(flow_key, self.latent_dim))[0]

@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
@@ -18,7 +17,7 @@ from distributions.distribution import as_shape
 from distributions.numpyro.joint import Joint
 from distributions.sampling.result import as_arviz
 from distributions.sampling.sample import FlowMaker, make_flow
-from distributions.training.loop import seed_of
+from distributions.training.loop import generator
 from distributions.variational.cycles import TrainingRequest
 from distributions.variational.defaults import default_start
 from distributions.variational.fit import fit_from
@@ -130,7 +129,7 @@ def fit_posterior(
     request = TrainingRequest(label, steps, progress=progress, restarts=restarts)
     flow_key, fit_key = jax.random.split(key)
     joint, prior = Joint.of(label, model, args, model_kwargs).prepared(jax.random.fold_in(key, 2))
-    rng = np.random.default_rng(seed_of(fit_key))
+    rng = generator(fit_key)
     with joint.naming_faults(label):
         if flow is None:
             start, request = default_start(flow_key, rng, joint, prior, request)

@@ -27,7 +27,7 @@ from distributions.sampling.run import START_DRAWS, Report, run_chains, working
 from distributions.sampling.target import BadStartError, OnVectors, Pullback, Target, check_model
 from distributions.structured import Structured
 from distributions.training.devices import Devices
-from distributions.training.loop import seed_of
+from distributions.training.loop import generator
 
 FlowMaker = Callable[[Array, int], Transformed]
 _CHECKED = 2048  # Draws at which the target is computed again in float64.
@@ -137,7 +137,7 @@ def sample_vectors(
         maker = (lambda *_: flow) if isinstance(flow, Distribution) else flow
         bijector = make_flow(label, maker, key, starts.shape[1]).bijector
         bijector = jax.tree.map(lambda x: np.asarray(x, target.dtype), bijector)
-    rng = np.random.default_rng(seed_of(key))
+    rng = generator(key)
     run = run_chains(rng, target, starts, draws, report, flow=bijector, devices=Devices(mesh))
     some = run.draws.points[:: -(-draws // _CHECKED)]
     errors = target.rounding_errors(some)

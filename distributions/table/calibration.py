@@ -14,7 +14,7 @@ from distributions.table.cell import CellDistribution
 from distributions.table.columns import Number
 from distributions.table.density import TableDensity
 from distributions.table.model import TableModel
-from distributions.table.prediction import generator
+from distributions.training.loop import generator
 
 _CELLS_CHECKED = 4096
 

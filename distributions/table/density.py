@@ -19,11 +19,12 @@ from distributions.table.checks import incomplete_rows
 from distributions.table.columns import Category
 from distributions.table.distribution import as_distribution
 from distributions.table.model import TableModel, blocks
-from distributions.table.prediction import Prediction, check_count, generator
+from distributions.table.prediction import Prediction, check_count
 from distributions.table.ranges import draw_in_ranges, read_range
 from distributions.table.rules import describe_all
 from distributions.table.surprise import p_value
 from distributions.table.writing import fill_column, write_column
+from distributions.training.loop import generator
 
 _COMPLETE = "Fill in or remove those rows."
 Unknown = Literal["raise", "rare"]

@@ -28,7 +28,6 @@ from distributions.table.discovery import find_rules
 from distributions.table.distribution import as_distribution
 from distributions.table.ensemble import Fitted, fit_ensemble
 from distributions.table.labels import require_labels
-from distributions.table.prediction import generator
 from distributions.table.recipe import EnsembleOptions, choose_recipe
 from distributions.table.recognition import (
     is_wild,
@@ -38,6 +37,7 @@ from distributions.table.recognition import (
     recognise_number,
 )
 from distributions.table.schema import arranged
+from distributions.training.loop import generator
 
 
 @one_blas_thread()

@@ -13,12 +13,7 @@ from distributions.table.cell import CellDistribution
 from distributions.table.checks import MAX_CATEGORIES
 from distributions.table.columns import Category, Column, Number
 from distributions.table.mixtures import Cell
-from distributions.training.loop import seed_of
-
-
-def generator(key: jax.Array) -> np.random.Generator:
-    """NumPy's random numbers, from a JAX key."""
-    return np.random.default_rng(seed_of(key))
+from distributions.training.loop import generator
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -80,10 +80,11 @@ class _Position:
     def observe(self, loss: float, schedule: Schedule) -> bool:
         """Count plateaus, and say whether `loss` is the lowest so far."""
         loss = loss if math.isfinite(loss) else math.inf
+        schedule = schedule.at(len(self.losses))
         self.stale_rounds += 1
         if loss < self.to_beat:
             self.to_beat, self.stale_rounds = loss - schedule.tolerance, 0
-        elif self.stale_rounds == schedule.at(len(self.losses)).patience:
+        elif self.stale_rounds == schedule.patience:
             self.plateaus, self.stale_rounds = self.plateaus + 1, 0
         improved, self.lowest = loss < self.lowest, min(loss, self.lowest)
         return improved
@@ -166,8 +167,8 @@ def train(
     try:
         while not position.finished(schedule):
             step = len(position.losses)
-            rate = schedule.rate * _CUT ** min(position.plateaus, schedule.at(step).cuts)
-            rate /= math.sqrt(1 + step / schedule.cooling)
+            now = schedule.at(step)
+            rate = now.rate * _CUT ** min(position.plateaus, now.cuts)
             count, stack = min(schedule.steps_per_round, schedule.steps - step), None
             if batches:
                 stack = devices.split(_padded(batches(step, count), length), axis=1)
@@ -215,6 +216,11 @@ def seed_of(key: Array) -> np.ndarray:
     """Two words drawn from a key of any kind, which NumPy and files can hold."""
     words = to_host(jax.random.key_data(key)).ravel().tolist()
     return np.random.SeedSequence(words).generate_state(2)
+
+
+def generator(key: Array) -> np.random.Generator:
+    """NumPy's random numbers, from a JAX key."""
+    return np.random.default_rng(seed_of(key))
 
 
 def progress_bar(label: str, steps: int, done: int, shown: bool, delay: float = 0.0) -> tqdm:

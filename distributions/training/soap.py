@@ -72,7 +72,7 @@ def soap(settings: Adam, packing: Packing) -> optax.GradientTransformation:
         step = -settings.learning_rate * (packing.pack(steps) + settings.weight_decay * params)
         return step, _State(moments, sides, state.damping)
 
-    return optax.GradientTransformation(init, update)  # type: ignore[arg-type]
+    return optax.GradientTransformation(init, update)
 
 
 def is_due(step: int, count: int) -> bool:

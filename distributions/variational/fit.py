@@ -16,7 +16,7 @@ from distributions.fitting.verdict import announce, unfinished
 from distributions.numerics.threads import one_blas_thread
 from distributions.sampling.target import OnVectors, check_model
 from distributions.structured.structured import Structured
-from distributions.training.loop import seed_of
+from distributions.training.loop import generator
 from distributions.training.optimizers import as_optimizer
 from distributions.variational.assessment import mode_complaints, quality_complaints
 from distributions.variational.covering import (
@@ -92,7 +92,7 @@ def fit_variational(
             f"{label}: the model has no parameters to train. Pass a flow or a family such as "
             "MultivariateNormal, and freeze less."
         )
-    rng = np.random.default_rng(seed_of(key))
+    rng = generator(key)
     if isinstance(model, Structured):
         frozen = {path.removeprefix("distribution.") for path in frozen}
         start = request.start(rng, model.distribution, OnVectors(model.layout, log_density), frozen)

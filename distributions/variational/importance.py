@@ -16,7 +16,7 @@ from distributions.fitting.verdict import Verdict, announce
 from distributions.sampling.precision import rounding_errors
 from distributions.sampling.target import Target, check_model
 from distributions.structured import Structured
-from distributions.training.loop import seed_of
+from distributions.training.loop import generator
 from distributions.variational.diagnosis import weight_complaints
 from distributions.variational.pareto import weigh
 from distributions.variational.rounding import pile_up, unrounded_ratios
@@ -53,7 +53,7 @@ class ImportanceResult(Verdict):
     def resample(self, key: Array, n: int | Sequence[int]) -> Any:
         """`n` samples drawn by their weights, with replacement, to follow the target."""
         check_key("resample", key)
-        rng, weights = np.random.default_rng(seed_of(key)), np.exp(self.log_weights)
+        rng, weights = generator(key), np.exp(self.log_weights)
         chosen = rng.choice(len(weights), as_shape(n, "n"), p=weights)
         return jax.tree.map(lambda x: jax.device_put(np.asarray(x)[chosen]), self.samples)
 
@@ -123,7 +123,7 @@ def importance_sample(
     doubt = special.logsumexp(rough[~undefined]) - special.logsumexp(log_ratios)
     weights = weights._replace(log_evidence_error=math.hypot(weights.log_evidence_error, doubt))
     if shape is not None:
-        probe = Probe.beyond(np.random.default_rng(seed_of(key)), draws, _AT_ONCE, shape)
+        probe = Probe.beyond(generator(key), draws, _AT_ONCE, shape)
         far_p, far_q = jax.device_get(weighed(model, key, len(rounds), probe.far)[1:])
         with np.errstate(invalid="ignore"):
             weights = probe.corrected(weights, far_p.astype(np.float64) - far_q)

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from distributions.fitting.verdict import unfinished
-from distributions.schedule import Schedule
+from distributions.schedule import Adam, Schedule
 from distributions.stats.shuffling import batch_indices, permuted
 from distributions.training.loop import adam, seed_of, train
 
@@ -129,3 +129,25 @@ def test_a_seed_follows_its_key(impl):
     first, again, other = (seed_of(jax.random.key(n, impl=impl)) for n in (5, 5, 6))
     np.testing.assert_array_equal(first, again)
     assert (first != other).all()
+
+
+def squared_error(params, context, batch, key):
+    x, y = context
+    return jnp.mean((x @ params["layer.weight"].T + params["layer.bias"] - y) ** 2)
+
+
+def test_soap_finds_the_least_squares_of_collinear_inputs_where_adam_crawls():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 1)) + 0.03 * rng.normal(size=(200, 6))
+    y = x @ rng.normal(size=(6, 3)) + 1e-3 * rng.normal(size=(200, 3))
+    truth = np.linalg.lstsq(np.column_stack([x, np.ones(200)]), y)[0][:-1].T
+    start = {"layer.weight": np.zeros((3, 6), "f"), "layer.bias": np.zeros(3, "f")}
+
+    def error(damping):
+        settings = Schedule(Adam(0.01), 2000, patience=None, average=0.9, damping=damping)
+        context = np.float32(x), np.float32(y)
+        trained = train(KEY, squared_error, start, context, settings, progress=False)
+        return np.abs(trained.params["layer.weight"] - truth).max()
+
+    assert max(error(0.0), error(10.0)) < 0.02
+    assert error(None) > 1

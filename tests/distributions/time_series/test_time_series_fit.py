@@ -145,3 +145,15 @@ def test_a_batch_is_split_between_whole_series():
 def test_a_series_too_short_to_split_is_refused(flow):
     with pytest.raises(ValueError, match="4 steps are too few"):
         fit(KEY, flow, np.arange(4.0), condition=np.arange(4.0))
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore::distributions.ConvergenceWarning")
+def test_a_mesh_takes_the_steps_of_one_device(flow):
+    noise, covariate = np.random.default_rng(0).normal(size=(2, 600, 1))
+    alone, shared = (
+        fit(KEY, flow, noise.cumsum(0), condition=covariate, steps=10, mesh=mesh, progress=False)
+        for mesh in (None, jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu")))
+    )
+    np.testing.assert_allclose(shared.losses, alone.losses, atol=1e-4)
