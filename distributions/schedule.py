@@ -19,6 +19,18 @@ class Adam(NamedTuple):
     clip: float = 10.0
 
 
+class Soap(NamedTuple):
+    """How weight matrices are kept from learning noise, if SOAP moves them.
+
+    Attributes:
+        damping: Slows directions whose mean square gradient is under so many times their matrix's.
+        shrinkage: The precision of a normal prior on each weight, over the number of rows.
+    """
+
+    damping: Any
+    shrinkage: Any
+
+
 @dataclass(frozen=True)
 class Schedule:
     """How to train.
@@ -40,7 +52,7 @@ class Schedule:
         slow_after: Steps after which a run counts as slow, and gets twice the cuts.
         slow_patience: The patience of a slow run.
         cooling: `1 + step / cooling` multiplies the tolerance, and its root divides the rate.
-        damping: If given, an `Adam` moves weight matrices by SOAP, with this damping.
+        soap: If given, an `Adam` moves the weight matrices by SOAP.
     """
 
     optimizer: Any
@@ -58,7 +70,7 @@ class Schedule:
     slow_after: float = math.inf
     slow_patience: int | None = None
     cooling: float = math.inf
-    damping: float | None = None
+    soap: Soap | None = None
 
     def at(self, step: int) -> "Schedule":
         """The schedule that holds after this many steps."""
@@ -69,7 +81,7 @@ class Schedule:
 
     def for_own_optimizer(self) -> "Schedule":
         """The schedule that leaves a user's optimiser its steps as they are."""
-        return replace(self, cuts=0, average=0.0, cooling=math.inf, damping=None)
+        return replace(self, cuts=0, average=0.0, cooling=math.inf, soap=None)
 
 
 def for_few_parameters() -> Schedule:
@@ -86,8 +98,13 @@ def for_few_parameters() -> Schedule:
     )
 
 
-def for_networks(shape: Shape, *, conditional: bool) -> Schedule:
-    """Early stopping on held-out rows, for data of this shape."""
+def for_networks(shape: Shape, *, conditions: int, by_likelihood: bool) -> Schedule:
+    """Early stopping on held-out rows. `conditions` counts the numbers in one row's condition."""
+    # The more numbers each one may depend on, the more chance patterns there are to learn. The
+    # prior cannot be weighed against a loss of unknown scale, and SOAP overfits without it.
+    others = math.prod(shape[1:]) + conditions - 1
+    precision = 16 * others**2 / (others**2 + 25)
+    soap = Soap(damping=10 / (1 + (shape[0] / 5000) ** 3), shrinkage=precision / shape[0])
     # A small table can overfit within a few dozen steps; a large one is costly to validate.
     steps_per_round = int(np.clip(shape[0] // 2560 * 10, 20, 100))
     brief = Schedule(
@@ -99,9 +116,9 @@ def for_networks(shape: Shape, *, conditional: bool) -> Schedule:
         cuts=1,
         average=0.98,
         cooling=2000,
-        damping=10 / (1 + (shape[0] / 5000) ** 3),
+        soap=soap if by_likelihood else None,
     )
-    if not conditional and shape[0] < _MANY_ROWS:
+    if not conditions and shape[0] < _MANY_ROWS:
         return brief
     # A conditional density can be far sharper than the data, and many rows show fine detail.
     # Both are learned slowly, with long stretches in which the held-out loss only wanders.

@@ -1,6 +1,7 @@
 """`fit`: from checking the data to the fitted model in the data's units."""
 
 import importlib
+import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -171,11 +172,10 @@ def _schedule(
         and job.in_memory
     ):
         return None
-    if schedule is None:
-        conditional = rows.condition is not None
-        schedule = (
-            for_networks(shape, conditional=conditional) if job.flexible else for_few_parameters()
-        )
+    if schedule is None and job.flexible:
+        conditions = 0 if rows.condition is None else math.prod(rows.condition.shape[1:])
+        schedule = for_networks(shape, conditions=conditions, by_likelihood=job.task.by_likelihood)
+    schedule = schedule or for_few_parameters()
     if not default_optimizer:
         schedule = schedule.for_own_optimizer()
     fraction = schedule.validation_fraction if fraction is None else fraction

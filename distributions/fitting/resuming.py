@@ -18,7 +18,7 @@ from distributions.fitting.job import Job
 from distributions.fitting.objective import Coordinates, weighted_loss
 from distributions.fitting.plan import Plan
 from distributions.fitting.run import start_loss
-from distributions.schedule import Adam, Schedule
+from distributions.schedule import Adam, Schedule, Soap
 from distributions.stats.rows import Rows
 from distributions.training.checkpoint import Checkpoint, digest, section
 
@@ -87,9 +87,10 @@ def stored_plan(store: Checkpoint, identity: dict[str, str], asked: Schedule | N
         ):
             raise store.refusal(f"was written with {change}")
     own, schedule = record["plan"], None
-    if own["schedule"]:
-        schedule = Schedule(**own["schedule"] | {"optimizer": Adam(*own["schedule"]["optimizer"])})
-        schedule = with_steps_of(asked, schedule)
+    if fields := own["schedule"]:
+        soap = fields.get("soap")
+        typed = {"optimizer": Adam(*fields["optimizer"]), "soap": soap and Soap(*soap)}
+        schedule = with_steps_of(asked, Schedule(**fields | typed))
     means, precisions = section(tensors, "prior_means"), section(tensors, "prior_precisions")
     return Plan(
         section(tensors, "start"),

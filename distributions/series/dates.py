@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ _UNITS = {
 }
 _DAY = 86_400 * 10**9
 _HOUR, _SHORTEST_ON_THE_CLOCK = _DAY // 24, _DAY // 1440  # Shorter steps have no daily season.
+_ZONE = re.compile(r"[A-Z][\w/:+-]*")  # pandas takes "dateutil/..." for the path of a file.
 _LEAST_NEIGHBOURS = 1 / 3  # The share of dates that follow the one before by a single step.
 _MOST_STEPS_A_ROW, _ALWAYS_ALLOWED = 20, 10_000
 
@@ -48,6 +50,14 @@ class Timeline(NamedTuple):
     sources: np.ndarray
     future: Any
     ahead: np.ndarray
+
+    @property
+    def zone(self) -> str | None:
+        """The name of the time zone, if it has one and its clock sets the steps within a day."""
+        zone, (unit, count) = getattr(self.dates, "tz", None), self.step
+        if zone is None or unit != "clock" or count >= _DAY:
+            return None
+        return str(zone) if _ZONE.fullmatch(str(zone)) else None
 
     def placed(self, table: Any) -> Any:
         """The table itself, with a row for each date up to its last."""
@@ -98,21 +108,41 @@ class Steps(NamedTuple):
     timeline: Timeline | None
 
 
-def by_step(series: Any, condition: Any, step: Step | None = None, ahead: int = 0) -> Steps:
-    """Put a dated series on its regular dates, which `step` gives if it is known."""
+def by_step(
+    series: Any, condition: Any, step: Step | None = None, zone: str | None = None, ahead: int = 0
+) -> Steps:
+    """Put a dated series on its regular dates, which `step` and `zone` give if they are known."""
     require_pairing({"the series": series, "the condition": condition})
     if isinstance(series, dict) and pandas_index(series) is not None:
         series = _pandas().DataFrame(series)
     if (dates := dates_of(series, "series")) is None:
         return Steps(series, condition, None)
-    timeline = _timeline(dates, step, ahead)
+    foreign = zone is not None and str(getattr(dates, "tz", None) or zone) != zone
+    if foreign and str(dates.tz) == "UTC":  # It is how instants are stored, and no place's clock.
+        timeline = _timeline(dates.tz_convert(zone), step, ahead)
+        timeline = timeline._replace(future=timeline.future.tz_convert("UTC"))
+    else:
+        timeline = _timeline(dates, step, ahead)
+        if foreign:
+            _refuse_parting_clocks(timeline.dates, zone)
     if condition is not None:
         condition = timeline.aligned("condition", condition, axis=int(np.ndim(condition) == 3))
     return Steps(timeline.placed(series), condition, timeline)
 
 
-def check_step(step: Any) -> None:
-    """Raise unless this is a `Step` or None, which a file's need not be."""
+def _refuse_parting_clocks(dates: Any, zone: str | None) -> None:
+    if (dates.tz_convert(zone).tz_localize(None) - dates.tz_localize(None)).nunique() > 1:
+        raise ValueError(
+            f"The model's seasons follow the clock of {zone}, but the series is in {dates.tz}, and "
+            f"one of the two changes among its dates. Pass series.tz_convert({zone!r}) if it is "
+            "from the same place, and otherwise fit a model to it."
+        )
+
+
+def check_step(step: Any, zone: Any) -> None:
+    """Raise unless these are a `Step` and a zone's name, or None, which a file's need not be."""
+    if not (zone is None or (isinstance(zone, str) and _ZONE.fullmatch(zone))):
+        raise ValueError(f"TimeSeriesFlow: {zone!r} is no time zone.")
     match step:
         case None:
             return

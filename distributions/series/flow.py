@@ -63,6 +63,7 @@ class TimeSeriesFlow(Transformed):
 
     Attributes:
         date_step: If the model was fitted to dates, the unit and the size of their step.
+        date_zone: If several steps make a day, the time zone whose clock they follow.
 
     Examples:
         >>> key = jax.random.key(0)
@@ -74,6 +75,7 @@ class TimeSeriesFlow(Transformed):
     base: StandardNormal
     bijector: Sequential
     date_step: Step | None = recorded(init=False)
+    date_zone: str | None = recorded(init=False)
 
     def __init__(
         self,
@@ -220,7 +222,9 @@ class TimeSeriesFlow(Transformed):
         self, series: Any, condition: Any, ahead: int | None = None
     ) -> tuple[Self, Array, Array | None, Timeline | None]:
         """`_arguments` for anything that `fit` takes, and its dates with `ahead` more."""
-        series, condition, timeline = by_step(series, condition, self.date_step, ahead or 0)
+        series, condition, timeline = by_step(
+            series, condition, self.date_step, self.date_zone, ahead or 0
+        )
         if is_panel(self, series):
             series, condition = as_panel(self, series, condition)
 
@@ -267,7 +271,7 @@ class TimeSeriesFlow(Transformed):
             member.batch_shape not in ((), (self.features,)) for member in self._units.bijectors
         ):
             raise ValueError("TimeSeriesFlow: all steps must share one shift and one scale.")
-        check_step(self.date_step)
+        check_step(self.date_step, self.date_zone)
         super()._validate()
 
     @property

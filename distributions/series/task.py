@@ -59,7 +59,9 @@ class Series(Task):
         elif timeline and weights is not None:
             weights = np.nan_to_num(np.asarray(timeline.aligned("weights", weights), float))
         return (
-            replace_unchecked(model, date_step=timeline and timeline.step),
+            replace_unchecked(
+                model, date_step=timeline and timeline.step, date_zone=timeline and timeline.zone
+            ),
             data,
             condition,
             weights,

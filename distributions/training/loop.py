@@ -14,7 +14,7 @@ from jax import Array
 from tqdm.auto import tqdm
 
 from distributions.numerics.compiling import quick_jit
-from distributions.schedule import Adam, Schedule
+from distributions.schedule import Adam, Schedule, Soap
 from distributions.training import soap
 from distributions.training.checkpoint import Checkpoint
 from distributions.training.devices import Devices, to_host
@@ -136,14 +136,15 @@ def train(
     devices, optimizer = devices or Devices(), schedule.optimizer
     optimizer = adam(*optimizer) if isinstance(optimizer, Adam) else optimizer
     packing = Packing.of(params) if isinstance(optimizer, ElementwiseOptimizer) else Packing()
-    if rotating := schedule.damping is not None and bool(soap.matrices(packing)):
+    if rotating := schedule.soap is not None and bool(soap.matrices(packing)):
         optimizer = soap.soap(schedule.optimizer, packing)
     loss, validate = OfVector(loss, packing), validate and OfVector(validate, packing)
     seed = key if isinstance(key, np.ndarray) else seed_of(key)
     best, position = to_host(packing.pack(params)), _Position()
     params, context, seed = devices.replicate((best, context, seed))
-    damping = schedule.damping if rotating else None
-    start = partial(_starter(optimizer, devices.everywhere), damping=damping)
+    start = partial(
+        _starter(optimizer, devices.everywhere), settings=schedule.soap if rotating else None
+    )
     state = start(params)
     length = max(schedule.steps_per_round, schedule.capacity)
     run = partial(_round, loss, optimizer, length, schedule.average)
@@ -235,10 +236,10 @@ def _starter(optimizer: optax.GradientTransformation, everywhere: Any) -> Callab
     It is placed and typed as a round returns it, so that the second round does not compile again.
     """
 
-    def start(params: Any, damping: float | None) -> _State:
+    def start(params: Any, settings: Soap | None) -> _State:
         own: Any = optimizer.init(params)
-        if damping is not None:
-            own = own._replace(damping=own.damping + damping)
+        if settings is not None:
+            own = own._replace(settings=Soap(*(jnp.asarray(x, params.dtype) for x in settings)))
         return jax.tree.map(jnp.copy, _State(params, params, own))
 
     return jax.jit(start, out_shardings=everywhere)

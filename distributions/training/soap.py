@@ -2,8 +2,7 @@
 
 A layer's inputs are correlated, and so are its errors. Adam scales each weight alone, and so
 crawls along all but the strongest directions. SOAP learns the faint ones as fast, which on few rows
-means learning their noise. So a direction is slowed if its gradients are small beside the
-`damping` times the mean square of the matrix's.
+means learning their noise. So the faint ones are damped, and the weights have a prior.
 
 A step only rotates by the present bases. The host renews them between rounds, which keeps the
 eigendecompositions out of the compiled program.
@@ -19,7 +18,7 @@ import optax
 from jax import Array
 
 from bijectors.arrays import Shape
-from distributions.schedule import Adam
+from distributions.schedule import Adam, Soap
 from distributions.training.devices import Devices, to_host
 from distributions.training.packing import Packing
 
@@ -39,7 +38,7 @@ class _Side(NamedTuple):
 class _State(NamedTuple):
     moments: optax.ScaleByAdamState  # In the bases.
     sides: dict[str, dict[str, _Side]]  # By the path of each matrix.
-    damping: Any  # An array, so that fits of any number of rows share a program.
+    settings: Soap  # Of arrays, so that fits of any number of rows share a program.
 
 
 def matrices(packing: Packing) -> dict[str, Shape]:
@@ -51,26 +50,28 @@ def matrices(packing: Packing) -> dict[str, Shape]:
 
 
 @cache
-def soap(settings: Adam, packing: Packing) -> optax.GradientTransformation:
+def soap(usual: Adam, packing: Packing) -> optax.GradientTransformation:
     """The optimiser of a packed vector, which is Adam for all but its `matrices`."""
-    adam, clip = optax.scale_by_adam(b2=_MEMORY), optax.clip_by_global_norm(settings.clip)
+    adam, clip = optax.scale_by_adam(b2=_MEMORY), optax.clip_by_global_norm(usual.clip)
 
     def init(vector: Array) -> _State:
         sides = {path: _unturned(shape, vector.dtype) for path, shape in matrices(packing).items()}
-        return _State(adam.init(vector), sides, jnp.zeros((), vector.dtype))
+        return _State(adam.init(vector), sides, Soap(*jnp.zeros(2, vector.dtype)))
 
     def update(vector: Any, state: _State, params: Any) -> tuple[Array, _State]:
         gradients = packing.unpack(clip.update(vector, optax.EmptyState())[0])
+        weights, (damping, shrinkage) = packing.unpack(params), state.settings
+        gradients |= {path: gradients[path] + shrinkage * weights[path] for path in state.sides}
         bases = {p: {k: side.basis for k, side in two.items()} for p, two in state.sides.items()}
         rotated = gradients | {path: _into(bases[path], gradients[path]) for path in bases}
         step, moments = adam.update(packing.pack(rotated), state.moments)
         steps, squares = packing.unpack(step), packing.unpack(moments.nu)
         for path, both in bases.items():
-            damped = steps[path] * _gain(squares[path], state.damping)
+            damped = steps[path] * _gain(squares[path], damping)
             steps[path] = _into({name: basis.mT for name, basis in both.items()}, damped)
         sides = {path: _observed(both, gradients[path]) for path, both in state.sides.items()}
-        step = -settings.learning_rate * (packing.pack(steps) + settings.weight_decay * params)
-        return step, _State(moments, sides, state.damping)
+        step = -usual.learning_rate * (packing.pack(steps) + usual.weight_decay * params)
+        return step, _State(moments, sides, state.settings)
 
     return optax.GradientTransformation(init, update)
 
@@ -82,7 +83,7 @@ def is_due(step: int, count: int) -> bool:
 
 def renewed(state: _State, packing: Packing, devices: Devices) -> _State:
     """The state in the eigenbases of its covariances."""
-    moments, sides, damping = to_host(state)
+    moments, sides, settings = to_host(state)
     means, squares = packing.unpack(moments.mu), packing.unpack(moments.nu)
     for path, both in sides.items():
         turns = {}
@@ -93,7 +94,7 @@ def renewed(state: _State, packing: Packing, devices: Devices) -> _State:
         means[path] = _into(turns, means[path])
         squares[path] = _into({name: turn**2 for name, turn in turns.items()}, squares[path])
     moments = moments._replace(mu=packing.pack(means), nu=packing.pack(squares))
-    return devices.replicate(_State(moments, sides, damping))
+    return devices.replicate(_State(moments, sides, settings))
 
 
 def _unturned(shape: Shape, dtype: Any) -> dict[str, _Side]:

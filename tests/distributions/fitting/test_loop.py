@@ -8,9 +8,10 @@ import numpy as np
 import optax
 import pytest
 from scipy import stats
+from sklearn.linear_model import Ridge
 
 from distributions.fitting.verdict import unfinished
-from distributions.schedule import Adam, Schedule
+from distributions.schedule import Adam, Schedule, Soap
 from distributions.stats.shuffling import batch_indices, permuted
 from distributions.training.loop import adam, seed_of, train
 
@@ -143,11 +144,13 @@ def test_soap_finds_the_least_squares_of_collinear_inputs_where_adam_crawls():
     truth = np.linalg.lstsq(np.column_stack([x, np.ones(200)]), y)[0][:-1].T
     start = {"layer.weight": np.zeros((3, 6), "f"), "layer.bias": np.zeros(3, "f")}
 
-    def error(damping):
-        settings = Schedule(Adam(0.01), 2000, patience=None, average=0.9, damping=damping)
+    def error(soap, truth):
+        settings = Schedule(Adam(0.01), 2000, patience=None, average=0.9, soap=soap)
         context = np.float32(x), np.float32(y)
         trained = train(KEY, squared_error, start, context, settings, progress=False)
         return np.abs(trained.params["layer.weight"] - truth).max()
 
-    assert max(error(0.0), error(10.0)) < 0.02
-    assert error(None) > 1
+    assert max(error(Soap(damping, 0.0), truth) for damping in (0.0, 10.0)) < 0.02
+    assert error(None, truth) > 1
+    # The loss is a mean over 600 numbers, and the prior adds `shrinkage / 2` times each square.
+    assert error(Soap(10.0, 1e-3), Ridge(alpha=600 * 1e-3 / 2).fit(x, y).coef_) < 0.02

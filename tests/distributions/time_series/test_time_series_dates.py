@@ -99,3 +99,16 @@ def irregular(unit):
 def test_bad_dates_are_refused(dates, condition, message):
     with pytest.raises(ValueError, match=message):
         by_step(pd.Series(1.0, dates), condition)
+
+
+def test_a_history_in_another_zone_is_read_on_the_fitted_clock_or_refused():
+    local = pd.Series(np.arange(96.0), pd.date_range("2024-03-27", periods=96, freq="h", tz="CET"))
+    wanted = by_step(local, None, ahead=48)
+    fitted = wanted.timeline.step, wanted.timeline.zone
+    found = by_step(local.tz_convert("UTC"), None, *fitted, ahead=48)
+    assert found.series.equals(wanted.series)
+    assert found.timeline.future.equals(wanted.timeline.future.tz_convert("UTC"))
+    assert found.timeline.ahead.tolist() == [0, 1, *range(3, 49)]  # The clock skips two o'clock.
+    by_step(local.tz_convert("Europe/London"), None, *fitted, ahead=48)  # It changes too.
+    with pytest.raises(ValueError, match="clock of CET"):
+        by_step(local.tz_convert("Asia/Tokyo"), None, *fitted, ahead=48)
