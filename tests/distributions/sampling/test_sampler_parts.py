@@ -16,6 +16,7 @@ from distributions.sampling.evidence import bridge
 from distributions.sampling.marginals import Marginals
 from distributions.sampling.modes import ModeSearch, inwards
 from distributions.sampling.power_tails import power_tails
+from distributions.sampling.precision import rounding_errors
 from distributions.sampling.proposal import Charts, Proposal
 from distributions.sampling.target import Pullback, Target
 from distributions.sampling.whitening import normal_flow
@@ -124,3 +125,18 @@ def test_the_long_tails_of_a_funnel_are_not_taken_for_powers():
     scores = np.column_stack([-funnel / variances, -2 * cauchy / (1 + cauchy**2)])
     warp = power_tails(np.column_stack([funnel, cauchy]), scores, np.dtype("f"))
     np.testing.assert_allclose(warp.forward(np.full(2, 3.0)), [3, np.sinh(3)], rtol=0.1)
+
+
+def test_rounding_is_found_where_the_density_closes_over_numpy_arrays():
+    exposures, counts = np.array([0.5, 2.0]), np.array([100_110, 399_870])
+
+    def log_density(rate):
+        return jax.scipy.stats.poisson.logpmf(counts, rate * exposures).sum()
+
+    rates, compiled = np.float32([199_700, 200_400]), jax.jit(jax.vmap(log_density))
+    values = np.asarray(compiled(rates), float)
+    truth = stats.poisson.logpmf(counts, rates[:, None] * exposures).sum(1)
+    assert np.abs(truth - values).max() > 0.01
+    np.testing.assert_allclose(
+        values + rounding_errors(log_density, rates, values), truth, atol=1e-6
+    )
