@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtrc
 
 # Ties among this many rows show any rounding that is coarse enough for a model to resolve.
 _ROWS = 10_000
@@ -131,6 +132,24 @@ def point_masses(values: np.ndarray, counts: np.ndarray, grid: Grid) -> np.ndarr
     masses = common[counts[common] > 1.5 * expected + 5 * np.sqrt(expected + 0.5)]
     largest = masses[np.argsort(-counts[masses], kind="stable")[:MOST_POINT_MASSES]]
     return values[np.sort(largest)]
+
+
+def stands_out(
+    x: np.ndarray, values: np.ndarray, counts: np.ndarray, grid: Grid, stride: int
+) -> np.ndarray:
+    """Which of `x` hold more rows than chance gives any value, beside cells `stride` steps apart.
+
+    At equal rates, a cell's count is binomial given the total of it and its neighbours.
+    """
+    index, own = np.rint(grid.position(values)), np.searchsorted(values, x)
+    wanted = index[own, None] + stride * np.r_[-12:0, 1:13]
+    found = np.minimum(np.searchsorted(index, wanted), len(index) - 1)
+    around = np.where(index[found] == wanted, counts[found], 0)
+    # One or two other masses nearby must not hide this one.
+    around = np.minimum(around, np.sort(around, axis=1)[:, -3, None] + 1)
+    cells = ((wanted >= index[0]) & (wanted <= index[-1])).sum(1)
+    chance = bdtrc(counts[own] - 1, counts[own] + around.sum(1), 1 / (cells + 1))
+    return (chance < 0.01 / len(values)) | (cells == 0)
 
 
 def center_and_scale(x: np.ndarray) -> tuple[float, float]:

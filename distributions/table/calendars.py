@@ -79,13 +79,13 @@ class Calendar(NamedTuple):
 
     def units(self, x: Any, xp: Any) -> list[Any]:
         """The month, the weekday, the day of the month and the half hour of standard values."""
-        day, half_hour, month = self._split(x, xp)
+        day, half_hour, month = self.split(x, xp)
         last = day + 1 == _first_day(month + 1)
         return [month % 12, (day + 3) % 7, xp.where(last, 30, day - _first_day(month)), half_hour]
 
     def period(self, level: int, x: Any, limits: Any, xp: Any) -> Period:
         """The year (level 0), the month or the day around `x`, within the `limits`."""
-        day, half_hour, month = self._split(x, xp)
+        day, half_hour, month = self.split(x, xp)
         if level == 0:
             own = (month - self.first_month) % 12
             edges = _first_day(month - own + np.arange(13)[:, None]) - self.base
@@ -127,7 +127,7 @@ class Calendar(NamedTuple):
         """Keeps a value on the grid from rounding into the period before its own."""
         return 0.49 * min(self.step * self.scale, 1 / 48)
 
-    def _split(self, x: Any, xp: Any) -> tuple[Any, Any, Any]:
+    def split(self, x: Any, xp: Any) -> tuple[Any, Any, Any]:
         """Days since 1970, half hours since midnight and months since 1970."""
         days = xp.clip(self.start + self.scale * x, -_MOST_DAYS, _MOST_DAYS)
         wall = days + _interp(days, self.times, self.offsets, xp) + self._nudge

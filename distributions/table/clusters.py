@@ -4,8 +4,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from distributions.stats.warps import ordinary
+from distributions.table.design import Design
 from distributions.table.gaussians import SLOTS, Gaussians, deviations, expectation, log_density
-from distributions.table.schema import Schema, StandardRows
+from distributions.table.schema import StandardRows
 
 # An exact relation is kept to about this share of a column's variance.
 _RIDGE = 1e-11
@@ -17,25 +18,27 @@ _ITERATIONS = 25
 
 
 def fit_gaussians(
-    rng: np.random.Generator, schema: Schema, training: StandardRows, validation: StandardRows
+    rng: np.random.Generator, design: Design, training: StandardRows, validation: StandardRows
 ) -> Gaussians:
     """One Gaussian in each space, with the unwarped one split if the validation rows gain by it."""
-    x, z = schema.features(training, np)
-    known = training.shown[schema.feature_column]
+    x, z = design.features(training, np)
+    known = training.shown[design.feature_column]
     for values, seen in zip(x, known, strict=True):  # A far outlier counts as a gap.
         if seen.any():
             seen[seen] = ordinary(values[seen])
-    single, x = _fit_single(rng, np.stack([z, x]), known, schema.feature_atom >= 0)
+    schema, is_indicator = design.schema, design.counted == 0
+    single, x = _fit_single(rng, np.stack([z, x]), known, is_indicator)
     if len(x) > _CLUSTER_FEATURES or not schema.smooth or validation.value.shape[1] < 8:
         return single
     atoms = (training.atom[schema.feature_column] >= 0).mean(1) > 0.2
+    atoms = np.pad(atoms, (0, len(x) - len(atoms)), constant_values=True)  # The seasons.
     # No cluster may shrink onto a repeated value. An exact relation leaves no room, and stays.
     floor = np.where(atoms, 0.1, 1e-8) / np.diag(np.linalg.inv(single.covariance[1]))
-    floor += np.where(schema.feature_atom >= 0, _INDICATOR_RIDGE, _RIDGE) * single.spread**2
-    best, best_scores = single, _scores(single, schema, validation)
+    floor += np.where(is_indicator, _INDICATOR_RIDGE, _RIDGE) * single.spread**2
+    best, best_scores = single, _scores(single, design, validation)
     for count in range(2, min(SLOTS, x.shape[1] // 15) + 1):
         rival = _split(single, x[:, :_CLUSTER_ROWS], count, floor)
-        scores = _scores(rival, schema, validation)
+        scores = _scores(rival, design, validation)
         gains = np.clip(scores - best_scores, -10, 10)
         if gains.mean() > gains.std() / np.sqrt(len(gains)):
             best, best_scores = rival, scores
@@ -104,12 +107,12 @@ def _split(single: Gaussians, x: np.ndarray, count: int, floor: np.ndarray) -> G
     )
 
 
-def _scores(gaussians: Gaussians, schema: Schema, rows: StandardRows) -> np.ndarray:
+def _scores(gaussians: Gaussians, design: Design, rows: StandardRows) -> np.ndarray:
     """The mixture's log-density of the smooth columns, given the others."""
-    x, z = schema.features(rows, np)
+    x, z = design.features(rows, np)
     offsets = deviations(gaussians.mean, x, z, np)
-    known = rows.shown[schema.feature_column]
-    others = known & (np.arange(len(known)) >= schema.smooth)[:, None]
+    known = rows.shown[design.feature_column]
+    others = known & (np.arange(len(known)) >= design.schema.smooth)[:, None]
     whole, part = (
         logsumexp(
             log_density(gaussians.covariance, offsets, seen)[1:], 0, gaussians.shares[1:, None]

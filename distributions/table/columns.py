@@ -4,6 +4,7 @@ import datetime
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -113,11 +114,13 @@ class Number:
     # The month in which the calendar's years start, or -1 without a calendar.
     first_month: int = -1
     never: tuple[int, ...] = ()  # The calendar's units that are never drawn.
+    seasons: tuple[tuple[int, ...], ...] = ()  # Sets of its units in which other columns differ.
 
     rare = ()
 
     def __post_init__(self) -> None:
         numbers = [self.center, self.scale, *self.warp, *self.grid[:2], *self.atoms, *self.seen]
+        units = [unit for some in (self.never, *self.seasons) for unit in some]
         if not (
             all(isinstance(x, float) and math.isfinite(x) for x in numbers)
             and min(self.scale, self.warp.width, self.warp.gain) > 0
@@ -132,7 +135,8 @@ class Number:
             and (self.smooth or self.atoms)
             and self.storage.kind in "iufmM"
             and self.first_month in range(-1, 12)
-            and all(type(unit) is int and 0 <= unit < calendars.WEIGHTS for unit in self.never)
+            and all(type(unit) is int and 0 <= unit < calendars.WEIGHTS for unit in units)
+            and (self.first_month >= 0 or not self.seasons)
         ):
             raise ValueError(f"Column {self.name!r} has inconsistent units, levels or bounds.")
 
@@ -191,6 +195,13 @@ class Number:
             return np.zeros(x.shape, bool)
         units = np.array(self.calendar.units(np.nan_to_num(self.standardize(x)), np))
         return np.isin(units + calendars.FIRST_WEIGHTS, self.never).any(0) & (self.atom_of(x) < 0)
+
+    def in_seasons(self, standard: Any, xp: Any) -> Any:
+        """1 where a standard value is in a season and 0 elsewhere, `(seasons, rows)`."""
+        assert self.calendar is not None
+        members = np.array([np.isin(np.arange(calendars.WEIGHTS), own) for own in self.seasons])
+        units = xp.stack(self.calendar.units(standard, xp)) + calendars.FIRST_WEIGHTS
+        return xp.asarray(members)[:, units].any(1).astype(standard.dtype)
 
     def standardize(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

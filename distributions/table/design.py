@@ -89,9 +89,22 @@ class Design:
         return network.weight_shapes(self.schema, self.reads, atoms, len(self.dated), self.hidden)
 
     @cached_property
+    def feature_column(self) -> np.ndarray:
+        """The column of each of the Gaussians' features: the schema's, then the dates' seasons."""
+        seasons = [i for i, column in self._seasonal.items() for _ in column.seasons]
+        return np.array([*self.schema.feature_column, *seasons], np.int32)
+
+    @cached_property
     def counted(self) -> np.ndarray:
-        """The features that can be far out: all but the indicators of labels."""
-        return (self.schema.feature_atom < 0).astype(self.dtype)
+        """The features that can be far out: all but the indicators of labels and seasons."""
+        is_value = (self.schema.feature_atom < 0).astype(self.dtype)
+        return padded(is_value, len(self.feature_column), np)
+
+    def features(self, rows: StandardRows, xp: Any) -> tuple[Any, ...]:
+        """The Gaussians' features of the rows, as they are and warped."""
+        spaces = self.schema.features(rows, xp)
+        seasons = [column.in_seasons(rows.value[i], xp) for i, column in self._seasonal.items()]
+        return tuple(xp.concatenate([own, *seasons]) for own in spaces) if seasons else spaces
 
     def ranks(self, orders: np.ndarray) -> np.ndarray:
         """Each column's place in each order, `(columns, orders)`. Given columns come before all."""
@@ -246,6 +259,10 @@ class Design:
         # Where nothing is left the cell is drawn as if there were no rules.
         limits = xp.where(closed | ~xp.isnan(pin), ends, xp.stack([low, high]))
         return Room(limits, pin, slack, closed, atoms)
+
+    @cached_property
+    def _seasonal(self) -> dict[int, Number]:
+        return {i: c for i, c in enumerate(self.columns) if isinstance(c, Number) and c.seasons}
 
     @cached_property
     def _origins(self) -> np.ndarray:

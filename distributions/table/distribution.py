@@ -158,9 +158,9 @@ class TableDistribution(Distribution):
         """Every column's distribution, given those before it in the chain's order."""
         schema, part, dtype = design.schema, design.whole, rows.value.dtype
         own = network.unflatten(chain["gaussians"].astype(dtype), _gaussian_shapes(design), jnp)
-        (x, z), ranks = schema.features(rows, jnp), chain["ranks"][schema.feature_column]
+        (x, z), ranks = design.features(rows, jnp), chain["ranks"][design.feature_column]
         # The factors are for rows that show every cell, so a rare label counts as the mean.
-        offsets = deviations(own["mean"], x, z, jnp) * rows.shown[schema.feature_column]
+        offsets = deviations(own["mean"], x, z, jnp) * rows.shown[design.feature_column]
         sees = (ranks[None, None] < ranks[None, part.features, None]).astype(dtype)
         innovations, factor = (own["whiten"] @ offsets)[:, None], own["factor"][:, None]
         found = regress(factor, innovations, sees, part.features, design.counted, own["rows"], jnp)
@@ -191,7 +191,7 @@ def _read_design(text: str, dtype: np.dtype) -> tuple[Design, list[Spreading], n
 
 
 def _gaussian_shapes(design: Design) -> dict[str, tuple[int, ...]]:
-    count, features = 1 + SLOTS, len(design.schema.feature_column)
+    count, features = 1 + SLOTS, len(design.feature_column)
     return {
         "mean": (count, features),
         "factor": (count, features, features),
@@ -208,7 +208,7 @@ def as_distribution(model: TableModel) -> TableDistribution:
     for _, gaussians, _, orders in model.members:
         which, shares, spread = gaussians.slots
         which = np.r_[0, which]
-        ranks = design.ranks(orders)[design.schema.feature_column].T
+        ranks = design.ranks(orders)[design.feature_column].T
         for factor in ordered_factors(gaussians.covariance, ranks).swapaxes(0, 1):
             arrays = gaussians.mean, factor, np.linalg.inv(factor), gaussians.rows
             chains.append(np.concatenate([*(x[which].ravel() for x in arrays), shares, spread]))

@@ -86,7 +86,7 @@ def _fit_member(
     label: str,
 ) -> tuple[Member, Trained]:
     some = table.take(training[:_GAUSSIAN_ROWS])
-    gaussians = fit_gaussians(rng, design.schema, some, table.take(validation))
+    gaussians = fit_gaussians(rng, design, some, table.take(validation))
     information = structure.dependence(design, some)
     wiring = design.wiring(structure.choose_inputs(design, information), np)
     orders = structure.choose_orders(rng, design, information, recipe.orders)

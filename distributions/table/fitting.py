@@ -26,6 +26,7 @@ from distributions.table.density import TableDensity
 from distributions.table.design import Design
 from distributions.table.discovery import find_rules
 from distributions.table.distribution import as_distribution
+from distributions.table.effects import with_seasons
 from distributions.table.ensemble import Fitted, fit_ensemble
 from distributions.table.labels import require_labels
 from distributions.table.recipe import EnsembleOptions, choose_recipe
@@ -171,7 +172,7 @@ def fit_table(
 def _design(
     modelled: tuple[Column, ...], given: tuple[Column, ...], cells: dict[Name, Cells]
 ) -> tuple[Design, np.ndarray]:
-    """The columns with their rules, and the values to train on, in which wild ones are gaps."""
+    """The columns with their rules and seasons, and the values to train on. Wild ones are gaps."""
     ordered = arranged(modelled, given)
     values = np.array([column.read(cells[column.name]) for column in ordered])
     for column, x in zip(ordered, values, strict=True):
@@ -186,7 +187,7 @@ def _design(
         if i in fixed and isinstance(c, Number) and misses_grid(c.grid, x, c.precision)
     }
     modelled = tuple(loose.get(column.name, column) for column in modelled)
-    return Design(modelled, given, rules, values.shape[1], (0,), 0), values
+    return with_seasons(Design(modelled, given, rules, values.shape[1], (0,), 0), values), values
 
 
 def _named(choice: Any, names: list[Any]) -> list[Name]:

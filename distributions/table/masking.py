@@ -68,7 +68,7 @@ def context_of(
     part: Part,
 ) -> tuple[Context, Room]:
     """`Design.context`, with the Gaussians factorised for whatever cells the rows show."""
-    owner, (x, z) = design.schema.feature_column, design.schema.features(rows, np)
+    owner, (x, z) = design.feature_column, design.features(rows, np)
     beliefs = gaussians.given(x, z, ranks[owner], rows.shown[owner], part.features, design.counted)
     inputs = design.read_inputs(rows, z, np)
     return design.context(rows, ranks, inputs, wiring, beliefs, gaussians.slots, part, np)

@@ -15,12 +15,13 @@ from distributions.stats.grids import (
     find_grid,
     point_masses,
     snapped,
+    stands_out,
 )
 from distributions.stats.warps import Warp, fit_warp, ordinary
 from distributions.table.checks import MAX_CATEGORIES
 from distributions.table.columns import FEWEST_ROWS, Category, Number
 from distributions.table.seasons import keeps_to_the_clock, with_calendar
-from distributions.table.zones import to_wall
+from distributions.table.zones import DAY, to_wall
 
 # Up to this many distinct values are each given a probability of their own.
 _FEW_LEVELS = 20
@@ -148,6 +149,12 @@ def _with_discrete_structure(column: Number, x: np.ndarray) -> Number:
         atoms = values[counts >= FEWEST_ROWS]
     else:
         atoms = point_masses(values, counts, grid)
+        if column.holds == "dates" and grid.step:
+            # The nearest cells may be a weekend or a night. A calendar explains, to the half hour,
+            # whatever comes round every week.
+            week = 7 * DAY / grid.step
+            for stride in (1, int(week)) if week % 1 == 0 and grid.step >= DAY / 48 else (1,):
+                atoms = atoms[stands_out(atoms, values, counts, grid, stride)]
     atoms = atoms[(atoms >= column.low) & (atoms <= column.high)]
     reach = 0.0 if column.holds == "dates" else _SIGN_REACH * column.scale  # 1970 is no end.
     least = _wall(values, counts, grid, column.low, reach)

@@ -62,7 +62,9 @@ def _lead_of_clusters(schema: Schema, gaussians: Gaussians, rows: StandardRows) 
         return 0.0
     rows = rows.take(np.arange(min(rows.known.shape[1], 1000)))
     (x, z), shown = schema.features(rows, np), rows.shown[schema.feature_column]
-    evidence = log_density(gaussians.covariance, deviations(gaussians.mean, x, z, np), shown)
+    # Without the seasons: a cluster that holds one fits its indicator better, but no column.
+    mean, covariance = gaussians.mean[:, : len(x)], gaussians.covariance[:, : len(x), : len(x)]
+    evidence = log_density(covariance, deviations(mean, x, z, np), shown)
     warped = evidence[0] + (shown * np.log(Warp(*schema.warp).slope(x))).sum(0)
     gain = np.median(logsumexp(evidence[1:], 0, gaussians.shares[1:, None]) - warped) / len(x)
     return float(np.clip(12 * (gain - 0.15), 0, 3))

@@ -134,6 +134,7 @@ def read_column(entry: Any) -> Column:
     entry = entry | {"storage": rebuild(Storage, entry.get("storage"))}
     if "labels" in entry:
         return rebuild(Category, entry)
+    entry = {"seasons": ()} | entry  # Older files have none.
     return rebuild(
         Number, entry | {"warp": Warp(*entry.get("warp")), "grid": Grid(*entry.get("grid"))}
     )
@@ -189,5 +190,5 @@ def _read_member(design: Design, entry: Any) -> Member:
     require_entries(entry, _MEMBER, "a member")
     require_inputs(design, entry["inputs"])
     require_member(entry["weights"], design.shapes, entry["orders"], len(design.modelled))
-    gaussians = read_gaussians(entry, len(design.schema.feature_column))
+    gaussians = read_gaussians(entry, len(design.feature_column))
     return Member(entry["weights"].astype(np.float32), gaussians, entry["inputs"], entry["orders"])

@@ -6,8 +6,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from distributions import fit_density
+from distributions import fit_density, load, save
+from distributions.data.frames import UserTable
 from distributions.table import calendars, zones
+from distributions.table.design import Design
+from distributions.table.effects import with_seasons
+from distributions.table.recognition import recognise_number
 
 KEY = jax.random.key(0)
 
@@ -112,3 +116,64 @@ def test_tickets_open_in_local_office_hours_and_close_after_that():
     table = tickets(40, seed=1)[["opened"]]
     assert density.p_values(table)["opened"].median() > 0.2
     assert (density.p_values(table + pd.Timedelta(hours=10))["opened"] < 0.01).all()
+
+
+@pytest.mark.slow
+def test_an_effect_of_december_is_predicted_drawn_and_saved(tmp_path):
+    table = tickets(1000)  # The shape of the test above, so nothing is compiled.
+    december = table["opened"].dt.month == 12
+    table["cost"] = np.random.default_rng(1).normal(1.15 * december)
+    effect = table["cost"][december].mean() - table["cost"][~december].mean()
+    density = fit_density(KEY, table, members=1, progress=False)
+    predicted = table.assign(cost=density.predict(table[["opened"]], "cost").mean())
+    for rows in (predicted, density.sample(KEY, 8000)):
+        means = rows["cost"].groupby(rows["opened"].dt.month == 12).mean()
+        assert means[True] - means[False] == pytest.approx(effect, abs=0.2)
+    save(tmp_path / "density", density)
+    again = load(tmp_path / "density")
+    np.testing.assert_array_equal(again.log_prob(table[:50]), density.log_prob(table[:50]))
+
+
+BUSINESS_DAYS = pd.bdate_range("2022-01-01", "2024-12-31")
+
+
+def design_of(table):
+    cells = UserTable(table).read(list(table))
+    columns = [recognise_number(n, c, (-np.inf, np.inf), discrete=True) for n, c in cells.items()]
+    values = np.array([column.read(cells[column.name]) for column in columns])
+    return with_seasons(Design(tuple(columns), (), (), values.shape[1], (0,), 0), values)
+
+
+@pytest.mark.parametrize(
+    ("effect", "seasons"),
+    [
+        (lambda t, x: 1.2 * (t.month == 12), ((11,),)),
+        (lambda t, x: 1.2 * t.month.isin([12, 1]), ((0, 11),)),
+        (lambda t, x: 1.2 * (t.month == 12) + 10 * x, ((11,),)),
+        (lambda t, x: np.where(x > 0.5, np.nan, 2.0 * (t.day_of_week == 4)), ((16,),)),
+        (lambda t, x: 2.0 * (t.hour == 17), ((84, 85),)),
+        (lambda t, x: 0 * x, ()),
+        (lambda t, x: np.exp(2 * x), ()),
+        (lambda t, x: 2.0 * (t > "2023-08-01"), ()),
+    ],
+    ids=["month", "winter", "masked", "weekday", "hour", "none", "skewed", "step"],
+)
+def test_seasons_are_found_where_another_column_differs(effect, seasons):
+    rng = np.random.default_rng(0)
+    times = pd.DatetimeIndex(rng.choice(BUSINESS_DAYS, 800))
+    times += pd.to_timedelta(rng.integers(0, 86_400, 800), "s")
+    x = rng.normal(size=800)
+    table = pd.DataFrame({"time": times, "x": x, "y": rng.normal(size=800) + effect(times, x)})
+    found = design_of(table).columns[0].seasons
+    assert found[:1] == seasons
+    assert len(found) <= 2  # One true season in ten may get a needless sibling.
+
+
+@pytest.mark.parametrize("rows", [800, 2400])
+def test_a_date_is_a_point_mass_only_beyond_chance(rows):
+    busy = BUSINESS_DAYS[[300, 301]]
+    for seed in range(5):
+        dates = np.random.default_rng(seed).choice(BUSINESS_DAYS, rows)
+        assert design_of({"day": dates}).columns[0].atoms == ()
+        dates = np.r_[dates, busy.repeat([300, 30])]
+        assert design_of({"day": dates}).columns[0].atoms == tuple(x.timestamp() for x in busy)
