@@ -49,6 +49,7 @@ nav:
       - accuracy.md
       - speed/index.md
       - speed/first-calls.md
+      - speed/whole-fits.md
       - speed/sinh-arcsinh.md
       - speed/flows.md
       - speed/tables.md

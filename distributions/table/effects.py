@@ -65,7 +65,8 @@ def _select(
         _Cycle(unit, np.unique(visit, return_inverse=True)[1])
         for unit, visit in zip(calendar.units(dates, np), visits, strict=False)
     ]
-    predictors, seasons = [np.ones_like(dates), dates], []
+    predictors = [np.ones_like(dates), dates]
+    seasons: list[tuple[int, ...]] = []
     for y, seen in zip(responses, known, strict=True):
         own = [_Cycle(cycle.unit[seen], cycle.visit[seen]) for cycle in cycles]
         chances = np.full(len(cycles), _FALSE_FIRST / (len(cycles) * len(responses)))
