@@ -10,7 +10,7 @@ from distributions.table.mixtures import COMPONENTS, Logistics, both_spaces
 from distributions.table.schema import FAR, FLOOR, FLOOR_SCALE
 
 # Where the density is looked at: these quantiles of each component, and of all of them together.
-_OF_EACH = expit(np.array([-1.4, 1.4]))
+_OF_EACH = expit(np.array([-2, -0.7, 0.7, 2]))
 _TAILS = expit(np.array([2.5, 3.25, 4, 5, 6.5, 9, 13, 20, 35]))
 _DRAWS = 64
 
