@@ -65,12 +65,14 @@ class LocationScale(NamedTuple):
     """The paths of a shift and of its scale, which may be a triangular matrix. One may be None.
 
     `bounds` are the paths of fixed points, such as those of a truncation, that move with the data.
+    `slopes` are those of a trend's weights, which have an axis of features and two more.
     """
 
     location: str | None
     scale: str | None
     triangular: bool = False
     bounds: tuple[str, ...] = ()
+    slopes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, module: Module) -> list["LocationScale"]:
@@ -83,9 +85,8 @@ class LocationScale(NamedTuple):
     def within(self, prefix: str) -> "LocationScale":
         """The same parameters, seen from a model that holds this one under `prefix`."""
         location, scale = (path and prefix + path for path in self[:2])
-        return LocationScale(
-            location, scale, self.triangular, tuple(prefix + x for x in self.bounds)
-        )
+        bounds, slopes = (tuple(prefix + path for path in paths) for paths in self[3:])
+        return LocationScale(location, scale, self.triangular, bounds, slopes)
 
 
 class Estimate(NamedTuple):

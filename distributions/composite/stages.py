@@ -55,9 +55,12 @@ def location_scales_of(stage: Module) -> list[LocationScale]:
 
 
 def final_location_scales(model: Trainable) -> list[LocationScale]:
-    """Those of the model's last stage, by their paths in the model."""
-    prefix, stage = model._stages()[-1]
-    return [pair.within(prefix) for pair in location_scales_of(stage)]
+    """Those of the last stage, or of the one before a trend, by their paths in the model."""
+    *earlier, (prefix, stage) = model._stages()
+    if slopes := tuple(prefix + name for name in getattr(stage, "_slopes", ())):
+        prefix, stage = earlier[-1]
+    pairs = (pair.within(prefix) for pair in location_scales_of(stage))
+    return [pair._replace(slopes=pair.slopes + slopes) for pair in pairs]
 
 
 def started_through(model: T, base: Part, summary: DataSummary) -> T:

@@ -73,7 +73,7 @@ class Placement:
     def frame_of(self, model: Trainable, summary: DataSummary, rule: Rule) -> Frame:
         """The location and the spread of the layer's outputs, as far as it can take them up."""
         values, shapes = values_of(model), [summary.data.shape[1:]]
-        for location, scale, triangular, bounds in self.pairs:
+        for location, scale, triangular, bounds, _ in self.pairs:
             shapes += [values[path].shape for path in (location, *bounds) if path]
             shapes += [values[scale].shape[: -1 if triangular else None]] if scale else []
         trailing = zip(*(shape[::-1] for shape in shapes), strict=False)
@@ -93,7 +93,8 @@ class Placement:
     def scaling(self, frame: Frame) -> dict[str, tuple[Any, Any]]:
         """The factor and the shift by which a diagonal frame is folded into each parameter."""
         found: dict[str, tuple[Any, Any]] = {}
-        for location, scale, triangular, bounds in self.pairs:
+        for location, scale, triangular, bounds, slopes in self.pairs:
+            found |= dict.fromkeys(slopes, (np.expand_dims(frame.scale, (-2, -1)), 0.0))
             found |= {path: (frame.scale, frame.loc) for path in (location, *bounds) if path}
             if scale:
                 found[scale] = (frame.scale[..., None] if triangular else frame.scale, 0.0)
@@ -179,7 +180,7 @@ def find_placement(model: Distribution, frozen: Collection[str] = ()) -> Placeme
     """The outermost shift and scale that has a number for each coordinate and acts on the reals."""
     shapes = {path: jnp.shape(value) for path, value, _ in parameters(model)}
     for placement in placements(model):
-        (location, scale, triangular, _), *others = placement.pairs
+        (location, scale, triangular, *_), *others = placement.pairs
         if others or not (location and scale) or {location, scale} <= {*frozen}:
             continue
         shape, matrix = placement.shape, placement.matrix

@@ -32,6 +32,7 @@ class Trend(Bijector):
     weights: Param = param(trainable=False)
 
     event_ndims_in = 1
+    _slopes = ("weights",)  # They change with the data's units.
 
     @classmethod
     def zero(cls, features: int, condition_features: int) -> "Trend":
