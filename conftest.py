@@ -32,7 +32,10 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep a file's tests on one worker, where they share fixtures and compiled functions."""
+    exhaustive = set((Path(__file__).parent / "tests/exhaustive.txt").read_text().splitlines())
     for item in items:
+        if exhaustive & {item.name, *(mark.args[0] for mark in item.iter_markers("xdist_group"))}:
+            item.add_marker("exhaustive")
         if not item.get_closest_marker("xdist_group") and "end_to_end" not in item.path.parts:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 

@@ -79,8 +79,6 @@ def random_composite(rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "seed", [*(pytest.param(i, marks=pytest.mark.exhaustive) for i in (0, 1)), 2]
-)
+@pytest.mark.parametrize("seed", range(3))
 def test_random_composites_against_quadrature(seed):
     check_distribution(random_composite(np.random.default_rng(seed)))

@@ -189,7 +189,7 @@ def test_intervals_that_are_very_narrow_or_very_wide():
     np.testing.assert_allclose([wide.loc, wide.scale], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("first", [0.0, pytest.param(10.0, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("first", [0.0, 10.0])
 def test_sectors_of_any_turn(first):
     angles, width = rng().vonmises(3.0, 2.0, 4000), np.pi / 4
     low = first + (angles - first) % (2 * np.pi) // width * width

@@ -20,7 +20,7 @@ def fitted(flow, x, condition=None):
     ("make", "df", "features"),
     [
         (d.coupling_flow, 2, 5),
-        pytest.param(d.coupling_flow, 1, 2, marks=pytest.mark.exhaustive),
+        (d.coupling_flow, 1, 2),
         (d.autoregressive_flow, 3, 3),
     ],
 )

@@ -74,9 +74,7 @@ def test_arviz_gets_the_sites_the_data_and_the_likelihood(posterior):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["GARCH(1,1)", pytest.param("Lotka-Volterra", marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.parametrize("name", ["GARCH(1,1)", "Lotka-Volterra"])
 def test_the_defaults_reach_the_reference_without_a_warning(shared_data, name):
     model, reference = posteriordb_models.load(shared_data)[name]
     posterior = fit_posterior(KEY, model, progress=False)

@@ -148,7 +148,6 @@ def test_a_series_too_short_to_split_is_refused(flow):
 
 
 @pytest.mark.slow
-@pytest.mark.exhaustive
 @pytest.mark.filterwarnings("ignore::distributions.ConvergenceWarning")
 def test_a_mesh_takes_the_steps_of_one_device(flow):
     noise, covariate = np.random.default_rng(0).normal(size=(2, 600, 1))
