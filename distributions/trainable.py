@@ -165,7 +165,7 @@ class Trainable(Module):
         model, values, new = self, values_of(self), {}
         for part in self._parts():
             model = with_start_of(model, part, summary)
-        for location, scale, triangular, _ in LocationScale.of(self):
+        for location, scale, triangular, *_ in LocationScale.of(self):
             center = values[location] if location else np.zeros(())
             if location and location not in summary.frozen:
                 center = new[location] = summary.location(center)
