@@ -16,7 +16,7 @@ from bijectors.constraints.base import Constraint, is_real, real
 from bijectors.core import Bijector, Call, Composite, Indices, Mapped, require, static
 from bijectors.core.arguments import check_size
 from bijectors.core.module import children_of, fields_of, members, replace_unchecked
-from bijectors.kernels.platforms import short_scan
+from bijectors.kernels.platforms import quick_entry, short_scan
 from bijectors.linear.rearrange import Permute
 
 _MEMORY_MODES = ("auto", "store", "checkpoint", "reversible")
@@ -205,18 +205,20 @@ def _step(layer: Bijector, orders: Array | None, x: Array, call: Call) -> Mapped
 
 
 def _run(scan: Scan, x: Array, condition: Array | None, inverse: bool, strict: bool) -> Mapped:
+    ndims = scan.event_ndims_in
+    zero = jnp.zeros_like(x).sum(0 if ndims == 1 else last_axes(ndims))
+
     def body(result: Mapped, entry: Any) -> tuple[Mapped, None]:
-        layer, orders = entry
-        return result.then(
-            _step(layer, orders, result.value, Call(inverse, condition, strict))
-        ), None
+        layer, orders, number = entry
+        if zero.size == 1:
+            layer = jax.tree.map(functools.partial(quick_entry, number), scan.layers, layer)
+        call = Call(inverse, condition, strict)
+        return result.then(_step(layer, orders, result.value, call)), None
 
     if scan.memory == "checkpoint" or (scan.memory == "auto" and scan.depth > _DEEPEST_STORED):
         body = jax.checkpoint(body, prevent_cse=False)
-    ndims = scan.event_ndims_in
-    zero = jnp.zeros_like(x).sum(0 if ndims == 1 else last_axes(ndims))
     start = Mapped(x, zero, None if _unbounded(scan.layers) else zero == 0)
-    entries = scan.layers, scan._orders
+    entries = scan.layers, scan._orders, np.arange(scan.depth)
     return short_scan(body, start, entries, length=scan.depth, reverse=inverse)[0]
 
 

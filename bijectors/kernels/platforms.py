@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+from jax import Array
 
 T = TypeVar("T")
 
@@ -25,3 +26,23 @@ def short_scan(body: Callable[..., Any], start: Any, entries: Any, **options: An
     if not 1 < options["length"] <= _LONGEST_UNROLLED:
         return loop(start, entries)
     return by_platform(start, entries, cpu=loop, accelerator=functools.partial(loop, unroll=True))
+
+
+def quick_entry(number: Array, stacked: Array, entry: Array) -> Array:
+    """`entry`, which is what a scan takes from `stacked` at this turn, by a faster copy.
+
+    A CPU's loop copies a matrix one number at a time, which takes longer than multiplying one
+    vector by it. It copies a run of a flat array in vectors.
+    """
+    return _from_flat(number, jax.lax.stop_gradient(stacked).ravel(), entry)
+
+
+@jax.custom_jvp
+def _from_flat(number: Array, flat: Array, entry: Array) -> Array:
+    start, size = number * entry.size, entry.size
+    run = jax.lax.dynamic_slice_in_dim(flat, start, size, allow_negative_indices=False)
+    return run.reshape(entry.shape)
+
+
+# The gradient of the slice would be as large as the whole stack, at each turn.
+_from_flat.defjvp(lambda primals, tangents: (primals[2], tangents[2]))
