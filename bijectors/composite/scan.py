@@ -115,11 +115,19 @@ class Scan(Composite):
 
     @property
     def _orders(self) -> np.ndarray | None:
-        """For each layer, its permutation and the inverse of that."""
-        if self.permutations is None:
+        """For each layer, the permutation after it."""
+        table = self.permutations
+        return None if table is None else table.array.reshape(self.depth, -1)
+
+    def _orders_before(self, inverse: bool) -> np.ndarray | None:
+        """For each layer, the permutation before it in this direction, and the inverse of that.
+
+        XLA would compute a whole transformer inside a gather that follows it, without vectors.
+        """
+        if (after := self._orders) is None:
             return None
-        table = self.permutations.array.reshape(self.depth, -1)
-        return np.stack([table, np.argsort(table).astype(table.dtype)], 1)
+        before = np.argsort(after) if inverse else np.vstack([np.sort(after[0]), after[:-1]])
+        return np.stack([before, np.argsort(before)], 1).astype(after.dtype)
 
     def _unstacked(self) -> list[Bijector]:
         with jax.ensure_compile_time_eval():
@@ -164,7 +172,7 @@ class Scan(Composite):
     def _sequential(self) -> Sequential:
         layers, orders = self._unstacked(), self._orders
         if orders is not None:
-            pairs = zip(layers, orders[:, 0], strict=True)
+            pairs = zip(layers, orders, strict=True)
             layers = [member for layer, order in pairs for member in (layer, Permute(order))]
         return Sequential(layers)
 
@@ -174,10 +182,12 @@ class Scan(Composite):
         run = _run_reversibly if self.memory == "reversible" else _run
         x = jnp.moveaxis(x, -1, 0) if vectors else x
         result = run(self, x, call.condition, call.inverse, call.strict)
+        if (orders := self._orders) is not None and not call.inverse:
+            result = result._replace(value=_take_rows(result.value, orders[-1]))
         return result._replace(value=jnp.moveaxis(result.value, 0, -1)) if vectors else result
 
 
-def _take_rows(x: Array, order: Array) -> Array:
+def _take_rows(x: Array, order: Array | np.ndarray) -> Array:
     return x.at[order].get(
         unique_indices=True, mode="promise_in_bounds", wrap_negative_indices=False
     )
@@ -192,16 +202,12 @@ def _unbounded(layer: Bijector) -> bool:
 
 
 def _step(layer: Bijector, orders: Array | None, x: Array, call: Call) -> Mapped:
-    """One layer and its permutation. The features of a vector are on the first axis."""
+    """A permutation and then one layer. The features of a vector are on the first axis."""
     if layer.event_ndims_in != 1:
         return layer._apply(x, call)
-    if orders is not None and call.inverse:
-        x = _take_rows(x, orders[1])
+    x = x if orders is None else _take_rows(x, orders[0])
     result = layer._apply(jnp.moveaxis(x, 0, -1), call)
-    y = jnp.moveaxis(result.value, -1, 0)
-    if orders is not None and not call.inverse:
-        y = _take_rows(y, orders[0])
-    return result._replace(value=y)
+    return result._replace(value=jnp.moveaxis(result.value, -1, 0))
 
 
 def _run(scan: Scan, x: Array, condition: Array | None, inverse: bool, strict: bool) -> Mapped:
@@ -218,7 +224,7 @@ def _run(scan: Scan, x: Array, condition: Array | None, inverse: bool, strict: b
     if scan.memory == "checkpoint" or (scan.memory == "auto" and scan.depth > _DEEPEST_STORED):
         body = jax.checkpoint(body, prevent_cse=False)
     start = Mapped(x, zero, None if _unbounded(scan.layers) else zero == 0)
-    entries = scan.layers, scan._orders, np.arange(scan.depth)
+    entries = scan.layers, scan._orders_before(inverse), np.arange(scan.depth)
     return short_scan(body, start, entries, length=scan.depth, reverse=inverse)[0]
 
 
@@ -243,13 +249,18 @@ def _rebuild_inputs(inverse: bool, strict: bool, kept: Any, d_result: Mapped) ->
         def again(layer: Bijector, x: Array, condition: Array | None) -> Any:
             return _step(layer, orders, x, Call(inverse, condition, strict))[:2]
 
-        x = _step(layer, orders, y, Call(not inverse, condition, True)).value
+        x = _step(layer, None, y, Call(not inverse, condition, True)).value
+        x = x if orders is None else _take_rows(x, orders[1])
         d_layer, d_x, d_more = jax.vjp(again, layer, x, condition)[1]((d_y, d_result.log_det))
         return (x, d_x, jax.tree.map(jnp.add, d_condition, d_more)), d_layer
 
     start = y, d_result.value, jax.tree.map(jnp.zeros_like, condition)
     (_, d_x, d_condition), d_layers = short_scan(
-        body, start, (scan.layers, scan._orders), length=scan.depth, reverse=not inverse
+        body,
+        start,
+        (scan.layers, scan._orders_before(inverse)),
+        length=scan.depth,
+        reverse=not inverse,
     )
     return replace_unchecked(scan, layers=d_layers), d_x, d_condition
 
