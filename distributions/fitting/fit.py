@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 import optax
 from jax import Array
@@ -24,7 +23,7 @@ from distributions.numerics.threads import one_blas_thread
 from distributions.schedule import Schedule, for_few_parameters, for_networks
 from distributions.task import Split
 from distributions.training.checkpoint import VERSION, Checkpoint
-from distributions.training.devices import Devices
+from distributions.training.devices import Devices, outside_any_mesh
 from distributions.training.loop import seed_of
 from distributions.training.optimizers import as_optimizer
 
@@ -91,7 +90,7 @@ def fit(
         >>> float(result.model.loc), float(result.standard_errors()["loc"])
         (10.000, 0.500)
     """
-    with jax.set_mesh(None):  # The data's placement decides where a fit runs, not the context.
+    with outside_any_mesh():  # The data's placement decides where a fit runs, not the context.
         devices = Devices(mesh)
         with devices.failing_together():
             refusals.check_options(key, loss, steps, batch_size, validation_fraction)

@@ -18,6 +18,7 @@ from distributions.fitting.surface import Surface
 from distributions.stats.rows import Rows
 from distributions.trainable import Estimate, Trainable, named, priors_of
 from distributions.training.checkpoint import digest
+from distributions.training.devices import outside_any_mesh
 
 _MOST_COPIED = 2**23  # Numbers.
 
@@ -93,14 +94,14 @@ class Information:
     @functools.cached_property
     def log_likelihood(self) -> float:
         """`Σ w log p` in the data's units."""
-        with jax.set_mesh(None):
+        with outside_any_mesh():
             surface, rows = self._surface()
             log_det = surface.devices.total(self._coordinates.total_log_det(rows))
             return float(-self.weight * surface.unpenalised(surface.flatten(self._raw)) - log_det)
 
     @functools.cached_property
     def _curvature(self) -> Curvature:
-        with jax.set_mesh(None):
+        with outside_any_mesh():
             surface = self._surface()[0]
             return Curvature.at(
                 surface, surface.flatten(self._raw), self.weight, bool(self._freedom)

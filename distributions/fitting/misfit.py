@@ -4,7 +4,6 @@ Only draws are used: scoring them too would take a continuous flow longer than i
 """
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,9 +14,8 @@ import numpy as np
 from distributions.distribution import Distribution
 from distributions.fitting.calibration import Calibration, on_one_turn, ranks_among
 from distributions.fitting.job import Job
-from distributions.numerics.compiling import quick_jit
 from distributions.stats.neighbours import log_density_ratios
-from distributions.stats.rows import VALUES_AT_ONCE, Rows
+from distributions.stats.rows import VALUES_AT_ONCE, Rows, equal_batches
 
 _ROWS_CHECKED, _NEIGHBOURS, _DRAWS = 512, 2048, 19
 _FEWEST_ROWS = 20
@@ -45,11 +43,11 @@ def gross_misfit(
 
 @contextlib.contextmanager
 def compiling_the_check(model: Any, training: Rows) -> Iterator[None]:
-    """Compile for `gross_misfit` on another core, while a model like this one is trained."""
+    """Compile `sample`, for `gross_misfit` and the user, while a model like this one is trained."""
     rows, x64 = training.take(slice(1)), jax.config.read("jax_enable_x64")
 
     def rehearse() -> None:
-        with jax.enable_x64(x64), jax.set_mesh(None):  # Each thread has its own settings.
+        with jax.enable_x64(x64):  # Each thread has its own settings.
             _draws(jax.random.key(0), model, rows, 1)
 
     with ThreadPoolExecutor(1) as pool:
@@ -65,15 +63,13 @@ def _can_check(model: Any, rows: Rows) -> bool:
 def _draws(key: jax.Array, model: Distribution, rows: Rows, count: int) -> np.ndarray:
     """Draws at the rows' conditions in turn, in parts that share one compiled program."""
     length = min(_NEIGHBOURS, rows.rows_in(VALUES_AT_ONCE))
-    parts = np.resize(np.arange(rows.size), (-(-count // length), length))
-    drawn = [_draw(model, key, i, rows.take(x).condition, length) for i, x in enumerate(parts)]
+    parts = equal_batches(np.arange(count) % rows.size, length)
+    shape = length if rows.condition is None else ()
+    drawn = [
+        model.sample(jax.random.fold_in(key, i), shape, condition=rows.take(part).condition)
+        for i, part in enumerate(parts)
+    ]
     return np.concatenate(drawn)[:count]
-
-
-@functools.partial(quick_jit, static_argnums=4)
-def _draw(model: Distribution, key: jax.Array, part: int, condition: Any, length: int) -> jax.Array:
-    shape = length if condition is None else ()
-    return model.sample(jax.random.fold_in(key, part), shape, condition=condition)
 
 
 def _unweighted(model: Distribution, rows: Rows, most: int, rng: np.random.Generator) -> Rows:

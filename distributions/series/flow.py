@@ -1,11 +1,9 @@
 """A ready-made flow over time series."""
 
-import functools
 import importlib
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -24,16 +22,15 @@ from bijectors.core.arguments import check_key, check_size
 from bijectors.core.fields import recorded
 from bijectors.core.module import replace_unchecked, unchecked
 from bijectors.kernels.products import row
-from bijectors.math import gaussian
-from bijectors.math.undefined import nan_where
 from bijectors.parameters import is_silent
 from distributions.columns import as_array, pandas_index
 from distributions.composite.transformed import Transformed
-from distributions.distribution import _prepared, as_shape
+from distributions.distribution import as_shape
 from distributions.families.normal import StandardNormal
 from distributions.series.dates import Step, Timeline, by_step, check_step
-from distributions.series.forecasts import check_future, draw_paths, may_have_gaps, quantiles_of
-from distributions.series.task import Series, as_panel, is_panel, seen_in, task_for
+from distributions.series.forecasts import check_future, draw_paths, quantiles_of
+from distributions.series.scores import score_steps, score_whole
+from distributions.series.task import Series, as_panel, is_panel, task_for
 from distributions.stats.summary import DataSummary
 from distributions.trainable import Prior
 
@@ -129,7 +126,7 @@ class TimeSeriesFlow(Transformed):
     def log_prob(self, value: Any, *, condition: Any = None) -> Array:
         """The log-density of the values that are not gaps, or NaN if there are none."""
         flow, series, given, _ = self._read(value, condition)
-        return _score_whole(flow, series, given, may_have_gaps(series, given))
+        return score_whole(flow, series, given)
 
     def step_log_prob(self, series: Any, *, condition: Any = None) -> Array:
         """`log p(y[t] | y[:t])` for each row, with shape `(..., time)`. It sums to `log_prob`.
@@ -137,11 +134,7 @@ class TimeSeriesFlow(Transformed):
         A gap scores 0. An infinite value scores `-inf`, from its step on.
         """
         flow, known, given, timeline = self._read(series, condition)
-        scores = _score_steps(flow, known, given, may_have_gaps(known, given))
-        if timeline is None:
-            return scores
-        counted = timeline.sources[timeline.rows] == np.arange(len(timeline.rows))
-        return jnp.where(row(counted, scores), scores[..., timeline.rows], 0)
+        return score_steps(flow, known, given, timeline)
 
     def predict(
         self,
@@ -300,31 +293,3 @@ class TimeSeriesFlow(Transformed):
 def _noise(length: int, features: int) -> StandardNormal:
     check_size("TimeSeriesFlow", "length", length)
     return StandardNormal((length, features))
-
-
-@functools.partial(jax.jit, static_argnums=3, inline=True)
-def _score_steps(flow: TimeSeriesFlow, series: Array, condition: Array | None, gaps: bool) -> Array:
-    prepared, series, condition = _prepared(flow, series, condition)
-    flow = cast(TimeSeriesFlow, prepared)
-    flow._recurrent._covariates(series, condition)  # Its error names the two lengths.
-    seen, infinite = seen_in(series, condition), jnp.isinf(series)
-    known = seen if gaps else None
-    y, units_log_det = flow._standardized(jnp.where(infinite, 0, series), known)
-    x, log_det, _ = flow._recurrent._observe(y, condition, known)
-    base = jnp.where(seen, gaussian.log_density(x), 0).sum(-1)
-    possible = ~_from_first(infinite.any(-1)) & (base != -jnp.inf)
-    return jnp.where(possible, base + log_det + units_log_det, -jnp.inf)
-
-
-@functools.partial(jax.jit, static_argnums=3, inline=True)
-def _score_whole(flow: TimeSeriesFlow, series: Array, condition: Array | None, gaps: bool) -> Array:
-    total = _score_steps(flow, series, condition, gaps).sum(-1)
-    total = jnp.where(total == -jnp.inf, -jnp.inf, total)  # With gradients of 0.
-    empty = ~seen_in(series, condition).any((-2, -1)) & bool(series.shape[-2])
-    return nan_where(empty, total)
-
-
-def _from_first(flags: Array) -> Array:
-    """True from the first flagged step on."""
-    steps, count = row(jnp.arange(flags.shape[-1]), flags), flags.shape[-1]
-    return steps >= jnp.where(flags, steps, count).min(-1, keepdims=True, initial=count)

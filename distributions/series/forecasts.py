@@ -9,21 +9,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bijectors.arrays import Shape, cast, check_event_shape, compute_dtype, is_traced
+from bijectors.arrays import Shape, cast, compute_dtype, is_traced
 from bijectors.core import Call
 from bijectors.core.conditions import checked_condition
 from bijectors.recurrent.kalman import KalmanFilter
-from distributions.distribution import _prepared, full_batch_shape
+from distributions.distribution import _prepared
 from distributions.numerics.compiling import quick_jit
-from distributions.numerics.eager import is_eager, padded_count, placed_like
+from distributions.numerics.eager import padded_count, placed_like
 from distributions.series.dates import Timeline
+from distributions.series.sizes import (
+    batch_of,
+    can_pad,
+    may_have_gaps,
+    padded,
+    rounded,
+    rounded_length,
+)
 from distributions.series.task import seen_in
 from distributions.stats.grids import Grid
 
 _PATHS = 4000  # The error of a 5% quantile is then a thirtieth of a standard deviation.
 _NUMBERS_AT_ONCE = 2**25
 # Outside `jit`, less work than this is padded up to it: it takes far less time than compiling.
-_STEPS_READ, _STEPS_DRAWN, _PATHS_AT_ONCE = 4096, 32, 512
+_STEPS_DRAWN, _PATHS_AT_ONCE = 32, 512
 
 
 def check_future(condition: Any, known: int, steps: int, timeline: Timeline | None) -> None:
@@ -49,20 +57,11 @@ def draw_paths(
     flow: Any, key: Array, history: Array, condition: Array | None, steps: int, shape: Shape
 ) -> Array:
     """The steps that follow a history, for each of a `shape` of paths."""
-    check_event_shape(flow, history.shape, flow._event_pattern)
-    checked_condition(flow, condition, history.dtype)
-    batch = full_batch_shape(flow, condition, history.shape[:-2])
-    skips_gaps = isinstance(flow._recurrent.linear_path, KalmanFilter | None)
-    if skips_gaps and steps * math.prod(shape + batch) and is_eager(flow, key, history, condition):
+    batch = batch_of(flow, history, condition)
+    if steps * math.prod(shape + batch) and can_pad(flow, key, history, condition):
         paths = _in_round_sizes(flow, key, history, condition, steps, math.prod(shape), batch)
         return placed_like(paths.reshape(*shape, *batch, steps, -1), flow, key, history, condition)
     return _at_once(flow, key, history, condition, steps, shape, may_have_gaps(history, condition))
-
-
-def may_have_gaps(series: Array, condition: Array | None) -> bool:
-    """A batch without any shares the filter's covariances, which are most of its work."""
-    arrays = [x for x in (series, condition) if x is not None]
-    return series.ndim < 3 or is_traced(arrays) or any(np.isnan(x).any() for x in arrays)
 
 
 def _remember(
@@ -109,35 +108,30 @@ def _in_round_sizes(
     """`_at_once` for `count` paths, by programs that most lengths and counts have in common."""
     (known, features), dtype = history.shape[-2:], compute_dtype(history.dtype)
     series = math.prod(batch)
-    length, horizon = _round(known, _STEPS_READ // series), _round(steps, _STEPS_DRAWN)
+    length, horizon = rounded_length(known, batch), rounded(steps, _STEPS_DRAWN)
     width, padding = max(_PATHS_AT_ONCE // series, 1), length - known
 
-    def padded(array: Any, before: int, after: int) -> np.ndarray:
-        array = np.array(array, ndmin=len(batch) + 2)
-        return np.pad(array, [(0, 0)] * (array.ndim - 2) + [(before, after), (0, 0)])
+    def widened(array: Any, before: int, after: int) -> np.ndarray:
+        return padded(np.array(array, ndmin=len(batch) + 2), before, after)
 
     values, past, future = np.broadcast_to(history, (*batch, known, features)), None, None
     if condition is not None:
         given = np.asarray(checked_condition(flow, condition, dtype))
-        past, future = given[..., :known, :], padded(given[..., known:, :], 0, horizon - steps)
+        past, future = given[..., :known, :], widened(given[..., known:, :], 0, horizon - steps)
     seen = np.asarray(seen_in(values, past))
-    seen = padded(np.ones((known, features), bool) if seen.all() else seen, padding, 0)
-    past = None if past is None else padded(past, padding, 0)
-    memory = _remember_now(flow, padded(values, padding, 0), past, seen, horizon, padding)
+    seen = widened(np.ones((known, features), bool) if seen.all() else seen, padding, 0)
+    past = None if past is None else widened(past, padding, 0)
+    memory = _remember_now(flow, widened(values, padding, 0), past, seen, horizon, padding)
 
     size = count * series * steps * features
     noise = np.asarray(jax.random.normal(key, (padded_count(key, size, 1),), dtype))[:size]
     noise = noise.reshape(count, *batch, steps, features)
     chunks = (noise.take(range(i, i + width), 0, mode="wrap") for i in range(0, count, width))
     parts = (
-        np.asarray(_continue_now(flow, memory, length, padded(x, 0, horizon - steps), future))
+        np.asarray(_continue_now(flow, memory, length, widened(x, 0, horizon - steps), future))
         for x in chunks
     )
     return np.concatenate([x[..., :steps, :] for x in parts])[:count].astype(history.dtype)
-
-
-def _round(size: int, least: int) -> int:
-    return 2 ** math.ceil(math.log2(max(size, least, 1)))
 
 
 def quantiles_of(
@@ -149,9 +143,7 @@ def quantiles_of(
     levels: np.ndarray,
 ) -> np.ndarray:
     """Those of each step, for a bounded number of series at a time."""
-    check_event_shape(flow, history.shape, flow._event_pattern)
-    checked_condition(flow, condition, history.dtype)
-    batch = full_batch_shape(flow, condition, history.shape[:-2])
+    batch = batch_of(flow, history, condition)
     if np.isinf(history).any() or np.isnan(history).all():
         raise ValueError("predict: the history needs some values, and none may be infinite.")
     path, units = flow._recurrent.linear_path, flow.bijector.bijectors[2]
@@ -171,10 +163,10 @@ def quantiles_of(
     found = np.concatenate(parts, 1)[:, : len(series)].reshape(len(levels), *batch, steps, -1)
     if not isinstance(path, KalmanFilter):
         return found
-    return _rounded(found, units.shift, path.grid * np.abs(units.scale))
+    return _on_grid(found, units.shift, path.grid * np.abs(units.scale))
 
 
-def _rounded(values: np.ndarray, shift: Array, grid: Array) -> np.ndarray:
+def _on_grid(values: np.ndarray, shift: Array, grid: Array) -> np.ndarray:
     """Each feature's values on its grid, if it has one, without the errors of float32."""
     for j in np.flatnonzero(grid):
         step, origin = float(f"{grid[j]:.6g}"), float(np.broadcast_to(shift, grid.shape)[j])

@@ -149,7 +149,7 @@ class Series(Task):
 
 @functools.singledispatch
 def task_for(path: LinearPath | None) -> Series:
-    """The task of a flow with this path. That of an older file registers its own."""
+    """The task of a flow with this path. Another kind of path registers its own."""
     return Series()
 
 

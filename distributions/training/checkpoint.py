@@ -63,7 +63,7 @@ class Checkpoint:
         self._kept = tensors | {"record": np.frombuffer(json.dumps(record).encode(), np.uint8)}
 
     def convert(self, state: Callable[[Any], Any], position: dict[str, np.ndarray]) -> None:
-        """Have `load` give these for a file of an earlier format. `state` is given `like`."""
+        """Have `load` give these in place of the file's. `state` is given `like`."""
         self._state, self._position = state, position
 
     def load(self, like: Any) -> tuple[Any, dict[str, np.ndarray]] | None:

@@ -1,5 +1,6 @@
 """Where a fit runs: on one device, on a mesh, or on a mesh that spans processes."""
 
+import contextlib
 import io
 import json
 from collections.abc import Iterator
@@ -10,6 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+
+def outside_any_mesh() -> contextlib.AbstractContextManager[Any]:
+    """Leave the user's `jax.set_mesh`. Setting none would keep JAX from sharing compiled code."""
+    inside = not jax.sharding.get_abstract_mesh().empty
+    return jax.set_mesh(None) if inside else contextlib.nullcontext()
 
 
 def to_host(tree: Any) -> Any:

@@ -27,7 +27,7 @@ It is hashed, so a fresh function compiles again.
 """
 
 Batches = Callable[[int, int], Any]
-"""`batches(step, count)`: the next `count` batches, stacked."""
+"""`batches(step, count)`: those batches, stacked. It is asked one round ahead."""
 
 _CUT = 0.3
 
@@ -163,17 +163,22 @@ def train(
     elif validate:
         position.observe(position.validated(float(validate(params))), schedule)
 
-    interrupted = False
+    def batches_from(step: int) -> tuple[int, Any]:
+        count = min(schedule.steps_per_round, schedule.steps - step)
+        if not (batches and count):
+            return count, None
+        return count, devices.split(_padded(batches(step, count), length), axis=1)
+
+    interrupted, upcoming = False, None
     bar = progress_bar(label, schedule.steps, len(position.losses), progress and devices.rank == 0)
     try:
         while not position.finished(schedule):
             step = len(position.losses)
             now = schedule.at(step)
             rate = now.rate * _CUT ** min(position.plateaus, now.cuts)
-            count, stack = min(schedule.steps_per_round, schedule.steps - step), None
-            if batches:
-                stack = devices.split(_padded(batches(step, count), length), axis=1)
+            count, stack = upcoming or batches_from(step)
             state, outcome = run(state, context, stack, seed, step, count, rate)
+            upcoming = batches_from(step + count)  # While the devices work.
             losses, taken = (values[:count] for values in to_host(outcome))
             position.losses += losses.tolist()
             position.skipped_steps += int(count - taken.sum())

@@ -30,9 +30,12 @@ def gradients(combine, layers, x, condition):
     return jax.value_and_grad(total, (0, 1, 2))(layers, x, condition)
 
 
-@pytest.mark.parametrize("memory", ["store", "checkpoint", "reversible"])
-def test_values_and_gradients_match_sequential(memory, x64):
-    arguments = layers(), noise(5, 3), noise(1)
+@pytest.mark.parametrize(
+    ("memory", "batch"),
+    [("store", (5,)), ("checkpoint", (5,)), ("reversible", (5,)), ("store", ())],
+)
+def test_values_and_gradients_match_sequential(memory, batch, x64):
+    arguments = layers(), noise(*batch, 3), noise(1)
     scanned = gradients(functools.partial(b.Scan, memory=memory), *arguments)
     assert_trees_close(scanned, gradients(b.Sequential, *arguments), rtol=1e-9, atol=1e-11)
 

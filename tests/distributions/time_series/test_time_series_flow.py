@@ -108,6 +108,23 @@ def test_eager_forecasts_are_those_of_jit_and_a_new_size_compiles_no_model(flow,
     assert not [name for name in ("_remember", "_continue", "_at_once") if name in caplog.text]
 
 
+@pytest.mark.parametrize("method", ["log_prob", "step_log_prob"])
+def test_eager_scores_are_those_of_jit_and_a_new_length_compiles_nothing(
+    flow, data, method, caplog
+):
+    series, condition = np.stack([data[0]] * 4), np.asarray(data[1])
+    series[1, -1, 0], series[2], series[3, 2, 1] = np.nan, np.nan, np.inf
+
+    def score(series, condition):
+        return getattr(flow, method)(series, condition=condition)
+
+    wanted = jax.jit(score)(series, condition)
+    np.testing.assert_allclose(score(series, condition), wanted, rtol=1e-4, atol=1e-4, strict=True)
+    with jax.log_compiles():
+        score(series[:, 1:], condition[1:])
+    assert "Compiling" not in caplog.text
+
+
 def test_a_fresh_layer_is_the_identity(data):
     x, log_det = jax.jit(lambda y: Recurrent(KEY, 2).inverse_and_log_det(y))(data[0])
     np.testing.assert_array_equal(x, data[0])
