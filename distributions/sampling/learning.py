@@ -16,10 +16,11 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from bijectors import Bijector, unconstrain
+from bijectors import Bijector
 from distributions.numerics.compiling import quick_jit
 from distributions.sampling.marginals import Marginals
 from distributions.stats.rows import equal_batches
+from distributions.training.raw import unconstrained
 
 _BATCH, _STEPS_AT_ONCE, _STAGES = 64, 16, 6
 _RATE = 0.02
@@ -93,7 +94,7 @@ class _Trainer:
     """A flow's unconstrained parameters as one vector, and Adam's state."""
 
     def __init__(self, bijector: Bijector, paces: Mapping[str, Any], marginals: Marginals) -> None:
-        self.dtype, (free, build) = _dtype(bijector), unconstrain(bijector)
+        self.dtype, (free, build) = _dtype(bijector), unconstrained(bijector)
         raw = {path: np.asarray(free[path], self.dtype) for path in sorted(free)}
         vector = np.concatenate([x.ravel() for x in raw.values()])
         pace = [np.broadcast_to(paces.get(path, 0), x.shape).ravel() for path, x in raw.items()]

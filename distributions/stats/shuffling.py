@@ -14,12 +14,14 @@ def permuted(positions: np.ndarray, size: int, seed: Any) -> np.ndarray:
     half = np.uint64(max(2, ((size - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << half) - np.uint64(1)
     values = positions.astype(np.uint64).ravel()
-    seeds = _mixed(np.broadcast_to(seed, positions.shape).astype(np.uint64).ravel())
+    key = _mixed(np.atleast_1d(seed).astype(np.uint64))
+    keys = np.stack(
+        [np.broadcast_to(key := _mixed(key), positions.shape).ravel() for _ in range(4)]
+    )
     pending = np.arange(len(values))
     while len(pending):
-        left, right, key = values[pending] >> half, values[pending] & mask, seeds[pending]
-        for _ in range(4):
-            key = _mixed(key)
+        left, right = values[pending] >> half, values[pending] & mask
+        for key in keys[:, pending]:
             left, right = right, left ^ (_mixed(right ^ key) & mask)
         values[pending] = (left << half) | right
         pending = pending[values[pending] >= size]

@@ -14,7 +14,6 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from bijectors import unconstrain
 from distributions.fitting.frame import Frame
 from distributions.fitting.placement import Placement
 from distributions.numerics.compiling import quick_jit
@@ -23,6 +22,7 @@ from distributions.sampling.modes import ModeSearch, whiten
 from distributions.sampling.run import START_DRAWS, run_chains, working
 from distributions.training.loop import Trained, train
 from distributions.training.optimizers import check_optimizer
+from distributions.training.raw import built, unconstrained
 from distributions.variational.assessment import REAL_MASS, Assessment, assess
 from distributions.variational.cycles import TrainingRequest
 from distributions.variational.draws import total
@@ -63,7 +63,7 @@ def train_on_draws(
             scale = scale[:, None] * np.linalg.cholesky(correlations)
         frame = placement.restrict(frame, Frame(draws.mean(axis=0), scale))
     z = whiten(frame, draws).astype(target.event.dtype).reshape(-1, *placement.shape)
-    raw, build = unconstrain(model, freeze=start.frozen)
+    raw, build = unconstrained(model, start.frozen)
     if request.optimizer is not None:
         check_optimizer(request.label, request.optimizer, raw)
     run = train(
@@ -77,7 +77,7 @@ def train_on_draws(
         label=request.label,
         offset=frame.log_det(),
     )
-    return assess(rng, build(run.params), frame, placement, target), run
+    return assess(rng, built(build, run.params), frame, placement, target), run
 
 
 def covers(fit: Assessment, start: Start, log_evidence: float) -> bool:

@@ -13,7 +13,6 @@ import numpy as np
 import optax
 from jax import Array
 
-from bijectors import unconstrain
 from bijectors.arrays import compute_dtype
 from bijectors.core.arguments import check_size
 from distributions.distribution import Distribution
@@ -21,6 +20,7 @@ from distributions.sampling.target import Target
 from distributions.schedule import Schedule
 from distributions.training.loop import Trained, adam, train
 from distributions.training.optimizers import check_optimizer
+from distributions.training.raw import built, unconstrained
 from distributions.variational.assessment import Assessment, assess
 from distributions.variational.elbo import ElboContext, negative_elbo
 from distributions.variational.start import RESTARTS, Start, choose_start
@@ -85,7 +85,7 @@ def train_in_cycles(
     best = None
     runs: list[Trained] = []
     while True:
-        raw, build = unconstrain(model, freeze=start.frozen)
+        raw, build = unconstrained(model, start.frozen)
         parts = (np.asarray(part, target.event.dtype) for part in (*frame, frame.log_det()))
         loc, scale, log_det = parts
         samples = int(request.samples or _SAMPLES)
@@ -101,7 +101,7 @@ def train_in_cycles(
             label=request.label,
         )
         runs.append(run)
-        fit = assess(rng, build(run.params), frame, placement, target)
+        fit = assess(rng, built(build, run.params), frame, placement, target)
         if not fit.finite.size:
             return best or fit, _joined(runs, converged=False)
         if best is None:
