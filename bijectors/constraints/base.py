@@ -1,4 +1,4 @@
-"""The `Constraint` base class, and the interval type behind every scalar constraint."""
+"""The `Constraint` base class, and the interval type behind most scalar constraints."""
 
 from __future__ import annotations
 

@@ -178,7 +178,8 @@ class Bijector(Module):
     def _offset_limits(self) -> Mapping[str, float]:
         """As a transformer: how far a network may move each field's unconstrained value.
 
-        A field that is left out moves by up to 4, or 30 if its role is `"location"`.
+        A field that is left out moves by up to 4, or 30 if its role is `"location"`. Without a
+        role, `shift` and `loc` move by 30, `skewness` by 2 and `tailweight` by 1.
         """
         return {}
 

@@ -52,7 +52,7 @@ def param(
         trainable: Whether `unconstrain`, and so fitting, may change it.
         event_ndims: How many trailing axes make one parameter; the others are batch axes. By
             default the parameters of an elementwise bijector or a scalar distribution have only
-            batch axes, and those of any other have none.
+            batch axes, and those of any other have none unless their constraint has event axes.
         role: `"location"` or `"scale"`, if the class's draws or outputs are
             `location + scale * z` for a `z` that depends on neither. Fitting then starts these
             from the data and trains in standard units. A class has at most one of each.

@@ -22,9 +22,9 @@ class MaskedAutoregressive(VectorLayer):
 
     Papamakarios et al., "Masked Autoregressive Flow for Density Estimation" (2017). `inverse`, and
     so `log_prob`, is one parallel pass of the network. `forward` finds the features in turn, but
-    computes each hidden unit only once, so it too does the work of about one pass. `Inverse` of
-    this layer is an inverse autoregressive flow. A fresh layer applies the transformer as it was
-    given, so by default it is the identity.
+    computes each hidden unit only once, so it too does the work of about one pass, or for angles
+    one for each. `Inverse` of this layer is an inverse autoregressive flow. A fresh layer applies
+    the transformer as it was given, so by default it is the identity.
 
     Args:
         key: A random key for the network's weights.

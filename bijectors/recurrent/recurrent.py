@@ -49,7 +49,7 @@ class Recurrent(NeuralBijector):
     `(time, condition_features)`. With several features, `x[t]` first goes through an affine
     autoregressive layer that also reads `h[t]`, so features of one step can depend on each other.
     Both directions take time linear in the length. `inverse` knows the series, so it multiplies
-    all inputs by their weights before its loop. A fresh layer is the identity.
+    all inputs by their weights before its loop. A fresh layer applies the transformer as given.
 
     Args:
         key: The random key for the weights.

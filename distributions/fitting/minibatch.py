@@ -100,6 +100,7 @@ def train_in_batches(
         coordinates.objective,
         schedule,
         batches=batches,
+        ahead=True,
         progress=progress,
         devices=devices,
         checkpoint=checkpoint,

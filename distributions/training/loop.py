@@ -27,7 +27,7 @@ It is hashed, so a fresh function compiles again.
 """
 
 Batches = Callable[[int, int], Any]
-"""`batches(step, count)`: those batches, stacked. It is asked one round ahead."""
+"""`batches(step, count)`: the next `count` batches, stacked."""
 
 _CUT = 0.3
 
@@ -114,6 +114,7 @@ def train(
     schedule: Schedule,
     *,
     batches: Batches | None = None,
+    ahead: bool = False,
     validate: Callable[[Any], Any] | None = None,
     held_out: Any = None,
     progress: bool = True,
@@ -129,6 +130,9 @@ def train(
     `validate(params)`, or without it on each round's mean loss. Every
     process sees the same losses, so all of them stop at the same step. `offset` is added to the
     losses that are shown and returned, and so is `validation_offset` if theirs is another.
+
+    With `ahead`, a round's batches are drawn while the one before it runs. The last go unused, so
+    `batches` must have no side effect.
 
     In place of `validate`, `held_out` may be a stack of batches whose losses add up to the
     validation loss. They are scored by steps of length 0, which is slower but compiles nothing.
@@ -178,7 +182,7 @@ def train(
             rate = now.rate * _CUT ** min(position.plateaus, now.cuts)
             count, stack = upcoming or batches_from(step)
             state, outcome = run(state, context, stack, seed, step, count, rate)
-            upcoming = batches_from(step + count)  # While the devices work.
+            upcoming = batches_from(step + count) if ahead else None
             losses, taken = (values[:count] for values in to_host(outcome))
             position.losses += losses.tolist()
             position.skipped_steps += int(count - taken.sum())
