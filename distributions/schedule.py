@@ -9,6 +9,8 @@ import numpy as np
 from bijectors.arrays import Shape
 
 _MANY_ROWS = 20_000
+# In nats. If the start is right, another density gains so much on new rows in under 1% of cases.
+_CHANCE_GAIN = 5.0
 
 
 class Adam(NamedTuple):
@@ -52,6 +54,8 @@ class Schedule:
         slow_after: Steps after which a run counts as slow, and gets twice the cuts.
         slow_patience: The patience of a slow run.
         cooling: `1 + step / cooling` multiplies the tolerance, and its root divides the rate.
+        least_gain: By how much a model must beat the start on the held-out rows to replace it. It
+            is their total in a plan, and their mean in `train`.
         soap: If given, an `Adam` moves the weight matrices by SOAP.
     """
 
@@ -70,6 +74,7 @@ class Schedule:
     slow_after: float = math.inf
     slow_patience: int | None = None
     cooling: float = math.inf
+    least_gain: float = 0.0
     soap: Soap | None = None
 
     def at(self, step: int) -> "Schedule":
@@ -116,6 +121,7 @@ def for_networks(shape: Shape, *, conditions: int, by_likelihood: bool) -> Sched
         cuts=1,
         average=0.98,
         cooling=2000,
+        least_gain=_CHANCE_GAIN if by_likelihood else 0.0,
         soap=soap if by_likelihood else None,
     )
     if not conditions and shape[0] < _MANY_ROWS:

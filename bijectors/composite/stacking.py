@@ -60,7 +60,7 @@ def _check_alike(first: Bijector, layer: Bijector, position: int) -> None:
     if len({jax.tree.structure(layer), jax.tree.structure(first)}) > 1:
         raise ValueError(
             f"Scan: layers[{position}] differs from layers[0] in its class or in a static field, "
-            f"such as a mask or an activation. {advice}"
+            f"such as a mask, an activation or a Permute that is not its last step. {advice}"
         )
     for (keys, a), b in zip(jax.tree.leaves_with_path(first), jax.tree.leaves(layer), strict=True):
         if jnp.shape(a) != jnp.shape(b):

@@ -23,7 +23,7 @@ class Bernstein(Increasing):
 
     Sick et al., "Deep transformation models" (2021). The coefficients `θ` rise from `-bound` to
     `bound`, and the lines go on with the slopes at the ends. Unlike a spline, the map has no knots
-    inside, so densities are smooth there. `forward` is the fast direction, and `inverse` takes a few
+    inside, so it is smooth there. `forward` is the fast direction, and `inverse` takes a few
     Newton steps. As a transformer, `Inverse(Bernstein.identity())` has the faster `log_prob`.
 
     Attributes:

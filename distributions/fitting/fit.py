@@ -85,6 +85,7 @@ def fit(
             or not in the model's support; or if the checkpoint belongs to another fit.
 
     Examples:
+        >>> import jax
         >>> from distributions import Normal
         >>> result = fit(jax.random.key(0), Normal(), [9.0, 11.0, 9.0, 11.0])
         >>> float(result.model.loc), float(result.standard_errors()["loc"])

@@ -90,6 +90,8 @@ def train_in_batches(
 
     validating: dict[str, Any] = {}
     if validation:
+        count = float(devices.total(validation.size))
+        schedule = replace(schedule, least_gain=schedule.least_gain / count)
         encoded = coordinates.encode(validation, 1 / float(scored))
         validating = _validating(encoded, coordinates.objective, devices, width, schedule)
         validating["validation_offset"] = offset(validation)

@@ -14,6 +14,7 @@ from distributions.fitting.cleaning import Cleaning
 from distributions.fitting.frame import Frame
 from distributions.fitting.job import Job
 from distributions.fitting.placement import Placement, data_placement
+from distributions.fitting.tail_prior import tail_precisions
 from distributions.schedule import Schedule
 from distributions.stats.rows import Rows
 from distributions.stats.summary import DataSummary, Rule
@@ -72,13 +73,18 @@ def make_plans(
     untrained = {path: x for path, x in starts[0].items() if path not in job.paths}
     cut, frame = _frame(with_values(model, untrained), placement, summary, robust=not job.flexible)
 
+    tails = {}
+    if schedule and schedule.soap:  # Like SOAP's prior, it is weighed against the number of rows.
+        mean_weight = job.weight / job.devices.total(job.source.rows.size)
+        tails = {path: x * mean_weight for path, x in tail_precisions(model).items()}
+
     plans: list[Plan] = []
     for start in starts:
         # What is not trained is rounded now, so that the fit is of the model that is returned.
         fixed = values_of(with_values(job.model, start))
         start = {path: x if path in job.paths else fixed[path] for path, x in start.items()}
-        priors = priors_of(with_values(model, start))
-        normal = {path: (np.zeros(()), x.precision) for path, x in priors.items() if path in free}
+        priors = tails | {p: x.precision for p, x in priors_of(with_values(model, start)).items()}
+        normal = {path: (np.zeros(()), x) for path, x in priors.items() if path in free}
         if not any(jax.tree.all(jax.tree.map(np.array_equal, start, x.start)) for x in plans):
             plans.append(Plan(start, free, cut, frame, cleaning, schedule, seeds, normal))
     return plans, sample

@@ -63,6 +63,7 @@ class TimeSeriesFlow(Transformed):
         date_zone: If several steps make a day, the time zone whose clock they follow.
 
     Examples:
+        >>> import jax
         >>> key = jax.random.key(0)
         >>> flow = TimeSeriesFlow(key, 1)
         >>> flow.step_log_prob([[0.0], [1.0]]).tolist()

@@ -166,6 +166,7 @@ def train(
         position = _Position(**{name: value.tolist() for name, value in saved[1].items()})
     elif validate:
         position.observe(position.validated(float(validate(params))), schedule)
+        position.lowest -= schedule.least_gain
 
     def batches_from(step: int) -> tuple[int, Any]:
         count = min(schedule.steps_per_round, schedule.steps - step)

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import distributions as d
-from bijectors import constraints, networks
+from bijectors import constraints, networks, unconstrain
+from distributions.fitting.tail_prior import tail_precisions
 
 KEY = jax.random.key(0)
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")]
@@ -129,3 +130,37 @@ def test_a_cluster_of_glitches_is_named_and_throws_no_draw(count, value):
         result = d.fit(KEY, d.coupling_flow(KEY, 2), x, progress=False)
     assert result.outliers.tolist() == list(range(100, 100 + count))
     assert np.abs(result.model.sample(KEY, 100_000)).max() < 10
+
+
+def banana(rng, rows):
+    noise = rng.normal(size=(rows, 2))
+    return np.column_stack([noise[:, 0], noise[:, 0] ** 2 + 0.3 * noise[:, 1]])
+
+
+def normal(rng, rows):
+    return rng.normal(size=(rows, 2))
+
+
+@pytest.mark.parametrize(("draw", "rows"), [(normal, 20), (normal, 35), (banana, 35), (banana, 70)])
+def test_a_flow_on_few_rows_is_never_far_behind_a_gaussian(draw, rows):
+    for seed in range(6):
+        rng, key = np.random.default_rng(100 * seed + rows), jax.random.key(seed)
+        x, new = draw(rng, rows), draw(rng, 2048)
+        model = d.fit(key, d.coupling_flow(key, 2), x, progress=False).model
+        gaussian = stats.multivariate_normal(x.mean(0), np.cov(x.T))
+        assert np.mean(gaussian.logpdf(new) - model.log_prob(new)) < 3, seed
+
+
+@pytest.mark.parametrize("make", [d.coupling_flow, d.autoregressive_flow])
+def test_the_prior_on_tails_is_on_the_weights_that_move_them(make):
+    flow = make(KEY, 4, layers=2, hidden=(3,))
+    ((path, precision),) = tail_precisions(flow).items()
+    raw, build = unconstrain(flow)
+    bias, far = path.replace("weight", "bias"), np.array([1e3, 1e6])[:, None] * np.ones(4)
+
+    def powers(moved):
+        layers = build(raw | {bias: raw[bias] + 0.3 * moved[:, 0]}).bijector.bijectors[0]
+        return np.diff(np.log(layers.forward(far)), axis=0) / np.log(1e3)
+
+    assert (powers(precision > 0) > 1.2).all()
+    np.testing.assert_allclose(powers(precision == 0), 1, atol=0.01)

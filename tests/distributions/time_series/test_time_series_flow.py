@@ -120,8 +120,9 @@ def test_eager_scores_are_those_of_jit_and_a_new_length_compiles_nothing(
 
     wanted = jax.jit(score)(series, condition)
     np.testing.assert_allclose(score(series, condition), wanted, rtol=1e-4, atol=1e-4, strict=True)
+    shorter = jax.device_put((series[:, 1:], condition[1:]))
     with jax.log_compiles():
-        score(series[:, 1:], condition[1:])
+        score(*shorter)
     assert "Compiling" not in caplog.text
 
 
