@@ -54,8 +54,8 @@ class Schedule:
         slow_after: Steps after which a run counts as slow, and gets twice the cuts.
         slow_patience: The patience of a slow run.
         cooling: `1 + step / cooling` multiplies the tolerance, and its root divides the rate.
-        least_gain: By how much a model must beat the start on the held-out rows to replace it. It
-            is their total in a plan, and their mean in `train`.
+        least_gain: The nats over all held-out rows by which a model must beat the start to replace
+            it, for callers that split data.
         soap: If given, an `Adam` moves the weight matrices by SOAP.
     """
 

@@ -122,7 +122,7 @@ class Scan(Composite):
     def _orders_before(self, inverse: bool) -> np.ndarray | None:
         """For each layer, the permutation before it in this direction, and the inverse of that.
 
-        XLA would compute a whole transformer inside a gather that follows it, without vectors.
+        XLA can fuse a transformer into a gather that follows it, and then uses no vectors.
         """
         if (after := self._orders) is None:
             return None

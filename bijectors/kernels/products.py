@@ -37,7 +37,7 @@ def row(vector: Array | np.ndarray, like: Array) -> Any:
 def matmul(weight: Array, x: Array) -> Array:
     """`weight` applied along the first axis of `x`."""
     if x.size == len(x):
-        return _single_matmul(weight, x)
+        return by_platform(weight, x, cpu=cpu_matmul, accelerator=plain_matmul)
     return (_narrow_matmul if _is_narrow(x) else plain_matmul)(weight, x)
 
 
@@ -54,10 +54,6 @@ def cpu_matmul(weight: Array, x: Array) -> Array:
 def _cpu_product(weight: Array, x: Array) -> Array:
     # A CPU's default is full precision. Asked for "highest", it sums a vector's terms one by one.
     return jnp.tensordot(weight, x, 1, precision="default")
-
-
-def _single_matmul(weight: Array, x: Array) -> Array:
-    return by_platform(weight, x, cpu=cpu_matmul, accelerator=plain_matmul)
 
 
 def _is_narrow(x: Array) -> bool:

@@ -90,11 +90,10 @@ def train_in_batches(
 
     validating: dict[str, Any] = {}
     if validation:
-        count = float(devices.total(validation.size))
-        schedule = replace(schedule, least_gain=schedule.least_gain / count)
         encoded = coordinates.encode(validation, 1 / float(scored))
         validating = _validating(encoded, coordinates.objective, devices, width, schedule)
         validating["validation_offset"] = offset(validation)
+        validating["margin"] = schedule.least_gain / float(devices.total(validation.size))
     return train(
         np.array(plan.seeds[2:], np.uint32),
         _ByDevice(devices.mesh) if devices.mesh and job.task.by_step else weighted_loss,

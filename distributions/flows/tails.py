@@ -16,6 +16,7 @@ from distributions.stats.summary import DataSummary
 _BENDS = np.geomspace(0.05, 1e4, 40)
 _LEAST_GAIN = 8.0  # In nats over all the rows, which normal data does not reach by chance.
 _LEAST_BEND = 1e-6
+_MANY_ROWS = 100
 
 
 class Tails(Bijector):
@@ -58,8 +59,12 @@ class Tails(Bijector):
         return x, -(jnp.log(scale) + log_hypot(t)).sum(-1)
 
     def _start(self, summary: DataSummary) -> Self:
-        """For each feature, the most likely bend about its median, if it beats a normal."""
-        fields = np.tile([[0.0], [1.0], [0.0]], len(self.bend))
+        """For each feature, the most likely bend about its median, if it beats a normal.
+
+        Otherwise the tails are about those of Student's t, which predicts a normal from few rows.
+        """
+        doubt = 1.5 * max(1 / len(summary.data) - 1 / _MANY_ROWS, 0) * summary.flexible
+        fields = np.tile([[0.0], [1 + 1.5 * doubt], [np.sqrt(doubt)]], len(self.bend))
         rows = np.linspace(
             0, len(summary.data) - 1, min(len(summary.data), 2**22 // 40 // len(self.bend) + 2000)
         )

@@ -12,10 +12,12 @@ from bijectors.core.module import replace_unchecked
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.warp import ConditionWarp
 from bijectors.parameters import with_values
+from distributions.stats.selection import selected_slopes
 from distributions.stats.summary import DataSummary
 
 _FARTHEST = 1e12  # In the condition's standard units, which keeps the shift finite.
-_ROWS_FOR_A_WEIGHT = 10
+_EARLIER_COLUMNS = 16
+_PAIRS = 4096
 _GAINS = 0.2, 11.0  # The logs of how much narrower a column becomes. Past the second it is exact.
 
 
@@ -81,29 +83,54 @@ class Trend(Bijector):
         return y - self._shift(condition), 0.0
 
     def _start(self, summary: DataSummary) -> Self:
-        """A column gets its trend only if that narrows its typical row, and not only its widest."""
-        count, width = len(summary.data), self.weights.shape[-1]
-        enough = summary.flexible and count > _ROWS_FOR_A_WEIGHT * (width + 1)
-        if not enough or summary.condition is None or summary.data.ndim != 2:
+        if not summary.flexible or summary.condition is None or summary.data.ndim != 2:
             return with_values(self, {"weights": 0.0})
-        data, tame = summary.data, summary.tamed().data
+        condition = summary.condition.reshape(len(summary.data), -1)
+        inputs = np.stack([units.on_host(condition) for units in self._both_units], 1)
         # The few rows that are far out would decide the fit.
-        root = np.sqrt(summary.weights * (tame == data).all(1))[:, None]
+        weights = summary.weights * (summary.tamed().data == summary.data).all(1)
+        rows = (x[weights > 0] for x in (summary.data, inputs.clip(-_FARTHEST, _FARTHEST), weights))
+        return with_values(self, {"weights": _slopes(*rows)})
 
-        def log_spread(x: np.ndarray) -> np.ndarray:
-            return np.log(np.abs(x - np.roll(x, count // 2, 0)) + 1e-12 * np.ptp(tame, axis=0))
 
-        fits, gains = [], []
-        for units in self._both_units:
-            inputs = units.on_host(summary.condition.reshape(count, width)).clip(
-                -_FARTHEST, _FARTHEST
-            )
-            sizes = np.maximum(np.abs(inputs * (root > 0)).max(0), 1)
-            design = root * np.column_stack([inputs / sizes, np.ones(count)])
-            fits.append(
-                np.linalg.lstsq(design, root * (tame - tame.mean(0)), 1e-7)[0][:-1].T / sizes
-            )
-            gains.append((log_spread(data) - log_spread(data - inputs @ fits[-1].T)).mean(0))
-        best = np.max(gains, 0)
-        chosen = np.eye(2)[np.argmax(gains, 0)] * ((_GAINS[0] < best) & (best < _GAINS[1]))[:, None]
-        return with_values(self, {"weights": np.stack(fits, 1) * chosen[..., None]})
+def _slopes(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A column gets a trend only if that narrows its typical row, and not only its widest.
+
+    It is judged given what is left of the columns before it: where columns share their noise, a
+    slope that is slight for each can be steep for their difference.
+    """
+    (count, sets, width), features = inputs.shape, data.shape[1]
+    columns = np.column_stack([inputs.reshape(count, -1), data]).T
+    columns = columns - np.average(columns, 1, weights)[:, None]
+    sizes = np.abs(columns).max(1) + np.finfo(float).tiny
+    columns = np.ascontiguousarray(columns / sizes[:, None])
+    products = (columns * (weights / weights.mean())) @ columns.T
+    effective = weights.sum() ** 2 / (weights @ weights)
+    first, second = _pairs(count)
+    differences = columns[:, first] - columns[:, second]
+
+    def regression(j: int, on: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log of a typical residual, and the slopes."""
+        slopes = selected_slopes(products[np.ix_([*on, j], [*on, j])], effective)
+        return np.log(np.abs(differences[j] - slopes @ differences[on]) + 1e-12).mean(), slopes
+
+    found, own = np.zeros((features, sets, width)), np.arange(sets * width).reshape(sets, width)
+    for feature, j in enumerate(range(own.size, len(columns))):
+        earlier = np.arange(max(own.size, j - _EARLIER_COLUMNS), j)
+        spreads, fits = zip(*(regression(j, np.append(on, earlier)) for on in own), strict=True)
+        best = int(np.argmin(spreads))
+        if _GAINS[0] < regression(j, earlier)[0] - spreads[best] < _GAINS[1]:
+            slopes, on = fits[best][:width], own[best]
+            found[feature, best] = slopes * sizes[j] / sizes[on]
+            # From here on, the column stands for its residuals.
+            differences[j] -= slopes @ differences[on]
+            products[j] -= slopes @ products[on]
+            products[:, j] -= products[:, on] @ slopes
+    return found
+
+
+def _pairs(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of different rows: all of them, or a number that is spread evenly over the rows."""
+    pairs = np.arange(min(_PAIRS, count * max(count - 1, 1)))
+    first = pairs * count // len(pairs)
+    return first, (first + 1 + (pairs + count // 2) % max(count - 1, 1)) % count

@@ -117,6 +117,7 @@ def train(
     ahead: bool = False,
     validate: Callable[[Any], Any] | None = None,
     held_out: Any = None,
+    margin: float = 0.0,
     progress: bool = True,
     label: str = "fit",
     devices: Devices | None = None,
@@ -126,10 +127,10 @@ def train(
 ) -> Trained:
     """Minimise `loss(params, context, batch, key)` until a plateau, the last step or Ctrl-C.
 
-    `key` may be the result of `seed_of`. Plateaus are judged on
-    `validate(params)`, or without it on each round's mean loss. Every
-    process sees the same losses, so all of them stop at the same step. `offset` is added to the
-    losses that are shown and returned, and so is `validation_offset` if theirs is another.
+    `key` may be the result of `seed_of`. Plateaus are judged on `validate(params)`, which must fall
+    by `margin` to replace the start, or without it on each round's mean loss. Every process sees
+    the same losses, so all of them stop at the same step. `offset` is added to the losses that are
+    shown and returned, and so is `validation_offset` if theirs is another.
 
     With `ahead`, a round's batches are drawn while the one before it runs. The last go unused, so
     `batches` must have no side effect.
@@ -166,7 +167,7 @@ def train(
         position = _Position(**{name: value.tolist() for name, value in saved[1].items()})
     elif validate:
         position.observe(position.validated(float(validate(params))), schedule)
-        position.lowest -= schedule.least_gain
+        position.lowest -= margin
 
     def batches_from(step: int) -> tuple[int, Any]:
         count = min(schedule.steps_per_round, schedule.steps - step)

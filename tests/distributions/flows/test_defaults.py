@@ -164,3 +164,28 @@ def test_the_prior_on_tails_is_on_the_weights_that_move_them(make):
 
     assert (powers(precision > 0) > 1.2).all()
     np.testing.assert_allclose(powers(precision == 0), 1, atol=0.01)
+
+
+# For each: the number of conditions, and the mean and the Cholesky factor of the two columns.
+REGRESSIONS = {
+    "steep": (3, lambda c: c[:, :2] @ [[3, 0], [1, 2]], 0.3 * np.eye(2)),
+    "more conditions than rows": (30, lambda c: c[:, :2] @ [[3, 0], [1, 2]], 0.3 * np.eye(2)),
+    "no effect": (30, lambda c: 0 * c[:, :2], np.eye(2)),
+    "only the difference shows it": (3, lambda c: c[:, :2] * [0.5, 0], [[1, 0], [1, 0.01]]),
+    "a step": (3, lambda c: (c[:, :2] > 0) * [5, 0] + c[:, 1:] * [0, 1], [[1, 0], [1, 0.1]]),
+}
+
+
+@pytest.mark.parametrize("rows", [20, 40])
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_a_conditional_flow_on_few_rows_finds_a_linear_trend(name, rows):
+    width, mean, factor = REGRESSIONS[name]
+    truth = stats.multivariate_normal(cov=np.array(factor) @ np.transpose(factor))
+    for seed in range(3):
+        rng, key = np.random.default_rng(seed), jax.random.key(seed)
+        c, noise = rng.normal(size=(2048, width)), truth.rvs(2048, rng)
+        if name == "a step":
+            c[:, 0] = c[:, 0] > 0.5
+        y, flow = mean(c) + noise, d.coupling_flow(key, 2, condition_features=width)
+        model = d.fit(key, flow, y[:rows], condition=c[:rows], progress=False).model
+        assert np.mean(truth.logpdf(noise) - model.log_prob(y, condition=c)) < 1, seed
