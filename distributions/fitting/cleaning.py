@@ -9,7 +9,7 @@ from bijectors.constraints.base import Interval, is_real
 from distributions.fitting.conditions import choose_offset
 from distributions.fitting.job import Job
 from distributions.stats.cells import cell_ends
-from distributions.stats.outliers import outlier_limits
+from distributions.stats.outliers import limits_for_levels, outlier_limits
 from distributions.stats.rows import Rows
 
 
@@ -38,12 +38,15 @@ class Cleaning:
         if sample.condition is not None:
             dtype = min(job.dtype, job.model_dtype)
             names = job.source.labels[1].columns
-            offset = choose_offset(job.model, job.offset, sample.condition, dtype, names)
+            data = sample.data if job.learns_a_density else None
+            offset = choose_offset(job.model, job.offset, sample.condition, data, dtype, names)
         if not job.learns_a_density:
             return cls(offset)
         sample, support = sample.take(np.asarray(sample.weights) > 0), job.model.support
         if sample.data.ndim <= 2:
             limits = outlier_limits(sample.data, float(job.devices.total(job.source.rows.size)))
+            if sample.condition is not None:
+                limits = limits_for_levels(limits, sample.data, sample.condition)
         if not isinstance(support, Interval):  # Noise would take a row off such a set.
             return cls(offset, limits)
         narrow = any(job.devices.gather(job.source.rows.data.dtype == np.float32))

@@ -18,6 +18,7 @@ from distributions.stats.summary import DataSummary
 from distributions.task import Task
 
 _COARSEST_ROUNDING = 0.01  # Of a column's spread.
+_COARSEST_BLUR = 0.1  # Of a typical residual.
 _SUITABLE_SPREADS = (1e-3, 100.0)
 
 
@@ -25,18 +26,27 @@ def choose_offset(
     model: Module,
     old: tuple[float, ...] | None,
     conditions: np.ndarray,
+    data: np.ndarray | None,
     dtype: np.dtype,
     names: Sequence[Any] | None,
 ) -> np.ndarray | None:
     """What to subtract from the columns that `dtype` would round away: `old`, if it serves."""
     columns = conditions.reshape(-1, *(conditions.shape[1:][-1:] or (1,)))
-    for offset in filter(None, [old]):
-        if not _rounded_away(columns - offset, dtype).any():
-            return np.array(offset)
-    if not (lost := _rounded_away(columns, dtype)).any():
-        return None
     widths = {units and units.center.shape[-1] for units in units_of_readers(model).values()}
-    if widths == {len(lost)}:
+    can_keep = widths == {columns.shape[1]}
+
+    def spoilt(columns: np.ndarray) -> np.ndarray:
+        lost = _rounded_away(columns, dtype)
+        if can_keep and data is not None and data.ndim <= 2 and len(data) == len(columns):
+            lost |= _blurs_trend(columns, data.reshape(len(data), -1), dtype)
+        return lost
+
+    for offset in filter(None, [old]):
+        if not spoilt(columns - offset).any():
+            return np.array(offset)
+    if not (lost := spoilt(columns)).any():
+        return None
+    if can_keep:
         return np.where(lost, np.nanmedian(columns, 0), 0.0)
     name = (names or range(len(lost)))[int(lost.argmax())]
     raise ValueError(
@@ -51,6 +61,24 @@ def _rounded_away(columns: np.ndarray, dtype: np.dtype) -> np.ndarray:
         lower, upper = np.nanquantile(columns, [0.1, 0.9], axis=0)
         spread = np.where(upper > lower, (upper - lower) / 2.56, np.nanstd(columns - lower, 0))
     return (2 * error > _COARSEST_ROUNDING * spread) & (spread > 0)
+
+
+def _blurs_trend(columns: np.ndarray, data: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The columns far from 0 whose rounding shows beside the residuals of a linear trend.
+
+    A duration follows the difference of two timestamps, which is far narrower than either.
+    """
+    with np.errstate(all="ignore"):
+        centred, spread = columns - columns.mean(0), columns.std(0)
+        error = np.abs(columns.astype(dtype) - columns).mean(0)
+    far = (np.abs(columns.mean(0)) > 4 * spread) & (spread > 0) & (error > 0)
+    freedom = len(data) - columns.shape[1] - 1
+    if not far.any() or freedom < 5 or not (np.isfinite(error).all() and np.isfinite(data).all()):
+        return np.zeros_like(far)
+    spread, data = np.where(spread > 0, spread, 1.0), data - data.mean(0, dtype=np.float64)
+    slopes = np.linalg.lstsq(centred / spread, data, rcond=1e-10)[0]
+    noise = np.median(np.abs(data - centred / spread @ slopes), 0) * np.sqrt(len(data) / freedom)
+    return far & ((error / spread)[:, None] * np.abs(slopes) > _COARSEST_BLUR * noise).any(1)
 
 
 def reading_units(model: Module, task: Task, sample: Rows) -> list[str]:

@@ -12,6 +12,7 @@ from bijectors.core.module import replace_unchecked
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.warp import ConditionWarp
 from bijectors.parameters import with_values
+from distributions.stats.outliers import own_level
 from distributions.stats.selection import selected_slopes
 from distributions.stats.summary import DataSummary
 
@@ -87,13 +88,17 @@ class Trend(Bijector):
             return with_values(self, {"weights": 0.0})
         condition = summary.condition.reshape(len(summary.data), -1)
         inputs = np.stack([units.on_host(condition) for units in self._both_units], 1)
-        # The few rows that are far out would decide the fit.
-        weights = summary.weights * (summary.tamed().data == summary.data).all(1)
-        rows = (x[weights > 0] for x in (summary.data, inputs.clip(-_FARTHEST, _FARTHEST), weights))
-        return with_values(self, {"weights": _slopes(*rows)})
+        # The few rows that are far out would decide the fit, unless they have a slope of their own.
+        far = (summary.tamed().data != summary.data).any(1)
+        level = own_level(condition, far)
+        weights = summary.weights * (level | ~far)
+        data, inputs, weights = (x[weights > 0] for x in (summary.data, inputs, weights))
+        least_gain = -np.inf if level.any() else _GAINS[0]  # A rare level narrows no typical row.
+        slopes = _slopes(data, inputs.clip(-_FARTHEST, _FARTHEST), weights, least_gain)
+        return with_values(self, {"weights": slopes})
 
 
-def _slopes(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _slopes(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray, least: float) -> np.ndarray:
     """A column gets a trend only if that narrows its typical row, and not only its widest.
 
     It is judged given what is left of the columns before it: where columns share their noise, a
@@ -119,7 +124,7 @@ def _slopes(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> np.nda
         earlier = np.arange(max(own.size, j - _EARLIER_COLUMNS), j)
         spreads, fits = zip(*(regression(j, np.append(on, earlier)) for on in own), strict=True)
         best = int(np.argmin(spreads))
-        if _GAINS[0] < regression(j, earlier)[0] - spreads[best] < _GAINS[1]:
+        if least < regression(j, earlier)[0] - spreads[best] < _GAINS[1]:
             slopes, on = fits[best][:width], own[best]
             found[feature, best] = slopes * sizes[j] / sizes[on]
             # From here on, the column stands for its residuals.

@@ -8,6 +8,7 @@ _LARGEST_CLUSTER = 0.01  # and no larger a share of the rows.
 _CHANCE = 0.01
 _LIGHTEST_TAIL = 0.25
 _FEWEST_ROWS = 40
+_NO_VARIATION = 1e-10  # As a share of a column's squared range.
 
 
 def outlier_limits(data: np.ndarray, rows: float) -> np.ndarray:
@@ -30,6 +31,31 @@ def outlier_limits(data: np.ndarray, rows: float) -> np.ndarray:
                 reach = np.where(inner > 0, np.minimum(reach, inner), reach)
         limits[side] = center + sign * np.where(reach > 0, reach, np.inf)
     return limits
+
+
+def own_level(condition: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Which `far` rows move the condition in a direction in which no other row does.
+
+    They are all that is known of a rare level, and so cannot be called glitches.
+    """
+    columns = np.asarray(condition, np.float64).reshape(len(far), -1)
+    if not far.any() or (~far).sum() <= columns.shape[1] + 1 or not np.isfinite(columns).all():
+        return np.zeros_like(far)
+    columns = columns - columns[~far][0]  # Exactly 0 in a constant column.
+    # In the other rows' units, or one far condition would make their variation look like none.
+    sizes = np.abs(columns[~far]).max(0)
+    columns = columns / np.where(sizes > 0, sizes, np.abs(columns).max(0) + np.finfo(float).tiny)
+    variances, axes = np.linalg.eigh(columns[~far].T @ columns[~far] / len(far))
+    moves = np.abs(columns @ axes[:, variances < _NO_VARIATION]).max(1, initial=0.0)
+    return far & (moves > 1e-2)
+
+
+def limits_for_levels(limits: np.ndarray, data: np.ndarray, condition: np.ndarray) -> np.ndarray:
+    """The limits, moved out to twice the distance of the rows that have a level of their own."""
+    beyond = ((data < limits[0]) | (data > limits[1])).reshape(len(data), -1).any(1)
+    reach = 2.0 * data[own_level(condition, beyond)] - np.median(data, 0)
+    low, high = reach.min(0, initial=np.inf), reach.max(0, initial=-np.inf)
+    return np.stack([np.minimum(limits[0], low), np.maximum(limits[1], high)])
 
 
 def _reach(far: np.ndarray, skipped: np.ndarray, rows: float) -> np.ndarray:

@@ -1,0 +1,51 @@
+"""Conditions that explain what would otherwise look like a glitch, or like noise."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+from distributions import coupling_flow, fit
+
+pytestmark = pytest.mark.slow
+NEW = 500
+
+
+def fitted(condition, mean, noise, rows, glitch=None):
+    """The result, and how many nats each new row scores under the truth."""
+    y = mean + noise * np.random.default_rng(1).normal(size=len(mean))
+    if glitch is not None:
+        y[glitch] = -999.0
+    key = jax.random.key(0)
+    flow = coupling_flow(key, 1, condition_features=condition.shape[1])
+    result = fit(key, flow, y[:rows, None], condition=condition[:rows], progress=False)
+    score = result.model.log_prob(y[rows:, None], condition=condition[rows:])
+    return result, stats.norm.logpdf(y, mean, noise)[rows:] - score
+
+
+@pytest.mark.parametrize(
+    ("rows", "means", "baseline"),
+    [
+        (60, [0, 1, 2, 300, 3, -1], False),
+        (60, [0, 0, 0, 30, 0, 0], True),
+        (400, [0, 0, 0, 300, 0, 0], False),
+    ],
+)
+def test_a_rare_level_far_from_the_others_is_learned(rows, means, baseline):
+    level = np.random.default_rng(0).choice([0, 1, 2, 4, 5], rows + NEW)
+    level[:3] = level[rows::25] = 3
+    condition = np.eye(6)[level]
+    condition[:, 3] *= not baseline  # The level is then the one with no column.
+    result, loss = fitted(condition, np.float64(means)[level], 0.1, rows, glitch=10)
+    assert result.outliers.tolist() == [10]
+    assert loss.mean() < 0.5
+    assert loss[level[rows:] == 3].mean() < 2
+
+
+@pytest.mark.parametrize("spread", [1e4, 1e7])
+def test_a_duration_follows_two_timestamps(spread):
+    condition = np.random.default_rng(0).normal(size=(60 + NEW, 6))
+    condition[:, 0] = 1.7e9 + spread * condition[:, 0]
+    condition[:, 1] = condition[:, 0] + 3600 + 600 * condition[:, 1]
+    _, loss = fitted(condition, condition[:, 1] - condition[:, 0], 10.0, 60)
+    assert loss.mean() < 0.3
