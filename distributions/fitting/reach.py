@@ -49,7 +49,8 @@ def refuse_far_values(job: Job, plan: Plan, sample: Rows) -> None:
         )
     shifted = Cleaning(plan.cleaning.offset)
     limit = _FARTHEST if plan.schedule else float(np.finfo(job.dtype).max) ** 0.4
-    problem = f"over {limit:.0e} times the data's spread from the rest. Correct or drop it."
+    cause = "" if sample.condition is None else ", given that row's condition"
+    problem = f"over {limit:.0e} times the data's spread from the rest{cause}. Correct or drop it."
     for first, chunk in job.source.rows.chunks():
         given = shifted(chunk, 0).condition
         inner = placement.pulled_back(model, replace(summary, data=chunk.data, condition=given))

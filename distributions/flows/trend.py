@@ -12,13 +12,14 @@ from bijectors.core.module import replace_unchecked
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.warp import ConditionWarp
 from bijectors.parameters import with_values
-from distributions.stats.outliers import own_level
+from distributions.stats.outliers import outlier_limits, own_level
 from distributions.stats.selection import selected_slopes
 from distributions.stats.summary import DataSummary
 
 _FARTHEST = 1e12  # In the condition's standard units, which keeps the shift finite.
 _EARLIER_COLUMNS = 16
 _PAIRS = 4096
+_MOST_WILD = 0.1  # Among very many conditions, most rows have a far one by chance.
 _GAINS = 0.2, 11.0  # The logs of how much narrower a column becomes. Past the second it is exact.
 
 
@@ -90,6 +91,9 @@ class Trend(Bijector):
         inputs = np.stack([units.on_host(condition) for units in self._both_units], 1)
         # The few rows that are far out would decide the fit, unless they have a slope of their own.
         far = (summary.tamed().data != summary.data).any(1)
+        low, high = outlier_limits(condition, len(condition))
+        wild = ((condition < low) | (condition > high)).any(1)
+        far |= wild & (wild.mean() < _MOST_WILD)
         level = own_level(condition, far)
         weights = summary.weights * (level | ~far)
         data, inputs, weights = (x[weights > 0] for x in (summary.data, inputs, weights))

@@ -49,3 +49,20 @@ def test_a_duration_follows_two_timestamps(spread):
     condition[:, 1] = condition[:, 0] + 3600 + 600 * condition[:, 1]
     _, loss = fitted(condition, condition[:, 1] - condition[:, 0], 10.0, 60)
     assert loss.mean() < 0.3
+
+
+@pytest.mark.parametrize("glitch", [-999.0, 1e6])
+def test_a_glitch_in_a_condition_does_not_flatten_the_trend(glitch):
+    condition = np.random.default_rng(0).normal(size=(60 + NEW, 6))
+    mean = 3 * condition[:, 0] + condition[:, 1]
+    condition[3, 0] = glitch
+    _, loss = fitted(condition, mean, 0.1, 60)
+    assert loss.mean() < 1
+
+
+def test_a_condition_beyond_the_reach_of_floats_is_named():
+    condition = np.random.default_rng(0).normal(size=(60 + NEW, 6))
+    mean = 3 * condition[:, 0] + condition[:, 1]
+    condition[3, 0] = 1e9
+    with pytest.raises(ValueError, match=r"at row 3, .* given that row's condition"):
+        fitted(condition, mean, 0.1, 60)
