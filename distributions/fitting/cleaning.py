@@ -9,7 +9,7 @@ from bijectors.constraints.base import Interval, is_real
 from distributions.fitting.conditions import choose_offset
 from distributions.fitting.job import Job
 from distributions.stats.cells import cell_ends
-from distributions.stats.outliers import limits_for_levels, outlier_limits
+from distributions.stats.outliers import limits_for_levels, outlier_limits, rows_beyond
 from distributions.stats.rows import Rows
 
 
@@ -71,8 +71,7 @@ class Cleaning:
         """Whether each row has a value beyond the limits."""
         if self.limits is None:
             return np.zeros(rows.size, bool)
-        beyond = (rows.data < self.limits[0]) | (rows.data > self.limits[1])
-        return beyond.reshape(rows.size, -1).any(1)
+        return rows_beyond(self.limits, rows.data)
 
     def __call__(self, rows: Rows, seed: Any) -> Rows:
         """The rows, with weights, of which those of outliers are 0."""

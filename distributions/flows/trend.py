@@ -12,7 +12,7 @@ from bijectors.core.module import replace_unchecked
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.warp import ConditionWarp
 from bijectors.parameters import with_values
-from distributions.stats.outliers import outlier_limits, own_level
+from distributions.stats.outliers import outlier_limits, own_level, rows_beyond
 from distributions.stats.selection import selected_slopes
 from distributions.stats.summary import DataSummary
 
@@ -91,8 +91,7 @@ class Trend(Bijector):
         inputs = np.stack([units.on_host(condition) for units in self._both_units], 1)
         # The few rows that are far out would decide the fit, unless they have a slope of their own.
         far = (summary.tamed().data != summary.data).any(1)
-        low, high = outlier_limits(condition, len(condition))
-        wild = ((condition < low) | (condition > high)).any(1)
+        wild = rows_beyond(outlier_limits(condition, len(condition)), condition)
         far |= wild & (wild.mean() < _MOST_WILD)
         level = own_level(condition, far)
         weights = summary.weights * (level | ~far)

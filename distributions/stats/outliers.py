@@ -33,6 +33,11 @@ def outlier_limits(data: np.ndarray, rows: float) -> np.ndarray:
     return limits
 
 
+def rows_beyond(limits: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """Whether each row has a value beyond the limits."""
+    return ((data < limits[0]) | (data > limits[1])).reshape(len(data), -1).any(1)
+
+
 def own_level(condition: np.ndarray, far: np.ndarray) -> np.ndarray:
     """Which `far` rows move the condition in a direction in which no other row does.
 
@@ -52,8 +57,7 @@ def own_level(condition: np.ndarray, far: np.ndarray) -> np.ndarray:
 
 def limits_for_levels(limits: np.ndarray, data: np.ndarray, condition: np.ndarray) -> np.ndarray:
     """The limits, moved out to twice the distance of the rows that have a level of their own."""
-    beyond = ((data < limits[0]) | (data > limits[1])).reshape(len(data), -1).any(1)
-    reach = 2.0 * data[own_level(condition, beyond)] - np.median(data, 0)
+    reach = 2.0 * data[own_level(condition, rows_beyond(limits, data))] - np.median(data, 0)
     low, high = reach.min(0, initial=np.inf), reach.max(0, initial=-np.inf)
     return np.stack([np.minimum(limits[0], low), np.maximum(limits[1], high)])
 
