@@ -15,6 +15,7 @@ from bijectors.neural.conditions import ConditionUnits
 from bijectors.parameters import is_silent, readout_paths, values_of
 from distributions.stats.rows import Rows
 from distributions.stats.summary import DataSummary
+from distributions.stats.trends import find_trends
 from distributions.task import Task
 
 _COARSEST_ROUNDING = 0.01  # Of a column's spread.
@@ -72,13 +73,11 @@ def _blurs_trend(columns: np.ndarray, data: np.ndarray, dtype: np.dtype) -> np.n
         centred, spread = columns - columns.mean(0), columns.std(0)
         error = np.abs(columns.astype(dtype) - columns).mean(0)
     far = (np.abs(columns.mean(0)) > 4 * spread) & (spread > 0) & (error > 0)
-    freedom = len(data) - columns.shape[1] - 1
-    if not far.any() or freedom < 5 or not (np.isfinite(error).all() and np.isfinite(data).all()):
+    if not far.any() or not (np.isfinite(error).all() and np.isfinite(data).all()):
         return np.zeros_like(far)
-    spread, data = np.where(spread > 0, spread, 1.0), data - data.mean(0, dtype=np.float64)
-    slopes = np.linalg.lstsq(centred / spread, data, rcond=1e-10)[0]
-    noise = np.median(np.abs(data - centred / spread @ slopes), 0) * np.sqrt(len(data) / freedom)
-    return far & ((error / spread)[:, None] * np.abs(slopes) > _COARSEST_BLUR * noise).any(1)
+    slopes, residuals = find_trends(data, centred[:, None], np.ones(len(data)))
+    noise = np.median(np.abs(residuals), 0)
+    return far & (error * np.abs(slopes[:, 0]) > _COARSEST_BLUR * noise[:, None]).any(0)
 
 
 def reading_units(model: Module, task: Task, sample: Rows) -> list[str]:

@@ -64,7 +64,7 @@ def continuous_flow(
     onto, size = onto_support(name, support, features)
     layer = ODE(key, size, hidden=hidden, condition_features=conditioning.features, steps=steps)
     ending = [Tails.identity(size), *linear_ending(size), *conditioning.trend(size)]
-    bijector = Sequential([conditioning.around(layer), *ending, *onto])
+    bijector = Sequential([conditioning.around(layer), *ending, *conditioning.linked(onto, size)])
     return ContinuousFlow(StandardNormal((size,)), bijector)
 
 

@@ -178,4 +178,5 @@ def _flow(
     ending = linear_ending(size) + conditioning.trend(size) if is_real(layers.layers.domain) else []
     if base is None:  # A base of the user's own has the tails that they want.
         base, ending = StandardNormal((size,)), ending and [Tails.identity(size), *ending]
-    return Transformed(base, Sequential([conditioning.around(layers), *ending, *onto]))
+    ending += conditioning.linked(onto, size)
+    return Transformed(base, Sequential([conditioning.around(layers), *ending]))

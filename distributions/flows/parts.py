@@ -24,6 +24,7 @@ from bijectors.networks.embeddings import MLP, Flatten
 from bijectors.networks.foreign import as_module, output_length
 from bijectors.neural.embed import checked_shape
 from bijectors.supports import OntoInterval
+from distributions.flows.link import Link
 from distributions.flows.trend import Trend
 
 
@@ -75,6 +76,15 @@ class Conditioning(NamedTuple):
         """A linear shift by the condition, if that is a plain vector."""
         plain = self.embedding is None
         return [Trend.zero(features, self.features)] if plain and self.features else []
+
+    def linked(self, onto: list[Bijector], features: int) -> list[Bijector]:
+        """The map onto a support, as one that `fit` may straighten if it is elementwise."""
+        has_trend = bool(self.trend(features))
+        elementwise = (ProbitBox, Exp, OntoInterval)
+        return [
+            Link.of(x, features, has_trend=has_trend) if isinstance(x, elementwise) else x
+            for x in onto
+        ]
 
 
 def default_transformer() -> Sequential:

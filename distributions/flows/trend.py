@@ -12,15 +12,10 @@ from bijectors.core.module import replace_unchecked
 from bijectors.neural.conditions import ConditionUnits
 from bijectors.neural.warp import ConditionWarp
 from bijectors.parameters import with_values
-from distributions.stats.outliers import outlier_limits, own_level, rows_beyond
-from distributions.stats.selection import selected_slopes
 from distributions.stats.summary import DataSummary
+from distributions.stats.trends import find_trends
 
 _FARTHEST = 1e12  # In the condition's standard units, which keeps the shift finite.
-_EARLIER_COLUMNS = 16
-_PAIRS = 4096
-_MOST_WILD = 0.1  # Among very many conditions, most rows have a far one by chance.
-_GAINS = 0.2, 11.0  # The logs of how much narrower a column becomes. Past the second it is exact.
 
 
 class Trend(Bijector):
@@ -65,16 +60,8 @@ class Trend(Bijector):
     def _readouts(self) -> list[str]:
         return ["weights"]
 
-    @property
-    def _both_units(self) -> tuple[ConditionUnits, ConditionUnits]:
-        units: Any = self.condition_units
-        warp, xp = units.warp, namespace(units.center)
-        center = xp.where(warp.active > 0, warp.origin, units.center)
-        scale = xp.where(warp.active > 0, warp.width, units.scale)
-        return units, replace_unchecked(units, center=center, scale=scale, warp=None)
-
     def _shift(self, condition: Array) -> Array:
-        inputs = jnp.stack([units(condition) for units in self._both_units], -2)
+        inputs = jnp.stack([units(condition) for units in _both(self.condition_units)], -2)
         inputs = jnp.clip(inputs, -_FARTHEST, _FARTHEST)
         return jnp.einsum("...kc,fkc->...f", inputs, self.weights, precision="highest")
 
@@ -87,58 +74,25 @@ class Trend(Bijector):
     def _start(self, summary: DataSummary) -> Self:
         if not summary.flexible or summary.condition is None or summary.data.ndim != 2:
             return with_values(self, {"weights": 0.0})
-        condition = summary.condition.reshape(len(summary.data), -1)
-        inputs = np.stack([units.on_host(condition) for units in self._both_units], 1)
-        # The few rows that are far out would decide the fit, unless they have a slope of their own.
-        far = (summary.tamed().data != summary.data).any(1)
-        wild = rows_beyond(outlier_limits(condition, len(condition)), condition)
-        far |= wild & (wild.mean() < _MOST_WILD)
-        level = own_level(condition, far)
-        weights = summary.weights * (level | ~far)
-        data, inputs, weights = (x[weights > 0] for x in (summary.data, inputs, weights))
-        least_gain = -np.inf if level.any() else _GAINS[0]  # A rare level narrows no typical row.
-        slopes = _slopes(data, inputs.clip(-_FARTHEST, _FARTHEST), weights, least_gain)
-        return with_values(self, {"weights": slopes})
+        rows = summary.weights > 0
+        inputs = trend_inputs(summary, self.condition_units)[rows]
+        found = find_trends(summary.data[rows], inputs, summary.weights[rows])
+        return with_values(self, {"weights": found.slopes})
 
 
-def _slopes(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray, least: float) -> np.ndarray:
-    """A column gets a trend only if that narrows its typical row, and not only its widest.
-
-    It is judged given what is left of the columns before it: where columns share their noise, a
-    slope that is slight for each can be steep for their difference.
-    """
-    (count, sets, width), features = inputs.shape, data.shape[1]
-    columns = np.column_stack([inputs.reshape(count, -1), data]).T
-    columns = columns - np.average(columns, 1, weights)[:, None]
-    sizes = np.abs(columns).max(1) + np.finfo(float).tiny
-    columns = np.ascontiguousarray(columns / sizes[:, None])
-    products = (columns * (weights / weights.mean())) @ columns.T
-    effective = weights.sum() ** 2 / (weights @ weights)
-    first, second = _pairs(count)
-    differences = columns[:, first] - columns[:, second]
-
-    def regression(j: int, on: np.ndarray) -> tuple[float, np.ndarray]:
-        """The log of a typical residual, and the slopes."""
-        slopes = selected_slopes(products[np.ix_([*on, j], [*on, j])], effective)
-        return np.log(np.abs(differences[j] - slopes @ differences[on]) + 1e-12).mean(), slopes
-
-    found, own = np.zeros((features, sets, width)), np.arange(sets * width).reshape(sets, width)
-    for feature, j in enumerate(range(own.size, len(columns))):
-        earlier = np.arange(max(own.size, j - _EARLIER_COLUMNS), j)
-        spreads, fits = zip(*(regression(j, np.append(on, earlier)) for on in own), strict=True)
-        best = int(np.argmin(spreads))
-        if least < regression(j, earlier)[0] - spreads[best] < _GAINS[1]:
-            slopes, on = fits[best][:width], own[best]
-            found[feature, best] = slopes * sizes[j] / sizes[on]
-            # From here on, the column stands for its residuals.
-            differences[j] -= slopes @ differences[on]
-            products[j] -= slopes @ products[on]
-            products[:, j] -= products[:, on] @ slopes
-    return found
+def trend_inputs(summary: DataSummary, units: ConditionUnits | None = None) -> np.ndarray:
+    """A `Trend`'s two sets of inputs for each row, in these units or else in the data's own."""
+    condition = np.reshape(summary.condition, (len(summary.weights), -1))  # type: ignore[arg-type]
+    if not condition.size:
+        return condition[:, None]
+    units = units or ConditionUnits.of_width(condition.shape[1]).fitted(condition, summary.weights)
+    inputs = np.stack([each.on_host(condition) for each in _both(units)], 1)
+    return inputs.clip(-_FARTHEST, _FARTHEST)
 
 
-def _pairs(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of different rows: all of them, or a number that is spread evenly over the rows."""
-    pairs = np.arange(min(_PAIRS, count * max(count - 1, 1)))
-    first = pairs * count // len(pairs)
-    return first, (first + 1 + (pairs + count // 2) % max(count - 1, 1)) % count
+def _both(units: Any) -> tuple[ConditionUnits, ConditionUnits]:
+    """The units, and those without their warp."""
+    warp, xp = units.warp, namespace(units.center)
+    center = xp.where(warp.active > 0, warp.origin, units.center)
+    scale = xp.where(warp.active > 0, warp.width, units.scale)
+    return units, replace_unchecked(units, center=center, scale=scale, warp=None)

@@ -31,6 +31,7 @@ from bijectors.supports import OntoInterval
 from distributions import composite, families, flows, regression, series, structured
 from distributions.flows.continuous import ContinuousFlow
 from distributions.flows.images import ImageFlow
+from distributions.flows.link import Link
 from distributions.flows.periodic import AnglesAndNormals
 from distributions.flows.tails import Tails
 from distributions.flows.trend import Trend
@@ -68,6 +69,7 @@ _INTERNAL: dict[str, type] = {
     "LSTMCell": cells.LSTMCell,
     "LinearBasis": bases.LinearBasis,
     "LinearPath": Autoregression,
+    "Link": Link,
     "MILSTMCell": cells.MILSTMCell,
     "NetworkBasis": bases.NetworkBasis,
     "NormalScores": NormalScores,

@@ -38,6 +38,23 @@ def rows_beyond(limits: np.ndarray, data: np.ndarray) -> np.ndarray:
     return ((data < limits[0]) | (data > limits[1])).reshape(len(data), -1).any(1)
 
 
+def distances(columns: np.ndarray) -> np.ndarray:
+    """From each column's median, in twice the range of its central 80%. For a normal, 1 is 5σ."""
+    low, center, high = np.quantile(columns, [0.1, 0.5, 0.9], 0)
+    return np.abs(columns - center) / np.where(high > low, 2 * (high - low), np.inf)
+
+
+def few_of(rows: int) -> int:
+    """How many of the rows may be glitches."""
+    return min(FEW_OUTLIERS + int(_LARGEST_CLUSTER * rows), rows // 10)
+
+
+def farthest_few(far: np.ndarray) -> np.ndarray:
+    """Whether each row is among the few with the greatest `distances`, and has one over 1."""
+    worst = far.max(1, initial=0.0)
+    return worst > max(np.sort(worst)[-1 - few_of(len(worst))], 1.0)
+
+
 def own_level(condition: np.ndarray, far: np.ndarray) -> np.ndarray:
     """Which `far` rows move the condition in a direction in which no other row does.
 

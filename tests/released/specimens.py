@@ -142,6 +142,10 @@ def fitted():
             d.coupling_flow(key, 2, condition_features=1, **SMALL),
             np.column_stack([np.log(decades[:, 0]) + v, np.sinh(3 * v)]),
         ),
+        "fitted-link": lambda: fit(
+            d.coupling_flow(key, 2, condition_features=1, support=constraints.positive, **SMALL),
+            np.column_stack([9 + u + w / 2 + v / 100, np.exp(w)]),
+        ),
         "fitted-default": lambda: fit(d.autoregressive_flow(key, 2, condition_features=1), x),
         "fitted-angles": lambda: fit(
             d.coupling_flow(key, 2, periodic=(0,), condition_features=1, **SMALL), x

@@ -51,13 +51,21 @@ def test_a_duration_follows_two_timestamps(spread):
     assert loss.mean() < 0.3
 
 
-@pytest.mark.parametrize("glitch", [-999.0, 1e6])
+@pytest.mark.parametrize("glitch", [8.0, 15.0, -999.0, 1e6])
 def test_a_glitch_in_a_condition_does_not_flatten_the_trend(glitch):
     condition = np.random.default_rng(0).normal(size=(60 + NEW, 6))
     mean = 3 * condition[:, 0] + condition[:, 1]
     condition[3, 0] = glitch
     _, loss = fitted(condition, mean, 0.1, 60)
     assert loss.mean() < 1
+
+
+def test_a_glitch_within_the_range_of_the_data_does_not_tilt_the_trend():
+    condition = np.random.default_rng(0).normal(size=(60 + NEW, 6))
+    mean = 50 + 10 * condition[:, 0]
+    mean[np.argmax(mean[:60])] = 30.0
+    _, loss = fitted(condition, mean, 0.1, 60)
+    assert loss.mean() < 0.6
 
 
 def test_a_condition_beyond_the_reach_of_floats_is_named():

@@ -1,0 +1,91 @@
+"""Linear trends of a table's columns in some inputs, which a few glitches do not decide."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distributions.stats.outliers import distances, farthest_few, own_level
+from distributions.stats.selection import selected_slopes
+
+_EARLIER_COLUMNS = 16
+_PAIRS = 4096
+_ROUNDS = 3
+_GAINS = 0.2, 11.0  # The logs of how much narrower a column becomes. Past the second it is exact.
+
+
+class Trends(NamedTuple):
+    """What least squares finds.
+
+    Attributes:
+        slopes: Shape `(features, sets, width)`. A column uses one set of inputs at most.
+        residuals: What is left of each number, given also the columns before it.
+    """
+
+    slopes: np.ndarray
+    residuals: np.ndarray
+
+
+def find_trends(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Trends:
+    """For `inputs` of shape `(rows, sets, width)`, whose last set is the raw condition.
+
+    The farthest rows are left out at first, and then those with the largest residuals. So a far
+    row that follows the trend comes back, and a glitch within its column's range goes.
+    """
+    condition, far = inputs[:, -1], distances(data)
+    level = own_level(condition, far.max(1) > 1)
+    # A rare level narrows no typical row.
+    least = np.where((far[level] > 1).any(0), -np.inf, _GAINS[0])
+    out = ~level & (farthest_few(far) | farthest_few(distances(condition)))
+    for _ in range(_ROUNDS):
+        found = _least_squares(data, inputs, weights * ~out, least)
+        earlier, out = out, ~level & farthest_few(distances(found.residuals))
+        if (earlier == out).all():
+            break
+    return found
+
+
+def _least_squares(
+    data: np.ndarray, inputs: np.ndarray, weights: np.ndarray, least: np.ndarray
+) -> Trends:
+    """A column gets a trend only if that narrows its typical row, and not only its widest.
+
+    It is judged given what is left of the columns before it: where columns share their noise, a
+    slope that is slight for each can be steep for their difference.
+    """
+    (count, sets, width), kept = inputs.shape, np.flatnonzero(weights)
+    columns = np.column_stack([inputs.reshape(count, sets * width), data]).T
+    columns = columns - np.average(columns, 1, weights)[:, None]
+    sizes = np.abs(columns[:, kept]).max(1)
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    columns = np.ascontiguousarray(columns / sizes[:, None])
+    products = (columns * (weights / weights.mean())) @ columns.T
+    effective = weights.sum() ** 2 / (weights @ weights)
+    first, second = kept[_pairs(len(kept))]
+    differences = columns[:, first] - columns[:, second]
+
+    def regression(j: int, on: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log of a typical residual, and the slopes."""
+        slopes = selected_slopes(products[np.ix_([*on, j], [*on, j])], effective)
+        return np.log(np.abs(differences[j] - slopes @ differences[on]) + 1e-12).mean(), slopes
+
+    own = np.arange(sets * width).reshape(sets, width)
+    found = Trends(np.zeros((data.shape[1], sets, width)), np.zeros(data.shape))
+    for feature, j in enumerate(range(own.size, len(columns))):
+        earlier = np.arange(max(own.size, j - _EARLIER_COLUMNS), j)
+        spreads, fits = zip(*(regression(j, np.append(on, earlier)) for on in own), strict=True)
+        best, (spread, rest) = int(np.argmin(spreads)), regression(j, earlier)
+        if least[feature] < spread - spreads[best] < _GAINS[1]:
+            (slopes, rest), on = np.split(fits[best], [width]), own[best]
+            found.slopes[feature, best] = slopes * sizes[j] / sizes[on]
+            # From here on, the column stands for its residuals.
+            for rows in (columns, differences, products, products.T):
+                rows[j] -= slopes @ rows[on]
+        found.residuals[:, feature] = (columns[j] - rest @ columns[earlier]) * sizes[j]
+    return found
+
+
+def _pairs(count: int) -> np.ndarray:
+    """Pairs of different rows: all of them, or a number that is spread evenly over the rows."""
+    pairs = np.arange(min(_PAIRS, count * max(count - 1, 1)))
+    first = pairs * count // len(pairs)
+    return np.stack([first, (first + 1 + (pairs + count // 2) % max(count - 1, 1)) % count])
