@@ -54,6 +54,11 @@ def location_scales_of(stage: Module) -> list[LocationScale]:
     return [LocationScale(*names)] if (names := shift_and_scale(stage)) else []
 
 
+def has_trend(model: Trainable) -> bool:
+    """Whether a stage shifts its input in proportion to the condition."""
+    return any(getattr(stage, "_slopes", ()) for _, stage in model._stages())
+
+
 def final_location_scales(model: Trainable) -> list[LocationScale]:
     """Those of the last stage, or of the one before a trend, by their paths in the model."""
     *earlier, (prefix, stage) = model._stages()

@@ -97,24 +97,29 @@ def degenerate(summary: DataSummary, labels: Labels) -> list[str]:
 
 def left_out(job: Job, plan: Plan, numbers: np.ndarray) -> list[str]:
     """A warning if the outliers, the rows with these numbers, are more than a few glitches."""
-    rows, limits = job.source.rows, plan.cleaning.limits
-    if limits is None or not len(numbers):
+    rows, cleaning = job.source.rows, plan.cleaning
+    if not len(numbers):
         return []
     wild = rows.take(numbers)
-    values, limits = wild.data.reshape(wild.size, -1), limits.reshape(2, -1)
-    beyond = np.stack([values < limits[0], values > limits[1]], 1)
     weights = np.ones(wild.size) if wild.weights is None else wild.weights
-    counts = np.tensordot(weights * rows.size / rows.total_weight(), beyond, 1)
-    side, column = np.unravel_index(counts.argmax(), counts.shape)
-    if counts.max() < FEW_OUTLIERS + 0.5:
-        return []
-    first = beyond[:, side, column].argmax()
-    name = job.source.labels[0].column([int(column)] if rows.data.ndim == 2 else []) or "the data"
-    return [
-        f"rows that lie far beyond all the others were left out, such as row {numbers[first]}, "
-        f"where {name} is {values[first, column]:g}. result.outliers lists all {len(numbers)}. "
-        "Drop them if they are glitches. If they are real, use fit_density."
-    ]
+    parts = wild[:2], (cleaning.limits, cleaning.condition_limits), job.source.labels
+    for part, limits, labels, whole in zip(*parts, ("the data", "the condition"), strict=True):
+        if part is None or limits is None:
+            continue
+        values, limits = part.reshape(wild.size, -1), limits.reshape(2, -1)
+        beyond = np.stack([values < limits[0], values > limits[1]], 1)
+        counts = np.tensordot(weights * rows.size / rows.total_weight(), beyond, 1)
+        side, column = np.unravel_index(counts.argmax(), counts.shape)
+        if counts.max() < FEW_OUTLIERS + 0.5:
+            continue
+        first = beyond[:, side, column].argmax()
+        name = labels.column([int(column)] if part.ndim == 2 else []) or whole
+        return [
+            f"rows that lie far beyond all the others were left out, such as row {numbers[first]}, "
+            f"where {name} is {values[first, column]:g}. result.outliers lists all {len(numbers)}. "
+            "Drop them if they are glitches. If they are real, use fit_density."
+        ]
+    return []
 
 
 def without_events(job: Job, chance: float = np.inf) -> str | None:

@@ -14,12 +14,12 @@ from bijectors.math.logistic import log1mexp, softplus
 from bijectors.parameters import with_values
 from distributions.flows.trend import trend_inputs
 from distributions.numerics.pulling import pulled_back
-from distributions.stats.outliers import few_of
 from distributions.stats.summary import DataSummary
-from distributions.stats.trends import find_trends
+from distributions.stats.trends import Trends, find_trends
 
 _NO_WALL = 1e4  # A distance, in units of the softness, at which a wall has no effect.
 _ROWS = 4096
+_CORNER = 0.5  # The softness, as a share of a column's least spread given the others.
 _LEAST_GAIN = 0.1, 3.0  # In nats: for each row, and then once more for all of them.
 
 
@@ -113,24 +113,23 @@ class Link(Increasing):
             return curved
         point, slope, x, stretch = x[0], np.exp(-log_det[0]), x[1:], log_det[1:]
 
-        def losses(straight: Any, order: int = 1) -> np.ndarray:
-            """Each column's, given the columns before it in this order, up to a constant."""
-            data = np.where(straight, y, x)[:, ::order]
-            spreads = _spreads(find_trends(data, inputs, weights).residuals, weights)[::order]
-            return np.log(spreads) - np.where(straight, 0.0, np.average(stretch, 0, weights))
+        def trends(straight: Any, order: int = 1) -> Trends:
+            """With each column given those before it in this order."""
+            found = find_trends(np.where(straight, y, x)[:, ::order], inputs, weights)
+            return found._replace(residuals=found.residuals[:, ::order])
+
+        bent, flat = ([trends(on), trends(on, -1)] for on in (False, True))
+        weights = weights * ~(bent[0].wild & flat[0].wild)  # One map alone may make a row wild.
+        stretch = np.average(stretch, 0, weights)
+
+        def log_spreads(*found: Trends) -> np.ndarray:
+            return np.log([np.average(each.residuals**2, 0, weights) for each in found]) / 2
 
         least = _LEAST_GAIN[0] + _LEAST_GAIN[1] / len(y)
-        bent, flat = (np.stack([losses(on), losses(on, -1)]) for on in (False, True))
-        straight = (bent - flat > least).any(0)
-        if not straight.any() or not (bent[0] - losses(straight)).sum() > least:
+        straight = (log_spreads(*bent) - stretch - log_spreads(*flat) > least).any(0)
+        gains = log_spreads(bent[0]) - stretch * straight - log_spreads(trends(straight))
+        if not gains.sum() > least:
             return curved
-        softness = np.where(straight, np.exp(flat.min(0)), 0.0)  # Wider corners would show.
+        softness = straight * _CORNER * np.exp(log_spreads(*flat).min(0))
         fields = {"softness": softness, "point": point, "value": mean, "slope": slope}
         return with_values(self, fields)
-
-
-def _spreads(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The root mean squares, with the largest few cut to the size of the next."""
-    sizes = np.abs(residuals)
-    sizes = np.minimum(sizes, np.sort(sizes, 0)[-1 - few_of(len(sizes))])
-    return np.sqrt(np.average(sizes**2, 0, weights))

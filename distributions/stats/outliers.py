@@ -7,7 +7,7 @@ _BEYOND_COVERING = 20  # unless it is this many times past the limit,
 _LARGEST_CLUSTER = 0.01  # and no larger a share of the rows.
 _CHANCE = 0.01
 _LIGHTEST_TAIL = 0.25
-_FEWEST_ROWS = 40
+_FEWEST_ROWS = 24
 _NO_VARIATION = 1e-10  # As a share of a column's squared range.
 
 
@@ -24,7 +24,7 @@ def outlier_limits(data: np.ndarray, rows: float) -> np.ndarray:
     for side, sign in enumerate((-1, 1)):
         far = np.sort(sign * (data - center), 0)[::-1]
         with np.errstate(all="ignore"):
-            reach = _reach(far, np.full(center.shape, FEW_OUTLIERS), rows)
+            reach = _reach(far, np.full(center.shape, min(FEW_OUTLIERS, len(far) // 10)), rows)
             if most > FEW_OUTLIERS:
                 gaps = np.nan_to_num(far[FEW_OUTLIERS:most] / far[FEW_OUTLIERS + 1 : most + 1])
                 inner = _BEYOND_COVERING * _reach(far, gaps.argmax(0) + FEW_OUTLIERS + 1, rows)
@@ -44,15 +44,11 @@ def distances(columns: np.ndarray) -> np.ndarray:
     return np.abs(columns - center) / np.where(high > low, 2 * (high - low), np.inf)
 
 
-def few_of(rows: int) -> int:
-    """How many of the rows may be glitches."""
-    return min(FEW_OUTLIERS + int(_LARGEST_CLUSTER * rows), rows // 10)
-
-
 def farthest_few(far: np.ndarray) -> np.ndarray:
     """Whether each row is among the few with the greatest `distances`, and has one over 1."""
     worst = far.max(1, initial=0.0)
-    return worst > max(np.sort(worst)[-1 - few_of(len(worst))], 1.0)
+    few = min(FEW_OUTLIERS + int(_LARGEST_CLUSTER * len(worst)), len(worst) // 10)
+    return worst > max(np.sort(worst)[-1 - few], 1.0)
 
 
 def own_level(condition: np.ndarray, far: np.ndarray) -> np.ndarray:
@@ -81,8 +77,9 @@ def limits_for_levels(limits: np.ndarray, data: np.ndarray, condition: np.ndarra
 
 def _reach(far: np.ndarray, skipped: np.ndarray, rows: float) -> np.ndarray:
     """The limit for distances in descending order, from all but the first few."""
-    count, odds = max(len(far) // 10, 10), (skipped + 1) / _CHANCE * max(rows / len(far), 1)
+    least = min(10, len(far) // 4)  # The tail must not reach the median.
+    count, odds = max(len(far) // 10, least), (skipped + 1) / _CHANCE * rows / len(far)
     far = np.take_along_axis(far, np.add.outer(np.arange(count + 1), skipped), 0)
     # A tail may begin at any depth, so the heaviest estimate counts.
-    hill = [np.log(far[:k] / far[k]).mean(0) for k in (10, min(count, 50), count)]
+    hill = [np.log(far[:k] / far[k]).mean(0) for k in (least, min(count, 50), count)]
     return far[0] * odds ** np.maximum(np.max(hill, 0), _LIGHTEST_TAIL)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bijectors.arrays import Shape
+from distributions.stats.outliers import FEW_OUTLIERS
 
 Rule = Literal["median", "mean", "keep"]
 
@@ -49,12 +50,13 @@ class DataSummary:
     def tamed(self) -> "DataSummary":
         """For a flexible model: rows far out in a heavy tail, drawn in towards the median.
 
-        A few of them would decide the moments. A group of over 1% of the rows is never moved.
+        A few of them would decide the moments. A group of over 3 rows and over 1% is never moved.
         """
         if not self.flexible or self.data.ndim > 2 or len(self.data) < 20:
             return self
         columns = self.data.reshape(len(self.data), -1)
-        low, center, high = np.quantile(columns, [0.01, 0.5, 0.99], 0, method="nearest")
+        few = max(min(FEW_OUTLIERS, len(columns) // 10) / (len(columns) - 1), 0.01)
+        low, center, high = np.quantile(columns, [few, 0.5, 1 - few], 0, method="nearest")
         reach = np.where(high > low, 2 * (high - low), np.inf)
         excess = np.maximum((np.abs(columns - center) / reach).max(1, keepdims=True), 1)
         tame = np.where(excess > 1, center + (columns - center) / excess, columns)

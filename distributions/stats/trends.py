@@ -10,7 +10,9 @@ from distributions.stats.selection import selected_slopes
 _EARLIER_COLUMNS = 16
 _PAIRS = 4096
 _ROUNDS = 3
-_GAINS = 0.2, 11.0  # The logs of how much narrower a column becomes. Past the second it is exact.
+# In the log of a typical residual:
+_CHANCE = 0.03  # the error of its estimate,
+_EXACT = 11.0  # and the gain past which a column is a function of the inputs.
 
 
 class Trends(NamedTuple):
@@ -19,35 +21,33 @@ class Trends(NamedTuple):
     Attributes:
         slopes: Shape `(features, sets, width)`. A column uses one set of inputs at most.
         residuals: What is left of each number, given also the columns before it.
+        wild: Whether each row was left out.
     """
 
     slopes: np.ndarray
     residuals: np.ndarray
+    wild: np.ndarray
 
 
 def find_trends(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Trends:
-    """For `inputs` of shape `(rows, sets, width)`, whose last set is the raw condition.
+    """For `inputs` of shape `(rows, sets, width)`, whose sets go from the tamest to the raw.
 
     The farthest rows are left out at first, and then those with the largest residuals. So a far
     row that follows the trend comes back, and a glitch within its column's range goes.
     """
     condition, far = inputs[:, -1], distances(data)
     level = own_level(condition, far.max(1) > 1)
-    # A rare level narrows no typical row.
-    least = np.where((far[level] > 1).any(0), -np.inf, _GAINS[0])
     out = ~level & (farthest_few(far) | farthest_few(distances(condition)))
     for _ in range(_ROUNDS):
-        found = _least_squares(data, inputs, weights * ~out, least)
+        found = _least_squares(data, inputs, weights * ~out)
         earlier, out = out, ~level & farthest_few(distances(found.residuals))
         if (earlier == out).all():
             break
     return found
 
 
-def _least_squares(
-    data: np.ndarray, inputs: np.ndarray, weights: np.ndarray, least: np.ndarray
-) -> Trends:
-    """A column gets a trend only if that narrows its typical row, and not only its widest.
+def _least_squares(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Trends:
+    """A column gets no trend that widens its typical row for the sake of its widest.
 
     It is judged given what is left of the columns before it: where columns share their noise, a
     slope that is slight for each can be steep for their difference.
@@ -69,12 +69,13 @@ def _least_squares(
         return np.log(np.abs(differences[j] - slopes @ differences[on]) + 1e-12).mean(), slopes
 
     own = np.arange(sets * width).reshape(sets, width)
-    found = Trends(np.zeros((data.shape[1], sets, width)), np.zeros(data.shape))
+    found = Trends(np.zeros((data.shape[1], sets, width)), np.zeros(data.shape), weights == 0)
     for feature, j in enumerate(range(own.size, len(columns))):
         earlier = np.arange(max(own.size, j - _EARLIER_COLUMNS), j)
         spreads, fits = zip(*(regression(j, np.append(on, earlier)) for on in own), strict=True)
-        best, (spread, rest) = int(np.argmin(spreads)), regression(j, earlier)
-        if least[feature] < spread - spreads[best] < _GAINS[1]:
+        best = int(np.argmin(spreads + _CHANCE * np.arange(sets)))
+        spread, rest = regression(j, earlier)
+        if -_CHANCE < spread - spreads[best] < _EXACT:
             (slopes, rest), on = np.split(fits[best], [width]), own[best]
             found.slopes[feature, best] = slopes * sizes[j] / sizes[on]
             # From here on, the column stands for its residuals.
