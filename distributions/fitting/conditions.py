@@ -75,7 +75,7 @@ def _blurs_trend(columns: np.ndarray, data: np.ndarray, dtype: np.dtype) -> np.n
     far = (np.abs(columns.mean(0)) > 4 * spread) & (spread > 0) & (error > 0)
     if not far.any() or not (np.isfinite(error).all() and np.isfinite(data).all()):
         return np.zeros_like(far)
-    slopes, residuals = find_trends(data, centred[:, None], np.ones(len(data)))
+    slopes, residuals, _ = find_trends(data, centred[:, None], np.ones(len(data)))
     noise = np.median(np.abs(residuals), 0)
     return far & (error * np.abs(slopes[:, 0]) > _COARSEST_BLUR * noise[:, None]).any(0)
 

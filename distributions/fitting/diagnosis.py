@@ -113,7 +113,8 @@ def left_out(job: Job, plan: Plan, numbers: np.ndarray) -> list[str]:
         if counts.max() < FEW_OUTLIERS + 0.5:
             continue
         first = beyond[:, side, column].argmax()
-        name = labels.column([int(column)] if part.ndim == 2 else []) or whole
+        name = labels.column([int(column)] if part.ndim == 2 else [])
+        name = f"{name} of {whole}" if name and part is wild.condition else name or whole
         return [
             f"rows that lie far beyond all the others were left out, such as row {numbers[first]}, "
             f"where {name} is {values[first, column]:g}. result.outliers lists all {len(numbers)}. "

@@ -17,7 +17,6 @@ from bijectors.parameters import free_paths
 from distributions.composite.transformed import Transformed
 from distributions.families import StandardNormal
 from distributions.flows.parts import Conditioning, linear_ending, onto_support
-from distributions.flows.tails import Tails
 from distributions.schedule import Adam, Schedule
 from distributions.stats.rows import Rows
 from distributions.task import Task
@@ -63,7 +62,7 @@ def continuous_flow(
     conditioning = Conditioning.of(name, condition_features, embedding, condition_shape)
     onto, size = onto_support(name, support, features)
     layer = ODE(key, size, hidden=hidden, condition_features=conditioning.features, steps=steps)
-    ending = [Tails.identity(size), *linear_ending(size), *conditioning.trend(size)]
+    ending = [*conditioning.tails(size), *linear_ending(size), *conditioning.trend(size)]
     bijector = Sequential([conditioning.around(layer), *ending, *conditioning.linked(onto, size)])
     return ContinuousFlow(StandardNormal((size,)), bijector)
 

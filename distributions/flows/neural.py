@@ -22,7 +22,6 @@ from distributions.families import StandardNormal
 from distributions.flows.parts import Conditioning, default_transformer, linear_ending, onto_support
 from distributions.flows.periodic import AnglesAndNormals, angle_flags, periodic_steps
 from distributions.flows.stack import Stack
-from distributions.flows.tails import Tails
 
 
 def coupling_flow(
@@ -175,8 +174,8 @@ def _flow(
     transformer = default_transformer() if transformer is None else transformer
     layers = stack.of(size, transformer)
     # A shift or a scale would take the layers of an interval off it.
-    ending = linear_ending(size) + conditioning.trend(size) if is_real(layers.layers.domain) else []
+    ending = [*linear_ending(size), *conditioning.trend(size)] * is_real(layers.layers.domain)
     if base is None:  # A base of the user's own has the tails that they want.
-        base, ending = StandardNormal((size,)), ending and [Tails.identity(size), *ending]
+        base, ending = StandardNormal((size,)), ending and conditioning.tails(size) + ending
     ending += conditioning.linked(onto, size)
     return Transformed(base, Sequential([conditioning.around(layers), *ending]))

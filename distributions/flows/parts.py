@@ -25,6 +25,8 @@ from bijectors.networks.foreign import as_module, output_length
 from bijectors.neural.embed import checked_shape
 from bijectors.supports import OntoInterval
 from distributions.flows.link import Link
+from distributions.flows.spread import Spread
+from distributions.flows.tails import Tails
 from distributions.flows.trend import Trend
 
 
@@ -72,10 +74,15 @@ class Conditioning(NamedTuple):
         """The layers behind the embedding, if there is one."""
         return layers if self.embedding is None else EmbedCondition(layers, *self[1:])
 
-    def trend(self, features: int) -> list[Bijector]:
+    def trend(self, features: int) -> list[Trend]:
         """A linear shift by the condition, if that is a plain vector."""
         plain = self.embedding is None
         return [Trend.zero(features, self.features)] if plain and self.features else []
+
+    def tails(self, features: int) -> list[Bijector]:
+        """The map of the tails and, beside a trend, a scale that follows the condition."""
+        spreads = [Spread.even(features, x.condition_shape[0]) for x in self.trend(features)]
+        return [Tails.identity(features), *spreads]
 
     def linked(self, onto: list[Bijector], features: int) -> list[Bijector]:
         """The map onto a support, as one that `fit` may straighten if it is elementwise."""

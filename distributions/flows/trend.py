@@ -15,7 +15,7 @@ from bijectors.parameters import with_values
 from distributions.stats.summary import DataSummary
 from distributions.stats.trends import find_trends
 
-_FARTHEST = 1e12  # In the condition's standard units, which keeps the shift finite.
+FARTHEST = 1e12  # In the condition's standard units, which keeps the shift finite.
 
 
 class Trend(Bijector):
@@ -62,7 +62,7 @@ class Trend(Bijector):
 
     def _shift(self, condition: Array) -> Array:
         inputs = jnp.stack([units(condition) for units in _both(self.condition_units)], -2)
-        inputs = jnp.clip(inputs, -_FARTHEST, _FARTHEST)
+        inputs = jnp.clip(inputs, -FARTHEST, FARTHEST)
         return jnp.einsum("...kc,fkc->...f", inputs, self.weights, precision="highest")
 
     def _forward_and_log_det(self, x: Array, condition: Array) -> tuple[Array, float]:
@@ -87,7 +87,7 @@ def trend_inputs(summary: DataSummary, units: ConditionUnits | None = None) -> n
         return condition[:, None]
     units = units or ConditionUnits.of_width(condition.shape[1]).fitted(condition, summary.weights)
     inputs = np.stack([each.on_host(condition) for each in _both(units)], 1)
-    return inputs.clip(-_FARTHEST, _FARTHEST)
+    return inputs.clip(-FARTHEST, FARTHEST)
 
 
 def _both(units: Any) -> tuple[ConditionUnits, ConditionUnits]:

@@ -33,6 +33,7 @@ from distributions.flows.continuous import ContinuousFlow
 from distributions.flows.images import ImageFlow
 from distributions.flows.link import Link
 from distributions.flows.periodic import AnglesAndNormals
+from distributions.flows.spread import Spread
 from distributions.flows.tails import Tails
 from distributions.flows.trend import Trend
 from distributions.regression import bases
@@ -63,6 +64,7 @@ _INTERNAL: dict[str, type] = {
     "KalmanFilter": KalmanFilter,
     "PixelSigmoid": PixelSigmoid,
     "ResidualConditioner": ResidualConditioner,
+    "Spread": Spread,
     "Squeeze": Squeeze,
     "Tails": Tails,
     "Trend": Trend,

@@ -10,6 +10,8 @@ from distributions.stats.selection import selected_slopes
 _EARLIER_COLUMNS = 16
 _PAIRS = 4096
 _ROUNDS = 3
+_SCORING_STEPS = 8
+_LARGEST_SIZE = 5.0  # Over the mean size: 4σ for a normal.
 # In the log of a typical residual:
 _CHANCE = 0.03  # the error of its estimate,
 _EXACT = 11.0  # and the gain past which a column is a function of the inputs.
@@ -44,6 +46,31 @@ def find_trends(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Tr
         if (earlier == out).all():
             break
     return found
+
+
+def log_scale_slopes(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Those of the log of each centred column's mean size, as `(features, width)`.
+
+    By Fisher scoring for a gamma regression, with the inputs selected at each step.
+    """
+    weights, slopes = weights / weights.mean(), np.zeros((data.shape[1], inputs.shape[1]))
+    inputs = inputs - np.average(inputs, 0, weights)
+    weighted = inputs.T * weights
+    products = np.pad(weighted @ inputs, (0, 1))
+    # A slope that chance made would leave some rows too narrow, so the rows count for half.
+    count = len(data) ** 2 / (weights @ weights) / 2
+    active = np.flatnonzero(data.any(0))
+    for _ in range(_SCORING_STEPS):
+        linear = inputs @ slopes[active].T
+        sizes = np.abs(data[:, active]) * np.exp(-linear)
+        working = linear + np.minimum(sizes / np.average(sizes, 0, weights), _LARGEST_SIZE)
+        working -= np.average(working, 0, weights)
+        shared = np.vstack([weighted @ working, weights @ working**2])
+        for j, column in zip(active, shared.T, strict=True):
+            products[-1] = products[:, -1] = column
+            slopes[j] = selected_slopes(products, count)
+        active = np.flatnonzero(slopes.any(1))
+    return slopes
 
 
 def _least_squares(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Trends:

@@ -144,7 +144,7 @@ def fitted():
         ),
         "fitted-link": lambda: fit(
             d.coupling_flow(key, 2, condition_features=1, support=constraints.positive, **SMALL),
-            np.column_stack([9 + u + w / 2 + v / 100, np.exp(w)]),
+            np.column_stack([9 + u + w / 2 + v / 100, np.exp(w * np.exp(u / 2 + w / 4))]),
         ),
         "fitted-default": lambda: fit(d.autoregressive_flow(key, 2, condition_features=1), x),
         "fitted-angles": lambda: fit(

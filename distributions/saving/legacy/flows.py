@@ -14,13 +14,14 @@ from bijectors.networks.embeddings import ItemEncoder
 from bijectors.neural.cylinder import UnitsOfReals
 from bijectors.neural.layer import VectorLayer
 from distributions.flows.parts import default_transformer
+from distributions.flows.spread import Spread
 from distributions.flows.tails import Tails
 from distributions.flows.trend import Trend
 
 
 def is_new(step: Any) -> bool:
     """Whether the flows of then lacked this step."""
-    return isinstance(step, Tails | Trend)
+    return isinstance(step, Tails | Spread | Trend)
 
 
 class Widening:

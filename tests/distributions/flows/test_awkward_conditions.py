@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from distributions import coupling_flow, fit
+from distributions import ConvergenceWarning, coupling_flow, fit
 
 pytestmark = pytest.mark.slow
 NEW = 500
@@ -58,6 +58,51 @@ def test_a_glitch_in_a_condition_does_not_flatten_the_trend(glitch):
     condition[3, 0] = glitch
     _, loss = fitted(condition, mean, 0.1, 60)
     assert loss.mean() < 1
+
+
+@pytest.mark.parametrize(("rows", "glitch"), [(40, 9999.0), (40, 99.0), (100, 9999.0)])
+def test_rows_with_a_wild_condition_are_left_out(rows, glitch):
+    condition = np.random.default_rng(0).normal(size=(rows + NEW, 6))
+    mean = 3 * condition[:, 0]
+    condition[3:6, 0] = glitch
+    result, loss = fitted(condition, mean, 0.1, rows)
+    assert result.converged
+    assert result.outliers.tolist() == [3, 4, 5]
+    assert loss.mean() < 0.3
+
+
+def test_many_wild_conditions_are_named():
+    condition = np.random.default_rng(0).normal(size=(1000 + NEW, 6))
+    mean = 3 * condition[:, 0]
+    condition[3:9, 2] = -999.0
+    with pytest.warns(ConvergenceWarning, match="row 3, where column 2 of the condition is -999"):
+        fitted(condition, mean, 0.1, 1000)
+
+
+def test_a_glitch_among_thirty_rows_is_left_out():
+    condition = np.random.default_rng(0).normal(size=(30 + NEW, 6))
+    result, loss = fitted(condition, 3 * condition[:, 0], 0.1, 30, glitch=5)
+    assert result.outliers.tolist() == [5]
+    assert loss.mean() < 0.5
+
+
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_a_weak_but_clear_effect_is_kept(rows):
+    condition = np.random.default_rng(0).normal(size=(rows + NEW, 6))
+    slope = 8 / np.sqrt(rows)  # Eight standard errors.
+    result, _ = fitted(condition, slope * condition[:, 0], 1.0, rows)
+    ends = np.outer([-1, 1], np.eye(6)[0])
+    low, high = np.median(result.model.sample(jax.random.key(0), 20_000, condition=ends), 0)
+    assert (high - low) / 2 == pytest.approx(slope, rel=3 / 8)
+
+
+def test_a_changing_scale_is_followed_on_few_rows_and_not_beyond_them():
+    condition = np.random.default_rng(0).uniform(0, 5, (200 + NEW, 6))
+    result, loss = fitted(condition, np.zeros(len(condition)), 1 + condition[:, 0], 200)
+    assert loss.mean() < 0.07  # One scale for all would lose 0.17.
+    far = np.outer([-100, 100], np.eye(6)[0]) + 2.5
+    spreads = result.model.sample(jax.random.key(0), 2000, condition=far).std(0)
+    assert ((spreads > 0.5) & (spreads < 12)).all()
 
 
 def test_a_glitch_within_the_range_of_the_data_does_not_tilt_the_trend():

@@ -75,6 +75,16 @@ def test_a_narrow_linear_relation_survives_a_support(low, high):
 
 
 @pytest.mark.slow
+def test_a_rare_level_next_to_the_wall_keeps_its_noise():
+    rng = np.random.default_rng(2)
+    level = np.concatenate([rng.integers(2, size=296), np.full(4 + NEW, 2)])
+    truth = stats.norm(np.array([100.0, 130.0, 1.0])[level, None], 0.2)
+    y = truth.rvs(random_state=rng)
+    flow = coupling_flow(KEY, 1, condition_features=3, support=constraints.positive)
+    assert loss(flow, y, truth.logpdf(y)[:, 0], 300, np.eye(3)[level]) < 0.5
+
+
+@pytest.mark.slow
 def test_each_column_gets_its_own_link():
     rng = np.random.default_rng(0)
     condition = rng.normal(size=(100 + NEW, 1))
