@@ -1,6 +1,7 @@
 """The limits beyond which a value is a glitch, such as -999, and no part of a column's tail."""
 
 import numpy as np
+from scipy.special import binom
 
 FEW_OUTLIERS = 3  # On each side. More of them are a cluster, which a model has to cover,
 _BEYOND_COVERING = 20  # unless it is this many times past the limit,
@@ -70,9 +71,26 @@ def own_level(condition: np.ndarray, far: np.ndarray) -> np.ndarray:
 
 def limits_for_levels(limits: np.ndarray, data: np.ndarray, condition: np.ndarray) -> np.ndarray:
     """The limits, moved out to twice the distance of the rows that have a level of their own."""
-    reach = 2.0 * data[own_level(condition, rows_beyond(limits, data))] - np.median(data, 0)
+    beyond = rows_beyond(limits, data)
+    if not beyond.any():
+        return limits
+    far = beyond | (distances(data.reshape(len(data), -1)).max(1) > 1)
+    kept = own_level(condition, beyond) | (beyond & _in_unusual_level(condition, far))
+    reach = 2.0 * data[kept] - np.median(data, 0)
     low, high = reach.min(0, initial=np.inf), reach.max(0, initial=-np.inf)
     return np.stack([np.minimum(limits[0], low), np.maximum(limits[1], high)])
+
+
+def _in_unusual_level(condition: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Which rows share a rare value of the condition with more `far` rows than chance explains."""
+    columns, found = condition.reshape(len(far), -1).T, np.zeros_like(far)
+    for column in columns:
+        _, level, sizes = np.unique(column, return_inverse=True, return_counts=True)
+        hits = np.bincount(level, far)
+        chance = binom(far.sum(), hits) * (sizes / len(far)) ** hits  # An upper bound.
+        rare = sizes < _FEWEST_ROWS  # A larger level sets the limits itself.
+        found |= (rare & (chance * len(sizes) * len(columns) < 5 * _CHANCE))[level]
+    return found
 
 
 def _reach(far: np.ndarray, skipped: np.ndarray, rows: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from distributions.stats.selection import selected_slopes
 
 _EARLIER_COLUMNS = 16
 _PAIRS = 4096
-_ROUNDS = 3
+_ROUNDS = 5
 _SCORING_STEPS = 8
 _LARGEST_SIZE = 5.0  # Over the mean size: 4σ for a normal.
 # In the log of a typical residual:
@@ -35,15 +35,19 @@ def find_trends(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Tr
     """For `inputs` of shape `(rows, sets, width)`, whose sets go from the tamest to the raw.
 
     The farthest rows are left out at first, and then those with the largest residuals. So a far
-    row that follows the trend comes back, and a glitch within its column's range goes.
+    row that follows the trend comes back, and a glitch within its column's range goes. Each
+    round also weighs the rows by the scale that the last one's residuals show.
     """
     condition, far = inputs[:, -1], distances(data)
     level = own_level(condition, far.max(1) > 1)
     out = ~level & (farthest_few(far) | farthest_few(distances(condition)))
+    scales = np.ones(data.shape)
     for _ in range(_ROUNDS):
-        found = _least_squares(data, inputs, weights * ~out)
-        earlier, out = out, ~level & farthest_few(distances(found.residuals))
-        if (earlier == out).all():
+        found = _least_squares(data, inputs, weights * ~out, scales)
+        slopes = log_scale_slopes(found.residuals, inputs[:, 0], weights)
+        scales = np.exp((inputs[:, 0] - inputs[:, 0].mean(0)) @ slopes.T)
+        earlier, out = out, ~level & farthest_few(distances(found.residuals / scales))
+        if (earlier == out).all() and not slopes.any():
             break
     return found
 
@@ -73,11 +77,13 @@ def log_scale_slopes(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) 
     return slopes
 
 
-def _least_squares(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Trends:
+def _least_squares(
+    data: np.ndarray, inputs: np.ndarray, weights: np.ndarray, scales: np.ndarray
+) -> Trends:
     """A column gets no trend that widens its typical row for the sake of its widest.
 
     It is judged given what is left of the columns before it: where columns share their noise, a
-    slope that is slight for each can be steep for their difference.
+    slope that is slight for each can be steep for their difference. `scales` are the noise's.
     """
     (count, sets, width), kept = inputs.shape, np.flatnonzero(weights)
     columns = np.column_stack([inputs.reshape(count, sets * width), data]).T
@@ -90,25 +96,31 @@ def _least_squares(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) ->
     first, second = kept[_pairs(len(kept))]
     differences = columns[:, first] - columns[:, second]
 
-    def regression(j: int, on: np.ndarray) -> tuple[float, np.ndarray]:
+    def regression(j: int, on: np.ndarray, uneven: np.ndarray | None) -> tuple[float, np.ndarray]:
         """The log of a typical residual, and the slopes."""
-        slopes = selected_slopes(products[np.ix_([*on, j], [*on, j])], effective)
+        own = products[np.ix_([*on, j], [*on, j])]
+        if uneven is not None:
+            own = np.atleast_2d(np.cov(columns[[*on, j]], aweights=uneven, ddof=0))
+        slopes = selected_slopes(own, effective)
         return np.log(np.abs(differences[j] - slopes @ differences[on]) + 1e-12).mean(), slopes
 
     own = np.arange(sets * width).reshape(sets, width)
     found = Trends(np.zeros((data.shape[1], sets, width)), np.zeros(data.shape), weights == 0)
     for feature, j in enumerate(range(own.size, len(columns))):
-        earlier = np.arange(max(own.size, j - _EARLIER_COLUMNS), j)
-        spreads, fits = zip(*(regression(j, np.append(on, earlier)) for on in own), strict=True)
+        earlier, scale = np.arange(max(own.size, j - _EARLIER_COLUMNS), j), scales[:, feature]
+        uneven = weights / scale**2 if np.ptp(scale) else None
+        tried = (regression(j, np.append(on, earlier), uneven) for on in own)
+        spreads, fits = zip(*tried, strict=True)
         best = int(np.argmin(spreads + _CHANCE * np.arange(sets)))
-        spread, rest = regression(j, earlier)
+        spread, rest = regression(j, earlier, uneven)
         if -_CHANCE < spread - spreads[best] < _EXACT:
             (slopes, rest), on = np.split(fits[best], [width]), own[best]
             found.slopes[feature, best] = slopes * sizes[j] / sizes[on]
             # From here on, the column stands for its residuals.
             for rows in (columns, differences, products, products.T):
                 rows[j] -= slopes @ rows[on]
-        found.residuals[:, feature] = (columns[j] - rest @ columns[earlier]) * sizes[j]
+        left = (columns[j] - rest @ columns[earlier]) * sizes[j]
+        found.residuals[:, feature] = left - np.average(left, weights=weights / scale**2)
     return found
 
 

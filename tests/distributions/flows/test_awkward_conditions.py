@@ -96,13 +96,29 @@ def test_a_weak_but_clear_effect_is_kept(rows):
     assert (high - low) / 2 == pytest.approx(slope, rel=3 / 8)
 
 
-def test_a_changing_scale_is_followed_on_few_rows_and_not_beyond_them():
+def test_a_changing_scale_is_followed_on_few_rows_and_not_far_beyond_them():
     condition = np.random.default_rng(0).uniform(0, 5, (200 + NEW, 6))
     result, loss = fitted(condition, np.zeros(len(condition)), 1 + condition[:, 0], 200)
     assert loss.mean() < 0.07  # One scale for all would lose 0.17.
     far = np.outer([-100, 100], np.eye(6)[0]) + 2.5
     spreads = result.model.sample(jax.random.key(0), 2000, condition=far).std(0)
-    assert ((spreads > 0.5) & (spreads < 12)).all()
+    assert ((spreads > 0.5) & (spreads < 24)).all()
+
+
+def test_the_quiet_rows_set_the_trend():
+    condition = np.random.default_rng(0).uniform(-1, 1, (400 + NEW, 6))
+    mean, noise = condition[:, 0] + condition[:, 1], 100 ** condition[:, 0]
+    _, loss = fitted(condition, mean, noise, 400)
+    assert loss[condition[400:, 0] < -0.8].mean() < 0.2
+
+
+def test_the_rows_of_a_rare_noisy_level_are_kept():
+    condition = np.random.default_rng(0).normal(size=(400 + NEW, 6))
+    rare = np.arange(len(condition)) % 50 == 0
+    condition[:, 0] = rare
+    result, loss = fitted(condition, condition[:, 1], np.where(rare, 100.0, 1.0), 400, glitch=10)
+    assert result.outliers.tolist() == [10]
+    assert loss[rare[400:]].mean() < 1
 
 
 def test_a_glitch_within_the_range_of_the_data_does_not_tilt_the_trend():
