@@ -10,6 +10,7 @@ from jax import Array
 from bijectors.constraints.base import Constraint, Interval
 from bijectors.core import Bijector, Param, param, require, static
 from bijectors.elementwise.base import Increasing
+from bijectors.kernels.products import row
 from bijectors.math.logistic import log1mexp, softplus
 from bijectors.parameters import with_values
 from distributions.flows.trend import trend_inputs
@@ -64,7 +65,7 @@ class Link(Increasing):
         """The softness and the walls; and in its units, the distances to them and between them."""
         support: Any = self.codomain
         soft = jnp.where(self.softness > 0, self.softness, 1).astype(at.dtype)
-        low, high = (jnp.broadcast_to(x, at.shape) for x in (support.low, support.high))
+        low, high = (row(jnp.asarray(x), at) for x in (support.low, support.high))
         has_low, has_high = low > -np.inf, high < np.inf
         low, high = (jnp.where(jnp.isfinite(x), x, 0).astype(at.dtype) for x in (low, high))
         below = jnp.where(has_low, (at - low) / soft, _NO_WALL)
