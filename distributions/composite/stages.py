@@ -62,10 +62,13 @@ def has_trend(model: Trainable) -> bool:
 def final_location_scales(model: Trainable) -> list[LocationScale]:
     """Those of the last stage, or of the one before a trend, by their paths in the model."""
     *earlier, (prefix, stage) = model._stages()
-    if slopes := tuple(prefix + name for name in getattr(stage, "_slopes", ())):
+    points, slopes = (
+        tuple(prefix + name for name in getattr(stage, kind, ())) for kind in ("_points", "_slopes")
+    )
+    if slopes:
         prefix, stage = earlier[-1]
     pairs = (pair.within(prefix) for pair in location_scales_of(stage))
-    return [pair._replace(slopes=pair.slopes + slopes) for pair in pairs]
+    return [x._replace(bounds=x.bounds + points, slopes=x.slopes + slopes) for x in pairs]
 
 
 def started_through(model: T, base: Part, summary: DataSummary) -> T:

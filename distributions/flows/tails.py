@@ -5,6 +5,7 @@ from typing import Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import expit
 
 from bijectors import constraints
 from bijectors.core import Bijector, Param, param
@@ -14,13 +15,15 @@ from bijectors.parameters import with_values
 from distributions.stats.summary import DataSummary
 
 _BENDS = np.geomspace(0.05, 1e4, 40)
-_LEAST_GAIN = 8.0  # In nats over all the rows, which normal data does not reach by chance.
+_SKEWS = np.array(sorted(np.linspace(-2.1, 2.1, 15).round(1), key=abs))
+_FOR_SYMMETRY = 2.0  # The nats, over all the rows, that are given up for less skew.
+_BINS = 128
 _LEAST_BEND = 1e-6
 _MANY_ROWS = 100
 
 
 class Tails(Bijector):
-    """`y = center + sinh(bend * scale * x) / bend`, which at a `bend` of 0 is a line.
+    """`y = center + sinh(bend * (shift + scale * x)) / bend`, which at a `bend` of 0 is a line.
 
     It is Johnson's SU map. A network sees bounded inputs, so it could not learn how the density
     goes on far beyond the bulk.
@@ -29,13 +32,14 @@ class Tails(Bijector):
     center: Param = param(event_ndims=1)
     scale: Param = param(constraints.positive, event_ndims=1)
     bend: Param = param(event_ndims=1)
+    shift: Param = param(event_ndims=1, trainable=False)
 
     event_ndims_in = 1
 
     @classmethod
     def identity(cls, features: int) -> "Tails":
         """The map that changes nothing."""
-        return cls(np.zeros(features), np.ones(features), np.zeros(features))
+        return cls(np.zeros(features), np.ones(features), *np.zeros((2, features)))
 
     @property
     def _event_shape(self) -> tuple[int, ...]:
@@ -48,35 +52,60 @@ class Tails(Bijector):
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         center, scale, bend, bent = self._fields_for(x)
-        angle = jnp.where(bent, bend * scale * x, 0)
-        y = center + jnp.where(bent, sinh(angle) / bend, scale * x)
+        line = row(self.shift, x) + scale * x
+        angle = jnp.where(bent, bend * line, 0)
+        y = center + jnp.where(bent, sinh(angle) / bend, line)
         return y, (jnp.log(scale) + log_cosh(angle)).sum(-1)
 
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
         center, scale, bend, bent = self._fields_for(y)
         t = jnp.where(bent, bend * (y - center), 0)
-        x = jnp.where(bent, asinh(t) / bend, y - center) / scale
+        x = (jnp.where(bent, asinh(t) / bend, y - center) - row(self.shift, y)) / scale
         return x, -(jnp.log(scale) + log_hypot(t)).sum(-1)
 
     def _start(self, summary: DataSummary) -> Self:
-        """For each feature, the most likely bend about its median, if it beats a normal.
+        """For each feature, a likely bend and skew, if they beat a normal.
 
         Otherwise the tails are about those of Student's t, which predicts a normal from few rows.
         """
         doubt = 1.5 * max(1 / len(summary.data) - 1 / _MANY_ROWS, 0) * summary.flexible
-        fields = np.tile([[0.0], [1 + 1.5 * doubt], [np.sqrt(doubt)]], len(self.bend))
-        rows = np.linspace(
-            0, len(summary.data) - 1, min(len(summary.data), 2**22 // 40 // len(self.bend) + 2000)
-        )
-        data, weights = (x[rows.astype(int)] for x in (summary.data, summary.weights))
-        for j, column in enumerate(data.T if data.ndim == 2 and summary.flexible else ()):
-            center = np.median(column)
-            t = _BENDS[:, None] * (column - center)
-            scales = np.sqrt(np.average(np.arcsinh(t) ** 2, 1, weights)) / _BENDS
-            losses = np.log(scales) + np.average(np.log1p(t * t), 1, weights) / 2
-            normal = np.log(np.cov(column, aweights=weights, ddof=0)) / 2
-            best = losses.argmin()
-            # The last bend is best for a point mass, which no tail explains.
-            if len(column) * (normal - losses[best]) > _LEAST_GAIN and best < len(_BENDS) - 1:
-                fields[:, j] = center, scales[best], _BENDS[best]
-        return with_values(self, dict(zip(("center", "scale", "bend"), fields, strict=True)))
+        wider = 1 + 1.5 * doubt
+        fields = np.tile([[0.0], [wider], [np.sqrt(doubt)], [0.0]], len(self.bend))
+        for j, column in enumerate(summary.data.T if summary.data.ndim == 2 else ()):
+            if summary.flexible and (found := _bent(column, summary.weights)):
+                fields[:, j] = np.multiply(found, [1, wider, 1, 1])
+        names = "center", "scale", "bend", "shift"
+        return with_values(self, dict(zip(names, fields, strict=True)))
+
+
+def _bent(column: np.ndarray, weights: np.ndarray) -> tuple[float, float, float, float] | None:
+    """The fields for a column, with the least skew that its rows allow.
+
+    A few rows may show only one of two long tails. But the two cannot always be alike: a gamma's
+    logarithm is long below, and a long tail above would be exponentiated.
+    """
+    median, (points, shares) = np.median(column), _binned(column, weights)
+    t = _BENDS[:, None] * (points - median) + np.sinh(_SKEWS)[:, None, None]
+    lines = np.arcsinh(t) / _BENDS[:, None]
+    shifts = lines @ shares
+    scales = np.sqrt((lines - shifts[..., None]) ** 2 @ shares)
+    normal = np.sqrt((points - points @ shares) ** 2 @ shares)
+    gains = len(column) * (np.log(normal / scales) - np.log1p(t * t) @ shares / 2)
+    skew = np.argmax(gains.max(1) > gains.max() - _FOR_SYMMETRY)
+    best = gains[skew].argmax()
+    # A few rows need little proof, as a needless bend costs far less than a missed one. The last
+    # bend is best for a point mass, which no tail explains.
+    if not gains.max() > max(np.log(len(column)) - 1, _FOR_SYMMETRY) or best == len(_BENDS) - 1:
+        return None
+    bend = _BENDS[best]
+    return median - np.sinh(_SKEWS[skew]) / bend, scales[skew, best], bend, shifts[skew, best]
+
+
+def _binned(column: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means and the shares of runs of the sorted values. The outermost stand alone."""
+    order = np.argsort(column)
+    order = order[weights[order] > 0]
+    ranks = len(order) * expit(np.log(2 * len(order)) * np.linspace(-1, 1, _BINS))
+    starts, weights = np.unique(ranks.astype(int)), weights[order] / weights.sum()
+    shares = np.add.reduceat(weights, starts)
+    return np.add.reduceat(weights * column[order], starts) / shares, shares

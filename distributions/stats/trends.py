@@ -32,15 +32,15 @@ class Trends(NamedTuple):
 
 
 def find_trends(data: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> Trends:
-    """For `inputs` of shape `(rows, sets, width)`, whose sets go from the tamest to the raw.
+    """For `inputs` of shape `(rows, sets, width)`, of which the first set is the tamest.
 
     The farthest rows are left out at first, and then those with the largest residuals. So a far
     row that follows the trend comes back, and a glitch within its column's range goes. Each
     round also weighs the rows by the scale that the last one's residuals show.
     """
-    condition, far = inputs[:, -1], distances(data)
-    level = own_level(condition, far.max(1) > 1)
-    out = ~level & (farthest_few(far) | farthest_few(distances(condition)))
+    far, remote = distances(data), distances(inputs.reshape(len(data), -1))
+    level = own_level(inputs[:, 0], far.max(1) > 1)
+    out = ~level & (farthest_few(far) | farthest_few(remote))
     scales = np.ones(data.shape)
     for _ in range(_ROUNDS):
         found = _least_squares(data, inputs, weights * ~out, scales)
@@ -111,7 +111,7 @@ def _least_squares(
         uneven = weights / scale**2 if np.ptp(scale) else None
         tried = (regression(j, np.append(on, earlier), uneven) for on in own)
         spreads, fits = zip(*tried, strict=True)
-        best = int(np.argmin(spreads + _CHANCE * np.arange(sets)))
+        best = int(np.argmin(spreads + _CHANCE * (np.arange(sets) > 0)))
         spread, rest = regression(j, earlier, uneven)
         if -_CHANCE < spread - spreads[best] < _EXACT:
             (slopes, rest), on = np.split(fits[best], [width]), own[best]

@@ -154,7 +154,7 @@ def _frame(job: Job, model: Any, summary: DataSummary, version: int) -> tuple[in
     """The outermost shift and scale, unless a network followed it or it had bounds."""
     none = None, Frame(np.zeros(()), np.ones(()))
     placement = next(placements(model), None)
-    if placement is None or any(pair.bounds for pair in placement.pairs):
+    if placement is None or any(len(x.bounds) > len(x.slopes) for x in placement.pairs):
         return none
     if outer := {at: step for at, step in placement.outer(model).items() if not is_new(step)}:
         conditional = any(step.condition_shape is not None for step in outer.values())

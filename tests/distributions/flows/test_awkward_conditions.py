@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from bijectors import constraints
 from distributions import ConvergenceWarning, coupling_flow, fit
 
 pytestmark = pytest.mark.slow
@@ -94,6 +95,38 @@ def test_a_weak_but_clear_effect_is_kept(rows):
     ends = np.outer([-1, 1], np.eye(6)[0])
     low, high = np.median(result.model.sample(jax.random.key(0), 20_000, condition=ends), 0)
     assert (high - low) / 2 == pytest.approx(slope, rel=3 / 8)
+
+
+@pytest.mark.parametrize("family", [stats.lognorm(1.5), stats.uniform(0, 1)])
+def test_a_logarithm_of_a_positive_condition_is_followed(family):
+    condition = family.rvs(size=(100 + NEW, 6), random_state=np.random.default_rng(0))
+    _, loss = fitted(condition, np.log(condition[:, 0] ** 2 / condition[:, 1]), 0.1, 100)
+    assert loss.mean() < 0.1
+
+
+def test_far_beyond_the_rows_the_width_is_that_of_least_squares():
+    condition = np.random.default_rng(0).standard_cauchy((200 + NEW, 6))
+    condition[200:205, 0] = far = np.array([-1e5, -1e4, 1e4, 1e5, 1e6])
+    result, loss = fitted(condition, condition[:, 0], 1.0, 200)
+    assert loss.mean() < 0.3
+    kept = np.delete(condition[:200, 0], result.outliers)
+    error = (
+        np.abs(far) * stats.linregress(kept, np.random.default_rng(2).normal(size=len(kept))).stderr
+    )
+    widths = result.model.sample(jax.random.key(0), 2000, condition=condition[200:205]).std(0)
+    np.testing.assert_allclose(np.log(widths[:, 0] / error), 0, atol=np.log(2))
+
+
+@pytest.mark.parametrize(("shape", "seed"), [(0.4, 0), (0.4, 1), (1.0, 0)])
+def test_the_long_lower_tail_of_a_gamma_gives_no_long_upper_one(shape, seed):
+    rng, key = np.random.default_rng(seed), jax.random.key(0)
+    condition = rng.normal(size=(200, 6))
+    y = rng.gamma(shape, np.exp(condition[:, :1]))
+    flow = coupling_flow(key, 1, condition_features=6, support=constraints.positive)
+    model = fit(key, flow, y, condition=condition, progress=False).model
+    draws = model.sample(key, 20_000, condition=np.zeros(6))
+    assert draws.mean() == pytest.approx(shape, rel=0.5)
+    assert np.quantile(draws, 0.99) < 2 * stats.gamma.ppf(0.99, shape)
 
 
 def test_a_changing_scale_is_followed_on_few_rows_and_not_far_beyond_them():

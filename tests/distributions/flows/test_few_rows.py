@@ -33,3 +33,15 @@ def test_no_overfitted_flow_wins_by_luck():
 @pytest.mark.xdist_group("few rows")
 def test_a_curve_is_found_among_idle_conditions():
     assert loss_against_truth(300, 0, lambda c: np.sin(2 * c), 0.3) < 0.6  # A line loses 0.93.
+
+
+@pytest.mark.parametrize(
+    ("family", "rows", "most"),
+    [(stats.cauchy(), 50, 0.8), (stats.lognorm(1.0), 50, 0.8), (stats.gumbel_r(), 250, 0.1)],
+)
+def test_skew_and_long_tails_are_followed(family, rows, most):
+    key = jax.random.key(0)
+    for seed in range(4):
+        y = family.rvs(size=(rows + 4000, 2), random_state=np.random.default_rng(seed))
+        model = fit(key, autoregressive_flow(key, 2), y[:rows], progress=False).model
+        assert np.mean(family.logpdf(y[rows:]).sum(1) - model.log_prob(y[rows:])) < most
