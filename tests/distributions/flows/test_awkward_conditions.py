@@ -162,9 +162,11 @@ def test_a_glitch_within_the_range_of_the_data_does_not_tilt_the_trend():
     assert loss.mean() < 0.6
 
 
-def test_a_condition_beyond_the_reach_of_floats_is_named():
+@pytest.mark.parametrize("glitch", [1e9, 1e30])
+def test_a_condition_of_any_size_is_left_out(glitch):
     condition = np.random.default_rng(0).normal(size=(60 + NEW, 6))
     mean = 3 * condition[:, 0] + condition[:, 1]
-    condition[3, 0] = 1e9
-    with pytest.raises(ValueError, match=r"at row 3, .* given that row's condition"):
-        fitted(condition, mean, 0.1, 60)
+    condition[3, 0] = glitch
+    result, loss = fitted(condition, mean, 0.1, 60)
+    assert result.outliers.tolist() == [3]
+    assert loss.mean() < 0.1
