@@ -87,7 +87,7 @@ def test_a_second_fit_goes_on_from_the_first(result):
 @short
 @pytest.mark.slow
 def test_a_frozen_last_layer_is_not_started():
-    last = fitted(freeze="bijector.bijectors.3", steps=20).model.bijector.bijectors[3]
+    last = fitted(freeze="bijector.bijectors.4", steps=20).model.bijector.bijectors[4]
     assert (last.shift.tolist(), last.scale.tolist()) == ([0, 0], [1, 1])
 
 
