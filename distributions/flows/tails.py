@@ -32,7 +32,7 @@ class Tails(Bijector):
     center: Param = param(event_ndims=1)
     scale: Param = param(constraints.positive, event_ndims=1)
     bend: Param = param(event_ndims=1)
-    shift: Param = param(event_ndims=1, trainable=False)
+    shift: Param = param(event_ndims=1)
 
     event_ndims_in = 1
 
