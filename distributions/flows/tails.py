@@ -23,7 +23,7 @@ _MANY_ROWS = 100
 
 
 class Tails(Bijector):
-    """`y = center + sinh(bend * (shift + scale * x)) / bend`, which at a `bend` of 0 is a line.
+    """`y = center + sinh(bend * scale * (x + shift)) / bend`, which at a `bend` of 0 is a line.
 
     It is Johnson's SU map. A network sees bounded inputs, so it could not learn how the density
     goes on far beyond the bulk.
@@ -52,7 +52,7 @@ class Tails(Bijector):
 
     def _forward_and_log_det(self, x: Array, condition: None) -> tuple[Array, Array]:
         center, scale, bend, bent = self._fields_for(x)
-        line = row(self.shift, x) + scale * x
+        line = scale * (x + row(self.shift, x))
         angle = jnp.where(bent, bend * line, 0)
         y = center + jnp.where(bent, sinh(angle) / bend, line)
         return y, (jnp.log(scale) + log_cosh(angle)).sum(-1)
@@ -60,7 +60,7 @@ class Tails(Bijector):
     def _inverse_and_log_det(self, y: Array, condition: None) -> tuple[Array, Array]:
         center, scale, bend, bent = self._fields_for(y)
         t = jnp.where(bent, bend * (y - center), 0)
-        x = (jnp.where(bent, asinh(t) / bend, y - center) - row(self.shift, y)) / scale
+        x = jnp.where(bent, asinh(t) / bend, y - center) / scale - row(self.shift, y)
         return x, -(jnp.log(scale) + log_hypot(t)).sum(-1)
 
     def _start(self, summary: DataSummary) -> Self:
@@ -73,7 +73,7 @@ class Tails(Bijector):
         fields = np.tile([[0.0], [wider], [np.sqrt(doubt)], [0.0]], len(self.bend))
         for j, column in enumerate(summary.data.T if summary.data.ndim == 2 else ()):
             if summary.flexible and (found := _bent(column, summary.weights)):
-                fields[:, j] = np.multiply(found, [1, wider, 1, 1])
+                fields[:, j] = np.multiply(found, [1, wider, 1, 1 / wider])
         names = "center", "scale", "bend", "shift"
         return with_values(self, dict(zip(names, fields, strict=True)))
 
@@ -97,8 +97,8 @@ def _bent(column: np.ndarray, weights: np.ndarray) -> tuple[float, float, float,
     # bend is best for a point mass, which no tail explains.
     if not gains.max() > max(np.log(len(column)) - 1, _FOR_SYMMETRY) or best == len(_BENDS) - 1:
         return None
-    bend = _BENDS[best]
-    return median - np.sinh(_SKEWS[skew]) / bend, scales[skew, best], bend, shifts[skew, best]
+    bend, scale = _BENDS[best], scales[skew, best]
+    return median - np.sinh(_SKEWS[skew]) / bend, scale, bend, shifts[skew, best] / scale
 
 
 def _binned(column: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
