@@ -1,6 +1,6 @@
 """Linear trends of a table's columns in some inputs, which a few glitches do not decide."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ _PAIRS = 4096
 _ROUNDS = 5
 _SCORING_STEPS = 8
 _LARGEST_SIZE = 5.0  # Over the mean size: 4σ for a normal.
+_FOR_TAMENESS = 4.0  # The nats, over all the rows, that are given up for the first set.
 # In the log of a typical residual:
 _CHANCE = 0.03  # the error of its estimate,
 _EXACT = 11.0  # and the gain past which a column is a function of the inputs.
@@ -96,13 +97,15 @@ def _least_squares(
     first, second = kept[_pairs(len(kept))]
     differences = columns[:, first] - columns[:, second]
 
-    def regression(j: int, on: np.ndarray, uneven: np.ndarray | None) -> tuple[float, np.ndarray]:
-        """The log of a typical residual, and the slopes."""
+    def regression(j: int, on: np.ndarray, uneven: Any) -> tuple[float, float, np.ndarray]:
+        """The log of a typical residual, the log-likelihood if they are normal, and the slopes."""
         own = products[np.ix_([*on, j], [*on, j])]
         if uneven is not None:
             own = np.atleast_2d(np.cov(columns[[*on, j]], aweights=uneven, ddof=0))
         slopes = selected_slopes(own, effective)
-        return np.log(np.abs(differences[j] - slopes @ differences[on]) + 1e-12).mean(), slopes
+        typical = np.log(np.abs(differences[j] - slopes @ differences[on]) + 1e-12).mean()
+        variance = max(np.append(slopes, -1) @ own @ np.append(slopes, -1), 1e-24)
+        return typical, -effective / 2 * np.log(variance), slopes
 
     own = np.arange(sets * width).reshape(sets, width)
     found = Trends(np.zeros((data.shape[1], sets, width)), np.zeros(data.shape), weights == 0)
@@ -110,9 +113,12 @@ def _least_squares(
         earlier, scale = np.arange(max(own.size, j - _EARLIER_COLUMNS), j), scales[:, feature]
         uneven = weights / scale**2 if np.ptp(scale) else None
         tried = (regression(j, np.append(on, earlier), uneven) for on in own)
-        spreads, fits = zip(*tried, strict=True)
-        best = int(np.argmin(spreads + _CHANCE * (np.arange(sets) > 0)))
-        spread, rest = regression(j, earlier, uneven)
+        spreads, likelihoods, fits = zip(*tried, strict=True)
+        # Sets that suit the typical row alike differ at the ends, which decide what lies beyond.
+        alike = spreads < np.min(spreads) + _CHANCE
+        scores = likelihoods - _FOR_TAMENESS * (np.arange(sets) > 0)
+        best = int(np.argmax(np.where(alike, scores, -np.inf)))
+        spread, _, rest = regression(j, earlier, uneven)
         if -_CHANCE < spread - spreads[best] < _EXACT:
             (slopes, rest), on = np.split(fits[best], [width]), own[best]
             found.slopes[feature, best] = slopes * sizes[j] / sizes[on]
