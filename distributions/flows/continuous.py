@@ -62,7 +62,7 @@ def continuous_flow(
     conditioning = Conditioning.of(name, condition_features, embedding, condition_shape)
     onto, size = onto_support(name, support, features)
     layer = ODE(key, size, hidden=hidden, condition_features=conditioning.features, steps=steps)
-    ending = [*conditioning.tails(size), *linear_ending(size), *conditioning.trend(size)]
+    ending = [*conditioning.tails(size, support), *linear_ending(size), *conditioning.trend(size)]
     bijector = Sequential([conditioning.around(layer), *ending, *conditioning.linked(onto, size)])
     return ContinuousFlow(StandardNormal((size,)), bijector)
 

@@ -176,6 +176,7 @@ def _flow(
     # A shift or a scale would take the layers of an interval off it.
     ending = [*linear_ending(size), *conditioning.trend(size)] * is_real(layers.layers.domain)
     if base is None:  # A base of the user's own has the tails that they want.
-        base, ending = StandardNormal((size,)), ending and conditioning.tails(size) + ending
+        base = StandardNormal((size,))
+        ending = ending and conditioning.tails(size, support) + ending
     ending += conditioning.linked(onto, size)
     return Transformed(base, Sequential([conditioning.around(layers), *ending]))

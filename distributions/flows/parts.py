@@ -79,10 +79,10 @@ class Conditioning(NamedTuple):
         plain = self.embedding is None
         return [Trend.zero(features, self.features)] if plain and self.features else []
 
-    def tails(self, features: int) -> list[Bijector]:
+    def tails(self, features: int, support: Constraint | None) -> list[Bijector]:
         """The map of the tails and, beside a trend, a scale that follows the condition."""
         spreads = [Spread.even(features, x.condition_shape[0]) for x in self.trend(features)]
-        return [Tails.identity(features), *spreads]
+        return [Tails.identity(features, _open_sides(support, features)), *spreads]
 
     def linked(self, onto: list[Bijector], features: int) -> list[Bijector]:
         """The map onto a support, as one that `fit` may straighten if it is elementwise."""
@@ -128,6 +128,14 @@ def onto_support(
     if len(inner) != 1 or not inner[0]:
         raise ValueError(f"{owner}: {support!r} leaves no vector of {features} features to model.")
     return [onto], inner[0]
+
+
+def _open_sides(support: Constraint | None, features: int) -> tuple[int, ...]:
+    """For each feature, 1 or -1 if only its upper or its lower end is infinite, and otherwise 0."""
+    if not isinstance(support, Interval) or is_traced(support):
+        return ()
+    sides = 1 * np.isinf(support.high) - np.isinf(support.low)
+    return tuple(np.broadcast_to(sides, features).tolist()) if sides.any() else ()
 
 
 def _onto_interval(support: Interval) -> Bijector:
