@@ -80,14 +80,14 @@ class Tails(Bijector):
         wider = 1 + 1.5 * doubt
         fields = np.tile([[0.0], [wider], [np.sqrt(doubt)], [0.0]], len(self.bend))
         for j, column in enumerate(summary.data.T if summary.data.ndim == 2 else ()):
-            side = dict(enumerate(self.exponentiated)).get(j, 0)
+            side = self.exponentiated[j] if self.exponentiated else 0
             if summary.flexible and (found := _bent(column, summary.weights, side)):
                 fields[:, j] = np.multiply(found, [1, wider, 1, 1 / wider])
         names = "center", "scale", "bend", "shift"
         return with_values(self, dict(zip(names, fields, strict=True)))
 
 
-def _skews(column: np.ndarray, side: int) -> np.ndarray:
+def _half_line_skews(column: np.ndarray, side: int) -> np.ndarray:
     """Those to try. A long tail that is exponentiated throws rare draws out by many decades.
 
     So only the other tail is bent, unless a row is too far out for any power law to explain.
@@ -102,7 +102,7 @@ def _bent(column: np.ndarray, weights: np.ndarray, side: int) -> tuple[float, ..
 
     A few rows may show only one of two long tails.
     """
-    skews = _skews(column[weights > 0], side)
+    skews = _half_line_skews(column[weights > 0], side) if side else _SKEWS
     median, (points, shares) = np.median(column), _binned(column, weights)
     t = _BENDS[:, None] * (points - median) + np.sinh(skews)[:, None, None]
     lines = np.arcsinh(t) / _BENDS[:, None]

@@ -1,6 +1,6 @@
 """Linear trends of a table's columns in some inputs, which a few glitches do not decide."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -97,7 +97,9 @@ def _least_squares(
     first, second = kept[_pairs(len(kept))]
     differences = columns[:, first] - columns[:, second]
 
-    def regression(j: int, on: np.ndarray, uneven: Any) -> tuple[float, float, np.ndarray]:
+    def regression(
+        j: int, on: np.ndarray, uneven: np.ndarray | None
+    ) -> tuple[float, float, np.ndarray]:
         """The log of a typical residual, the log-likelihood if they are normal, and the slopes."""
         own = products[np.ix_([*on, j], [*on, j])]
         if uneven is not None:
