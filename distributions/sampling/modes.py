@@ -8,7 +8,7 @@ from scipy import linalg, special
 
 from distributions.fitting.frame import Frame
 from distributions.sampling.climb import climb, safe_radius
-from distributions.sampling.gaussian import laplace_at, refine
+from distributions.sampling.gaussian import BATCH, laplace_at, refine
 from distributions.sampling.target import Pullback
 
 MOST_MODES = 128
@@ -77,6 +77,18 @@ class ModeSearch:
                 if not mode or mode.log_mass < self._log_total() - NEGLIGIBLE:
                     wasted += self.target.evaluations - spent
         return len(self._found) - before
+
+    def climb_from_unexplained(self, points: np.ndarray, values: np.ndarray) -> None:
+        """Climb from the points where the log-density, `values`, most exceeds the modes' normals.
+
+        A mode close beside another has a small basin, which restarts can miss.
+        """
+        normals = [
+            log_mass - frame.log_det() - np.square(whiten(frame, points)).sum(axis=1) / 2
+            for frame, log_mass in self.modes
+        ]
+        worst = np.argsort(special.logsumexp(normals, axis=0) - values)[:BATCH]
+        self.climb_from(self.modes[0].frame, points[worst])
 
     def explore(
         self, frame: Frame, given: Frame, starts: np.ndarray, restarts: int, first: np.ndarray

@@ -15,7 +15,6 @@ from distributions.fitting.frame import Frame
 from distributions.sampling.chains import CHAINS, ISLANDS, QUARTER_TURN, Chains
 from distributions.sampling.diagnostics import first_lag_times
 from distributions.sampling.evidence import bridge
-from distributions.sampling.gaussian import BATCH
 from distributions.sampling.learning import Lessons, held_out_loss, latents_of, learn
 from distributions.sampling.marginals import Marginals
 from distributions.sampling.modes import MOST_MODES, Mode, ModeSearch
@@ -158,8 +157,8 @@ class Sampler:
             points = chains.state.point
             lost = ~np.any([mode.holds(points) for mode in search.modes], axis=0)
             few |= lost.mean() < _MOST_LOST
-            if few and lost.any():
-                search.climb_from(search.modes[0].frame, points[lost][:BATCH])
+            if few:
+                search.climb_from_unexplained(points, chains.state.value)
         modes = search.modes
         proposal, frames = chains.proposal, [mode.frame for mode in modes]
         weights = special.softmax([mode.log_mass for mode in modes] or [0.0])

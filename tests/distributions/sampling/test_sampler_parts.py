@@ -118,6 +118,24 @@ def test_stalled_climbs_in_a_heavy_tail_do_not_hide_a_lower_and_heavier_mode():
     assert search.modes[0].log_mass == pytest.approx(np.log(0.7), abs=0.05)
 
 
+def test_a_mode_close_beside_a_known_one_is_found_from_the_draws():
+    means, rng = np.array([[0.0, 0.0], [30.0, 0.0], [3.8, 0.0]]), np.random.default_rng(0)
+
+    def log_density(x):
+        return jax.nn.logsumexp(norm.logpdf(x, means).sum(-1))
+
+    event = jax.ShapeDtypeStruct((2,), jnp.float32)
+    search = ModeSearch(rng, Pullback(Target(log_density, event), Sequential([])))
+    search.climb_from(Frame(np.zeros(2), np.ones(2)), means[:2] - 0.5)
+    assert len(search.modes) == 2
+    points = np.repeat(means[:2], 63, axis=0) + rng.normal(size=(126, 2))
+    points = np.vstack([points, [[3.5, 0.5], [3.9, -0.5]]])
+    assert np.any([mode.holds(points[-2:]) for mode in search.modes], axis=0).all()
+    search.climb_from_unexplained(points, search.target(points)[0])
+    found = sorted(mode.frame.loc[0] for mode in search.modes)
+    np.testing.assert_allclose(found, [0, 3.8, 30], atol=0.1)
+
+
 def test_the_long_tails_of_a_funnel_are_not_taken_for_powers():
     rng = np.random.default_rng(0)
     variances, cauchy = np.exp(rng.normal(0, 3, 3000)), rng.standard_cauchy(3000)
